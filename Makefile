@@ -1,0 +1,37 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN = $(VENV)/bin
+
+# make bench DATA=folder ONLY="a9a skin"
+BENCH = env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m
+BENCH_OPTIONS = $(if $(DATA),--data $(DATA)) $(ONLY)
+
+.PHONY: demo test lint bench clean
+.PRECIOUS: $(VENV)/has-%
+
+demo: $(VENV)/has-package
+	$(BIN)/daskkernel demo
+
+test: $(VENV)/has-test
+	$(BIN)/python -m pytest -q
+
+lint: $(VENV)/has-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: $(VENV)/has-bench
+	$(BENCH) benchmarks.svm $(BENCH_OPTIONS)
+
+clean:
+	rm -rf $(VENV) dist
+
+$(VENV)/has-package: pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install -q -e .
+	touch $@
+
+$(VENV)/has-%: $(VENV)/has-package
+	$(BIN)/python -m pip install -q -e ".[$*]"
+	touch $@

@@ -1,0 +1,1 @@
+"""Timings beside the peers. Each contender runs in a process of its own."""

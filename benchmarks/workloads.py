@@ -1,0 +1,118 @@
+"""Data sets with their parameters: generated ones, and those in a folder of .npz files.
+
+A file holds ``y``, and ``X`` or the CSR parts ``data``, ``indices``, ``indptr`` and ``shape``.
+Its first ``n_train`` rows are for training; without that entry, 80% after a seeded shuffle are.
+"""
+
+import gzip
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import scipy.sparse as sp
+
+FASHION = Path("/usr/share/datasets/fashion-mnist")  # Debian's dataset-fashion-mnist
+HELD_OUT = 20_000
+
+
+@dataclass(frozen=True)
+class Workload:
+    load: Callable  # gives X, y, X_test, y_test
+    parameters: dict = field(default_factory=dict)
+    estimator: str = "SVC"
+
+
+def _split(X, y, train):
+    return X[:train], y[:train], X[train:], y[train:]
+
+
+def wave(rows, features=2):
+    """Gaussian rows, a smooth boundary and much label noise."""
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((rows + HELD_OUT, features))
+    ripples = np.sin(X[:, 2:] * np.roll(X[:, 2:], 1, axis=1)).sum(axis=1)
+    height = X[:, 1] - np.sin(2 * X[:, 0]) + ripples / 2
+    return _split(X, (height + rng.standard_normal(len(X)) / 2 > 0).astype(int), rows)
+
+
+def patches(rows):
+    """A unit square with a fine, warped checkerboard."""
+    rng = np.random.default_rng(0)
+    X = rng.random((rows + HELD_OUT, 2))
+    east, north = 60 * X[:, 0], 60 * X[:, 1]
+    height = np.sin(east + 2 * np.sin(north / 3)) * np.sin(north + 2 * np.cos(east / 4))
+    return _split(X, (height + rng.standard_normal(len(X)) / 5 > 0).astype(int), rows)
+
+
+def from_file(path, scale=True, target=np.asarray):
+    """Dense columns are standardised if ``scale``; sparse rows get unit length."""
+    from sklearn.preprocessing import StandardScaler, normalize
+
+    with np.load(path) as file:
+        y, train = target(file["y"]), int(file.get("n_train", 0))
+        if "X" in file:
+            X = file["X"].astype(np.float64)
+        else:
+            csr = file["data"].astype(np.float64), file["indices"], file["indptr"]
+            X = normalize(sp.csr_matrix(csr, shape=file["shape"]))
+    if not train:
+        shuffle = np.random.default_rng(0).permutation(len(y))
+        X, y, train = X[shuffle], y[shuffle], int(0.8 * len(y))
+    if scale and not sp.issparse(X):
+        X = StandardScaler().fit(X[:train]).transform(X)
+    return _split(X, y, train)
+
+
+def fashion():
+    parts = []
+    for split in "train", "t10k":
+        images = gzip.decompress((FASHION / f"{split}-images-idx3-ubyte.gz").read_bytes())
+        labels = gzip.decompress((FASHION / f"{split}-labels-idx1-ubyte.gz").read_bytes())
+        parts += (
+            np.frombuffer(images[16:], np.uint8).reshape(-1, 784) / 255,
+            np.frombuffer(labels[8:], np.uint8),
+        )
+    return parts
+
+
+# name: (file, parameters, how to read it)
+_KNOWN = {
+    "a9a": ("a9a", {"C": 1, "gamma": 0.05}, {"scale": False}),
+    "a9a-hard": ("a9a", {"C": 100}, {"scale": False}),
+    "w8a": ("w8a", {"C": 8, "gamma": 0.03}, {"scale": False}),
+    "cod-rna": ("cod_rna", {"C": 10}, {}),
+    "ijcnn1": ("ijcnn1", {"C": 32, "gamma": 0.1}, {}),
+    "electricity": ("electricity", {"C": 100, "gamma": 1.0}, {}),
+    "skin": ("skin", {"C": 10}, {}),
+    "covertype": ("covertype_50k", {"C": 100, "gamma": 0.2}, {"target": lambda y: y == 2}),
+    "flights-late": ("flights", {"C": 1}, {"target": lambda y: y > 15}),
+    "reuters": ("reuters", {"C": 10, "gamma": 1.0}, {}),
+    "letter": ("letter", {"C": 16, "gamma": 0.25}, {}),
+    "shuttle": ("shuttle", {"C": 100}, {}),
+    "sector": ("sector", {"C": 10, "gamma": 1.0}, {}),
+    "diamonds": ("diamonds", {"C": 10, "epsilon": 0.1}, {"target": np.log}),
+}
+
+
+def workloads(folder=None):
+    """A file that is not known by name is a classification with default parameters."""
+    found = {}
+    files = {path.stem: path for path in sorted(Path(folder).glob("*.npz"))} if folder else {}
+    for name, (stem, parameters, reading) in _KNOWN.items():
+        if stem in files:
+            estimator = "SVR" if "epsilon" in parameters else "SVC"
+            found[name] = Workload(
+                partial(from_file, files[stem], **reading), parameters, estimator
+            )
+    for stem in sorted(files.keys() - {known[0] for known in _KNOWN.values()}):
+        found[stem] = Workload(partial(from_file, files[stem]))
+    if folder and FASHION.exists():
+        found["fashion"] = Workload(fashion, {"C": 10})
+    if not folder:
+        found["wave-50k"] = Workload(partial(wave, 50_000), {"C": 1, "gamma": 0.5})
+        found["wave8-50k"] = Workload(partial(wave, 50_000, 8), {"C": 1})
+    found["wave-200k"] = Workload(partial(wave, 200_000), {"C": 1, "gamma": 0.5})
+    found["patches-200k"] = Workload(partial(patches, 200_000), {"C": 1, "gamma": 2000.0})
+    return found

@@ -1,0 +1,27 @@
+"""Exact kernel SVMs and kernel discriminant analysis on Dask."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+__version__ = "0.1.0"
+
+if TYPE_CHECKING:
+    from daskkernel.estimators.svc import SVC as SVC
+    from daskkernel.matrix.kernel_matrix import KernelMatrix as KernelMatrix
+
+# Loaded on first use: workers never import scikit-learn, and `daskkernel --help` imports nothing.
+_HOMES = {
+    "SVC": "estimators.svc",
+    "KernelMatrix": "matrix.kernel_matrix",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'daskkernel' has no attribute {name!r}")
+    return getattr(import_module(f"daskkernel.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

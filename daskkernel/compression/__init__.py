@@ -1,0 +1,1 @@
+"""Compressed kernel matrices whose shifted systems are solved directly."""

@@ -1,0 +1,144 @@
+"""``K ~ F F'`` with ``F`` in row blocks on the workers: what Nystrom and Fourier features share."""
+
+import uuid
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from daskkernel.compression.two_pass import TwoPassMap
+from daskkernel.io.workspace import Spill
+from daskkernel.kernels.points import count
+from daskkernel.native.threads import even_slices, interruptible, slices
+from daskkernel.runtime.blocks import RowBlocks
+from daskkernel.runtime.executor import Executor, defer
+
+_SLAB_BYTES = 3_000_000  # read twice in a row, the second time from the cache
+
+
+class FeatureMap(Protocol):
+    @property
+    def rank(self) -> int: ...
+
+    def features(self, points: Any) -> np.ndarray:
+        """The points' rows of ``F``."""
+
+
+class Slab(NamedTuple):
+    """Some rows of ``F``. Given ``(w, a)``, the downward pass returns ``F w + a * right``."""
+
+    features: np.ndarray
+
+    @property
+    def size(self) -> int:
+        return len(self.features)
+
+    def up(self, right: np.ndarray) -> tuple[Any, Any]:
+        return right, (right.T.astype(self.features.dtype) @ self.features).T.astype(np.float64)
+
+    def down(self, carry: Any, reply: Any) -> np.ndarray:
+        weights, own = reply
+        return own * carry + self.features @ weights.astype(self.features.dtype)
+
+
+def _runs(size: int, rank: int) -> list[slice]:
+    return slices(size, max(512, _SLAB_BYTES // (4 * rank)))
+
+
+def _slabs(features: np.ndarray) -> list[Slab]:
+    return [Slab(features[rows]) for rows in _runs(*features.shape)]
+
+
+def _features(points: Any, feature_map: FeatureMap, dtype: Any) -> np.ndarray:
+    out = np.empty((count(points), feature_map.rank), dtype)
+    for rows in interruptible(_runs(*out.shape)):
+        out[rows] = feature_map.features(points.take(rows))
+    return out
+
+
+def _spilled_features(
+    points: Any, feature_map: FeatureMap, dtype: Any, parts: list[slice], spill: Spill, name: str
+) -> list[Any]:
+    return [
+        spill.put(f"{name}-{p.start}", _features(points.take(p), feature_map, dtype)) for p in parts
+    ]
+
+
+def feature_rows(
+    points: RowBlocks,
+    feature_map: FeatureMap,
+    dtype: Any,
+    spill: Spill | None = None,
+    block_bytes: float = 0,
+) -> RowBlocks:
+    """``F``, held beside the points; or with a ``spill``, written there in blocks of that size."""
+    executor, shared = points.executor, points.executor.share(feature_map)
+    row_bytes = feature_map.rank * np.dtype(dtype).itemsize
+    if spill is None:
+        blocks = executor.keep(
+            "build-factor", _features, [(b, shared, dtype) for b in points.blocks]
+        )
+        return replace(points, blocks=blocks, row_bytes=row_bytes, held=True)
+    cuts = [
+        even_slices(size, min(size, 1 + int(size * row_bytes / block_bytes)))
+        for size in points.sizes
+    ]
+    name = f"factor-{uuid.uuid4().hex}"
+    calls = [(b, shared, dtype, cuts[k], spill, f"{name}-{k}") for k, b in enumerate(points.blocks)]
+    blocks = [
+        block for part in executor.map("build-factor", _spilled_features, calls) for block in part
+    ]
+    sizes = [part.stop - part.start for parts in cuts for part in parts]
+    return RowBlocks(executor, blocks, sizes, row_bytes, held=False)
+
+
+def _gram(slabs: list[Slab]) -> np.ndarray:
+    """A float32 Gram matrix errs by more than rho, and ADMM would solve another problem."""
+    return sum((wide := slab.features.astype(np.float64)).T @ wide for slab in slabs)  # type: ignore[return-value]
+
+
+def _broadcast(transform: Any, own: float, messages: list[Any]) -> list[Any]:
+    return [(transform(sum(messages)), own)] * len(messages)
+
+
+@dataclass(frozen=True, eq=False)
+class LowRankMatrix:
+    features: RowBlocks
+
+    def __len__(self) -> int:
+        return len(self.features)
+
+    @property
+    def executor(self) -> Executor:
+        return self.features.executor
+
+    @property
+    def members(self) -> list[slice]:
+        return self.features.slices
+
+    @property
+    def _blocks(self) -> list[Any]:
+        return [defer(_slabs, block) for block in self.features.blocks]
+
+    @cached_property
+    def spectrum(self) -> tuple[np.ndarray, np.ndarray]:
+        """Of ``F'F``: the one factorization that serves every shift."""
+        grams = self.executor.map("factor-gram", _gram, [(block,) for block in self._blocks])
+        values, vectors = np.linalg.eigh(sum(grams))
+        return np.maximum(values, 0), vectors
+
+    def _map(self, name: str, transform: Any, own: float) -> TwoPassMap:
+        replies = partial(_broadcast, transform, own)
+        return TwoPassMap(name, self.executor, self._blocks, self.members, len(self), replies)
+
+    def __matmul__(self, vectors: np.ndarray) -> np.ndarray:
+        return self._map("factor-product", np.asarray, 0.0)(vectors)
+
+    def factor(self, shift: float) -> TwoPassMap:
+        """Solves with ``F F' + shift I``, by the Woodbury identity."""
+        values, vectors = self.spectrum
+        gains = -1 / (shift * (values + shift))
+        return self._map(
+            "factor-solve", lambda sums: vectors @ (gains * (vectors.T @ sums).T).T, 1 / shift
+        )

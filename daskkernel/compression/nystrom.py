@@ -1,0 +1,104 @@
+"""Nystrom features: the kernel against landmark rows, whitened by the kernel among them."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from daskkernel.kernels.points import count
+from daskkernel.kernels.tile import Tile
+from daskkernel.matrix.local import threaded_fill
+from daskkernel.matrix.operator import KernelOperator
+from daskkernel.native.lapack import pivoted_cholesky, solve_upper
+from daskkernel.native.threads import matmul
+
+_LEAST_DRAW = 48  # candidates that are drawn at once, at least
+_CANDIDATES_PER_LANDMARK = 3
+_LEAST_CANDIDATES = 3000
+
+
+def _draw_pivots(
+    tile: Tile, sample: Any, most: int, tol: float, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray, float]:
+    """Randomly pivoted Cholesky, a block at a time: the pivots, their factor, and what is left.
+
+    Rows are drawn by the part of them that is not yet explained. That follows the density of the
+    data, where the greedy choice would spend its rank on outliers, and never picks a duplicate.
+    """
+    size, left = count(sample), np.maximum(tile.diagonal(sample), 0)
+    trace, noise = left.sum() or 1.0, 20 * tile.error
+    factor, pivots = np.empty((most, size)), np.zeros(0, np.intp)
+    while len(pivots) < most and left.sum() > tol * trace and left.max() > noise:
+        rank, chances = len(pivots), np.where(left > noise, left, 0)
+        drawn = np.unique(rng.choice(size, max(_LEAST_DRAW, rank // 3), p=chances / chances.sum()))
+        block = threaded_fill(
+            tile, sample.take(drawn), sample, np.empty((len(drawn), size), tile.dtype)
+        )
+        block = block - matmul(factor[:rank, drawn].T, factor[:rank])
+        order, upper = pivoted_cholesky(block[:, drawn], max(noise, tol * trace / size))
+        kept = order[: min(len(upper), most - rank)]
+        new = factor[rank : rank + len(kept)] = (
+            solve_upper(upper[: len(kept), : len(kept)], np.eye(len(kept))).T @ block[kept]
+        )
+        left = np.maximum(left - np.einsum("ij,ij->j", new, new), 0)
+        if len(kept) == len(upper):
+            left[drawn] = 0
+        pivots = np.append(pivots, drawn[kept])
+    return pivots, np.triu(factor[: len(pivots), pivots]), float(left.sum() / trace)
+
+
+@dataclass(frozen=True, eq=False)
+class NystromMap:
+    tile: Tile
+    rows: np.ndarray  # of the landmarks
+    landmarks: Any
+    whitener: np.ndarray  # (rank, rank)
+    error: float  # the share of the candidates' trace that the features leave out
+
+    @classmethod
+    def choose(
+        cls, operator: KernelOperator, most: int, tol: float, rng: np.random.Generator
+    ) -> "NystromMap":
+        """At most ``most`` landmarks, and no more than leave out ``tol`` of the trace."""
+        wanted = max(_LEAST_CANDIDATES, _CANDIDATES_PER_LANDMARK * most)
+        affordable = int(
+            operator.budget.task
+            * operator.budget.threads
+            / (8 * most + 2 * operator.tile.row_bytes)
+        )
+        size = min(len(operator), wanted, max(affordable, most))
+        candidates = np.sort(rng.choice(len(operator), size, replace=False))
+        points = operator.points_at(candidates).joined()
+        return operator.executor.alone(
+            "choose-landmarks",
+            cls._among,
+            operator.tile,
+            points,
+            candidates,
+            min(most, size),
+            tol,
+            rng,
+        )
+
+    @classmethod
+    def _among(
+        cls,
+        tile: Tile,
+        points: Any,
+        rows: np.ndarray,
+        most: int,
+        tol: float,
+        rng: np.random.Generator,
+    ) -> "NystromMap":
+        pivots, upper, error = _draw_pivots(tile, points, most, tol, rng)
+        whitener = solve_upper(upper, np.eye(len(upper))).astype(tile.dtype)
+        if len(pivots) == 0:  # the kernel is zero here, or negative
+            pivots, whitener = np.zeros(1, np.intp), np.zeros((1, 1), tile.dtype)
+        return cls(tile, rows[pivots], tile.as_columns(points.take(pivots)), whitener, error)
+
+    @property
+    def rank(self) -> int:
+        return len(self.whitener)
+
+    def features(self, points: Any) -> np.ndarray:
+        return self.tile.block(points, self.landmarks) @ self.whitener

@@ -1,0 +1,83 @@
+"""What each estimator parameter may be."""
+
+from collections.abc import Callable, Mapping
+from numbers import Integral
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from daskkernel.kernels.definition import check_kernel, is_number
+from daskkernel.runtime.memory import parse_limit
+
+
+class Rule(NamedTuple):
+    wanted: str
+    holds: Callable[[Any], bool]
+
+    def __or__(self, other: "Rule") -> "Rule":
+        return Rule(f"{self.wanted} or {other.wanted}", lambda v: self.holds(v) or other.holds(v))
+
+
+def _one_of(*choices: str) -> Rule:
+    return Rule(" or ".join(map(repr, choices)), lambda v: isinstance(v, str) and v in choices)
+
+
+def _integer(least: int) -> Rule:
+    return Rule(
+        f"an integer from {least} up", lambda v: isinstance(v, Integral) and int(v) >= least
+    )
+
+
+_NONE = Rule("None", lambda v: v is None)
+_BOOLEAN = Rule("True or False", lambda v: isinstance(v, bool | np.bool_))
+_POSITIVE = Rule("a positive, finite number", lambda v: is_number(v) and v > 0)
+_NOT_NEGATIVE = Rule("a number from 0 up", lambda v: is_number(v) and v >= 0)
+_GENERATOR = Rule(
+    "a RandomState", lambda v: isinstance(v, np.random.RandomState | np.random.Generator)
+)
+
+_RULES = {
+    "C": _POSITIVE,
+    "alpha": _POSITIVE | _one_of("auto"),
+    "break_ties": _BOOLEAN,
+    "cache_size": _POSITIVE,
+    "class_weight": Rule("a dict", lambda v: isinstance(v, Mapping)) | _one_of("balanced") | _NONE,
+    "compression": _one_of("auto", "nystrom", "fourier", "hss", "none"),
+    "decision_function_shape": _one_of("ovr", "ovo"),
+    "device": _one_of("cpu", "cuda"),
+    "epsilon": _NOT_NEGATIVE,
+    "leaf_size": _integer(2) | _NONE,
+    "max_iter": _integer(-1) | _NONE,
+    "max_time": _POSITIVE | _NONE,
+    "multi_class": _one_of("ovo", "ovr"),
+    "n_components": _integer(1) | _NONE,
+    "penalty": _one_of("rkhs", "coef"),
+    "polish": _BOOLEAN,
+    "probability": _BOOLEAN,
+    "random_state": _integer(0) | _GENERATOR | _NONE,
+    "rank": _integer(1) | _NONE,
+    "rho": _POSITIVE | _one_of("auto"),
+    "shrinking": _BOOLEAN,
+    "solver": _one_of("lanczos", "randomized"),
+    "standardize": _BOOLEAN,
+    "tol": _POSITIVE,
+    "verbose": _BOOLEAN | _integer(0) | _one_of("auto"),
+    "warm_start": _BOOLEAN,
+}
+
+
+def check_parameters(parameters: Mapping[str, Any]) -> None:
+    """Raise a ValueError that names the first bad parameter."""
+    for name, rule in _RULES.items():
+        if name in parameters and not rule.holds(parameters[name]):
+            raise ValueError(f"{name} must be {rule.wanted}; got {parameters[name]!r}.")
+    check_kernel(*(parameters[name] for name in ("kernel", "gamma", "degree", "coef0")))
+    parse_limit(parameters["memory_limit"])
+    if parameters["compression"] == "fourier" and parameters["kernel"] not in ("rbf", "laplacian"):
+        raise ValueError(
+            "compression='fourier' needs the rbf or the laplacian kernel. Use 'nystrom'."
+        )
+    if parameters["compression"] == "none" and not parameters["polish"]:
+        raise ValueError(
+            "polish=False needs a compression. Use compression='auto', or polish=True."
+        )

@@ -1,0 +1,161 @@
+"""Support vector classification."""
+
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+from sklearn.base import ClassifierMixin
+from sklearn.metrics import accuracy_score
+
+from daskkernel.estimators import targets
+from daskkernel.estimators.base import Fitting
+from daskkernel.estimators.svm import SupportVectorMachine
+from daskkernel.models.decisions import Decisions
+from daskkernel.models.voting import PairExpansion
+from daskkernel.training.problems import REST, Problems
+from daskkernel.training.session import Session
+
+
+class SVC(ClassifierMixin, SupportVectorMachine):
+    """Support vector classification, solved to the exact optimum.
+
+    For two classes, with ``y`` in {-1, 1}, it minimises ``|f|^2 / 2 + C sum(max(0, 1 - y f(x)))``.
+    Work runs on the current Dask client, or else on this process's threads.
+
+    Parameters
+    ----------
+    C, kernel, gamma, degree, coef0, tol, class_weight, decision_function_shape
+        As in ``sklearn.svm.SVC``. ``kernel`` may also be "laplacian".
+    probability : bool
+        Calibrate ``predict_proba`` on held-out decisions.
+    multi_class : "ovo" or "ovr"
+        One problem for each pair of classes, or for each class against the rest.
+    warm_start : bool
+        Start from the last fit's coefficients, taking its rows to be the first ones.
+    max_iter : int
+        Cap on the ADMM iterations and SMO steps of each problem; -1 for none.
+    max_time : float or None
+        Seconds after which the fit stops at its next check.
+    standardize : bool
+        Scale the columns to unit variance, and keep that in the model.
+    compression : "auto", "nystrom", "fourier", "hss" or "none"
+        What ADMM runs on. "auto" decides by a probe; "none" runs the finish alone.
+    rank, leaf_size : int or None
+        Cap on the compression's rank, and the rows in an HSS leaf.
+    rho : float or "auto"
+        ADMM's penalty; "auto" adapts it.
+    polish : bool
+        False stops at the optimum on the compressed kernel.
+    store : folder, URL or None
+        For checkpoints, and for blocks that exceed the memory.
+    memory_limit : str, int or None
+        Cap on each process's memory, such as "2GB". None reads the workers' or this machine's.
+    device : "cpu" or "cuda"
+    verbose : bool or "auto"
+        Show progress; "auto" does for a long fit.
+    random_state : int, RandomState or None
+        For landmarks, features and folds. None is a fixed seed.
+    cache_size, shrinking, break_ties
+        Accepted, with no effect: the memory budget sizes the cache, and ties are always broken.
+
+    Attributes
+    ----------
+    classes_, class_weight_, support_, support_vectors_, n_support_
+    dual_coef_, intercept_, coef_, n_iter_
+        As in ``sklearn.svm.SVC``.
+    gamma_ : float
+    report_ : FitReport
+    """
+
+    def __init__(
+        self,
+        C: float = 1.0,
+        *,
+        kernel: Any = "rbf",
+        gamma: float | str = "scale",
+        degree: int = 3,
+        coef0: float = 0.0,
+        tol: float = 1e-3,
+        class_weight: Any = None,
+        probability: bool = False,
+        multi_class: str = "ovo",
+        warm_start: bool = False,
+        max_iter: int | None = -1,
+        max_time: float | None = None,
+        standardize: bool = False,
+        compression: str = "auto",
+        rank: int | None = None,
+        leaf_size: int | None = None,
+        rho: float | str = "auto",
+        polish: bool = True,
+        store: Any = None,
+        memory_limit: Any = None,
+        device: str = "cpu",
+        verbose: Any = "auto",
+        random_state: Any = None,
+        cache_size: float = 200,
+        shrinking: bool = True,
+        decision_function_shape: str = "ovr",
+        break_ties: bool = True,
+    ) -> None:
+        self._keep_parameters(locals())
+
+    class_weight: Any
+    probability: bool
+    multi_class: str
+    decision_function_shape: str
+    classes_: np.ndarray
+
+    def _problems(self, fitting: Fitting, weights: np.ndarray) -> Problems:
+        self.classes_, codes = targets.encode_labels(fitting.y, len(weights))
+        self.class_weight_ = targets.class_weights(self.class_weight, self.classes_, codes, weights)
+        costs = (self.C * self.class_weight_)[codes] * weights
+        targets.require_two_classes(self.classes_, codes, costs)
+        classes = range(len(self.classes_))
+        if len(classes) == 2:
+            return Problems(codes, costs, [(1, 0)])
+        contests = (
+            list(combinations(classes, 2))
+            if self.multi_class == "ovo"
+            else [(k, REST) for k in classes]
+        )
+        return Problems(codes, costs, contests)
+
+    def _support_order(self, problems: Problems, support: np.ndarray) -> Any:
+        return np.argsort(problems.targets[support], kind="stable")
+
+    def _adopt_coefficients(self, session: Session, problems: Problems, coef: Any) -> None:
+        codes, classes = problems.targets[self.support_], len(self.classes_)
+        self.n_support_ = np.bincount(codes, minlength=classes).astype(np.int32)
+        paired = classes > 2 and self.multi_class == "ovo"
+        self._decisions = Decisions(self.classes_, self.intercept_, paired)
+        if not paired:
+            return super()._adopt_coefficients(session, problems, coef)
+        entries = coef.tocoo()
+        own = codes[entries.col]
+        other = np.array(problems.contests).sum(axis=1)[entries.row] - own
+        self.dual_coef_ = np.zeros((classes - 1, len(codes)))
+        self.dual_coef_[other - (other > own), entries.col] = entries.data
+        kernel, weights = session.operator.tile.kernel, np.ascontiguousarray(self.dual_coef_.T)
+        self._function = PairExpansion(
+            kernel, self.support_vectors_, weights, self._accuracy, self.n_support_
+        )
+
+    def decision_function(self, X: Any) -> Any:
+        """Of shape (n,) for two classes, positive for the second; else a column for each class.
+
+        With ``decision_function_shape="ovo"``, a column for each pair of classes.
+        """
+        self._require_fitted()
+        decisions = self._decisions
+        finish = decisions.raw if self.decision_function_shape == "ovo" else decisions.scores
+        return self._apply(X, "decide", finish, len(self.intercept_))
+
+    def predict(self, X: Any) -> Any:
+        """The class with the highest decision. Lazy for Dask input."""
+        self._require_fitted()
+        return self._apply(X, "predict", self._decisions.labels, len(self.intercept_))
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of rows that are predicted rightly."""
+        return self._score(accuracy_score, X, y, sample_weight)

@@ -1,0 +1,1 @@
+"""Getting rows in, and keeping blocks on disk."""

@@ -1,0 +1,191 @@
+"""The one way in: any matrix or frame becomes checked blocks of rows on the workers.
+
+A Dask input's graph is computed once, together with its labels and weights, and its rows never
+pass through the client. Rows beyond the budget go to Zarr, and are read again at each use.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from daskkernel.io.rows import as_block, block_bytes, check_shape, float_dtype, is_lazy
+from daskkernel.io.workspace import Spill, Workspace
+from daskkernel.native.threads import even_slices
+from daskkernel.runtime.blocks import RowBlocks, join_rows
+from daskkernel.runtime.executor import Executor, defer
+from daskkernel.runtime.memory import Budget
+
+_LEAST_BLOCK_ROWS = 1500  # fewer rows are not worth a second task
+_MOST_BLOCK_BYTES = 256e6
+_RAW_SHARE = 0.6  # of the budget for rows; the rest is for their packed form
+
+
+def _block_bytes(budget: Budget) -> float:
+    """A task holds a block, its copy in transit, and what it makes from it."""
+    return min(budget.task / 3, _MOST_BLOCK_BYTES)
+
+
+def _cuts(size: int, nbytes: float, budget: Budget, slots: int) -> list[slice]:
+    """Equal blocks, the same number for each thread."""
+    count = math.ceil(nbytes / _block_bytes(budget) / slots) * slots
+    fewest = math.ceil(nbytes / _block_bytes(budget))
+    return even_slices(size, max(1, min(size, max(fewest, min(count, size // _LEAST_BLOCK_ROWS)))))
+
+
+def _admit(
+    chunk: Any, features: int, number: int, allowance: float, most: float, spill: Spill
+) -> tuple[list[Any], list[tuple[int, int, bool]]]:
+    """One chunk as checked pieces, with the rows, bytes and residence of each."""
+    block = as_block(chunk, features, place=f" of chunk {number}")
+    size, nbytes = block.shape[0], block_bytes(block)
+    if size == 0:
+        return [], []
+    if nbytes <= allowance:
+        return [block], [(size, nbytes, True)]
+    parts = even_slices(size, min(size, math.ceil(nbytes / most)))
+    pieces = [spill.put(f"rows-{number}-{part.start}", block[part]) for part in parts]
+    return pieces, [(part.stop - part.start, nbytes // len(parts), False) for part in parts]
+
+
+def _piece(admitted: Any, position: int) -> Any:
+    return admitted[0][position]
+
+
+def _chunks(data: Any) -> list[Any]:
+    """Optimising each input by itself would compute what they share once for each."""
+    if hasattr(data, "rechunk") and data.ndim == 2 and data.numblocks[1] > 1:
+        data = data.rechunk({1: -1})
+    chunks = data.to_delayed(optimize_graph=False)
+    return chunks if isinstance(chunks, list) else chunks.ravel().tolist()
+
+
+def _join_vector(chunks: list[Any]) -> Any:
+    filled = [chunk for chunk in chunks if len(chunk)] or chunks[:1]
+    if hasattr(filled[0], "iloc"):
+        import pandas as pd
+
+        return pd.concat(filled)
+    return np.concatenate(filled)
+
+
+def _compute(
+    executor: Executor, admitted: list[Any], vectors: Sequence[Any]
+) -> tuple[Any, Any, Any]:
+    """The admitted chunks as blocks, what they are like, and the vectors in memory."""
+    groups = [_chunks(vector) if is_lazy(vector) else [] for vector in vectors]
+    told = [chunk[1] for chunk in admitted] + [chunk for group in groups for chunk in group]
+    blocks, values = executor.compute(admitted, told) if told else ([], [])
+    rest = iter(values[len(admitted) :])
+    joined = [
+        _join_vector([next(rest) for _ in group]) if group else vector
+        for vector, group in zip(vectors, groups, strict=True)
+    ]
+    return blocks, values[: len(admitted)], joined
+
+
+def compute_vectors(vectors: Sequence[Any], executor: Executor) -> list[Any]:
+    """Bring the lazy ones into memory, from one graph."""
+    return _compute(executor, [], vectors)[2]
+
+
+def _regroup(pieces: RowBlocks, budget: Budget) -> RowBlocks:
+    executor = pieces.executor
+    cuts = _cuts(len(pieces), pieces.nbytes, budget, executor.slots)
+    if not pieces.held:  # a piece on disk is read whole, so none is cut
+        starts = np.array([part.start for part in pieces.slices])
+        edges = np.unique(starts[np.searchsorted(starts, [cut.start for cut in cuts], "right") - 1])
+        cuts = [
+            slice(*ends)
+            for ends in zip(edges.tolist(), [*edges[1:].tolist(), len(pieces)], strict=True)
+        ]
+    blocks = [pieces.section(cut) for cut in cuts]
+    if pieces.held:
+        blocks = executor.keep("join-rows", join_rows, [(block,) for block in blocks])
+    return replace(pieces, blocks=blocks, sizes=[cut.stop - cut.start for cut in cuts])
+
+
+def _from_dask(
+    X: Any, vectors: Sequence[Any], executor: Executor, budget: Budget, workspace: Workspace
+) -> tuple[RowBlocks, list[Any]]:
+    import dask
+
+    features, chunks = check_shape(X), _chunks(X)
+    allowance = _RAW_SHARE * budget.rows / len(chunks)
+    if hasattr(X, "nbytes") and X.size * 8 <= _RAW_SHARE * budget.rows:
+        allowance = math.inf
+    options = allowance, _block_bytes(budget), workspace.spill()
+    admit = dask.delayed(_admit, name="check-rows", pure=False)
+    admitted = [admit(chunk, features, number, *options) for number, chunk in enumerate(chunks)]
+    blocks, described, vectors = _compute(executor, admitted, vectors)
+    pieces = [
+        defer(_piece, block, k)
+        for block, one in zip(blocks, described, strict=True)
+        for k in range(len(one))
+    ]
+    _require_rows(len(pieces))
+    sizes, nbytes, held = zip(*(piece for one in described for piece in one), strict=True)
+    rows = RowBlocks(executor, pieces, list(sizes), sum(nbytes) / sum(sizes), all(held))
+    return _regroup(rows, budget), list(vectors)
+
+
+def _from_memory(X: Any, executor: Executor, budget: Budget, workspace: Workspace) -> RowBlocks:
+    features = check_shape(X)
+    _require_rows(X.shape[0])
+    X = X.tocsr() if sp.issparse(X) else X
+    numeric = not hasattr(X, "iloc")
+    nbytes = block_bytes(X) if numeric else X.size * 8
+    cuts = _cuts(X.shape[0], nbytes, budget, executor.slots)
+    fits = nbytes <= _RAW_SHARE * budget.rows
+    source = X if numeric else X.iloc
+    sizes = [cut.stop - cut.start for cut in cuts]
+    if not executor.trip:
+        blocks = [
+            defer(as_block, defer(source.__getitem__, cut), features, cut.start) for cut in cuts
+        ]
+        rows = RowBlocks(executor, blocks, sizes, nbytes / X.shape[0], held=False)
+        views = (
+            isinstance(X, np.ndarray) and X.flags.c_contiguous and X.dtype == float_dtype(X.dtype)
+        )
+        return rows.hold("check-rows") if fits or views else rows
+    if fits:
+        placed = zip(executor.place([source[cut] for cut in cuts]), cuts, strict=True)
+        blocks = executor.keep(
+            "check-rows", as_block, [(b, features, cut.start) for b, cut in placed]
+        )
+    else:
+        spill = workspace.spill()
+        blocks = [
+            spill.put(f"rows-{cut.start}", as_block(source[cut], features, cut.start))
+            for cut in cuts
+        ]
+    return RowBlocks(executor, blocks, sizes, nbytes / X.shape[0], fits)
+
+
+def _require_rows(count: int) -> None:
+    if count == 0:
+        raise ValueError("X has no rows (0 samples); at least one is needed.")
+
+
+def as_matrix(X: Any) -> Any:
+    """Lists become arrays, and Zarr arrays become Dask arrays; the rest stays as it is."""
+    if is_lazy(X) or sp.issparse(X) or hasattr(X, "iloc") or np.ma.is_masked(X):
+        return X
+    if type(X).__module__.startswith("zarr"):
+        import dask.array
+
+        return dask.array.from_zarr(X)
+    return np.asarray(X)
+
+
+def ingest(
+    X: Any, vectors: Sequence[Any], executor: Executor, budget: Budget, workspace: Workspace
+) -> tuple[RowBlocks, list[Any]]:
+    """The rows of ``X``, and ``vectors`` (labels, weights or None) in this process's memory."""
+    X = as_matrix(X)
+    if is_lazy(X):
+        return _from_dask(X, vectors, executor, budget, workspace)
+    return _from_memory(X, executor, budget, workspace), compute_vectors(vectors, executor)

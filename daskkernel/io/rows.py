@@ -1,0 +1,109 @@
+"""Checking one block of rows, and bringing it to the form that the tiles accept."""
+
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+MOST_FEATURES = 1 << 28
+
+
+def is_lazy(data: Any) -> bool:
+    return hasattr(data, "__dask_graph__") and hasattr(data, "to_delayed")
+
+
+def float_dtype(dtype: Any) -> np.dtype:
+    """The smaller float type that holds every value of ``dtype``."""
+    dtype = np.dtype(dtype)
+    small = dtype == np.float32 or (dtype.kind in "biuf" and dtype.itemsize <= 2)
+    return np.dtype(np.float32 if small else np.float64)
+
+
+def _dense(block: Any) -> np.ndarray:
+    try:
+        if hasattr(block, "iloc") and not all(isinstance(t, np.dtype) for t in block.dtypes):
+            block = block.to_numpy(dtype=np.float64, na_value=np.nan)
+        block = (
+            np.ma.filled(block.astype(float), np.nan)
+            if np.ma.is_masked(block)
+            else np.asarray(block)
+        )
+        if block.dtype.kind in "cmM":
+            raise TypeError(f"{block.dtype} data is not supported")
+        return np.ascontiguousarray(block, float_dtype(block.dtype))
+    except (TypeError, ValueError) as error:
+        raise ValueError(
+            f"X must hold real numbers only ({error}). Encode or drop the other columns."
+        ) from error
+
+
+def _sparse(block: Any) -> Any:
+    if block.dtype.kind == "c":
+        raise ValueError("X must hold real numbers only, but it is complex.")
+    block = sp.csr_matrix(block, dtype=float_dtype(block.dtype))
+    if not block.has_canonical_format:
+        block = block.copy()
+        block.sum_duplicates()
+    return block
+
+
+def _check_finite(block: Any, place: str, first_row: int) -> None:
+    values = block.data if sp.issparse(block) else block.ravel()
+    with np.errstate(over="ignore", invalid="ignore"):
+        if np.isfinite(values @ values) or np.isfinite(values).all():
+            return
+    at = int(np.argmin(np.isfinite(values)))
+    if sp.issparse(block):
+        row, column = np.searchsorted(block.indptr, at, "right") - 1, block.indices[at]
+    else:
+        row, column = divmod(at, block.shape[1])
+    raise ValueError(
+        f"X contains {'NaN' if np.isnan(values[at]) else 'infinity'} at row {first_row + row}"
+        f"{place}, column {column}. Fill in or drop such values first."
+    )
+
+
+def as_block(block: Any, features: int, first_row: int = 0, place: str = "") -> Any:
+    """A finite, C-ordered float array or a canonical CSR matrix, copied only where needed."""
+    block = _sparse(block) if sp.issparse(block) else _dense(block)
+    if block.ndim != 2 or block.shape[1] != features:
+        raise ValueError(
+            f"X should have {features} columns, but its rows{place} have the shape {block.shape}."
+        )
+    _check_finite(block, place, first_row)
+    return block
+
+
+def block_bytes(block: Any) -> int:
+    """The size of a block once it is checked."""
+    itemsize = float_dtype(block.dtype).itemsize
+    if sp.issparse(block):
+        return block.nnz * (itemsize + 4) + 4 * block.shape[0]
+    return block.size * itemsize
+
+
+def check_shape(X: Any) -> int:
+    """The number of columns of a matrix or a frame, lazy or not."""
+    if X.ndim != 2:
+        raise ValueError(
+            f"X must be a 2D array, but it is {X.ndim}D. Reshape your data: X.reshape(-1, 1) is "
+            "one feature, and X.reshape(1, -1) is one row."
+        )
+    features = len(X.columns) if hasattr(X, "columns") else X.shape[1]
+    if np.isnan(features):
+        raise ValueError("The number of columns in X is unknown. Call X.compute_chunk_sizes().")
+    if not 0 < features <= MOST_FEATURES:
+        raise ValueError(
+            f"X has {features:,} columns; between 1 and {MOST_FEATURES:,} are supported."
+        )
+    return int(features)
+
+
+def as_vectors(vectors: Any, size: int) -> np.ndarray:
+    """One vector, or several as columns, checked against a matrix of that size."""
+    vectors = np.asarray(vectors.toarray() if hasattr(vectors, "toarray") else vectors)
+    if vectors.ndim not in (1, 2) or len(vectors) != size:
+        raise ValueError(f"Expected the shape ({size},) or ({size}, k); got {vectors.shape}.")
+    if vectors.dtype.kind not in "biuf" or not np.isfinite(vectors).all():
+        raise ValueError("The vectors must hold real numbers, with no NaN or infinity.")
+    return vectors.astype(np.float64, copy=False)

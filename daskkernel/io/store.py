@@ -1,0 +1,227 @@
+"""A Zarr group that belongs to this package: checksummed arrays, and records that never change.
+
+A store is claimed by a record of its format, kind and contents' fingerprint, and is whole once a
+later record says so. Two writers with one fingerprint write the same bytes; any other is refused.
+"""
+
+import json
+import os
+import platform
+import uuid
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import urlsplit
+
+import fsspec
+import numpy as np
+import scipy.sparse as sp
+
+from daskkernel.io.errors import StoreError
+
+FORMAT_VERSION = 1
+_CLAIM = "daskkernel"
+_CHUNK_BYTES = 8_000_000
+
+
+def absolute_url(location: Any) -> str:
+    """A place that means the same in every process, whatever its working folder."""
+    if not isinstance(location, str | os.PathLike):
+        raise ValueError(f"A store must be a folder or a URL; got a {type(location).__name__}.")
+    text = os.fspath(location)
+    if "://" not in text or text.startswith("file://"):
+        return os.path.abspath(os.path.expanduser(text.removeprefix("file://")))
+    if any(urlsplit(part).password or urlsplit(part).query for part in text.split("::")):
+        raise ValueError(
+            "A store's URL must hold no credentials or query, since it is logged and pickled. "
+            "Give them to each process through its environment or fsspec's configuration."
+        )
+    return text.rstrip("/")
+
+
+@dataclass(frozen=True)
+class Store:
+    url: str
+
+    def __truediv__(self, name: str) -> "Store":
+        return Store(f"{self.url}/{name}")
+
+    @property
+    def _files(self) -> tuple[Any, str]:
+        files, path = fsspec.url_to_fs(self.url)
+        files.invalidate_cache()
+        return files, path
+
+    def names(self) -> list[str]:
+        files, path = self._files
+        try:
+            return [name.rstrip("/").rpartition("/")[2] for name in files.ls(path, detail=False)]
+        except FileNotFoundError:
+            return []
+
+    def delete(self) -> None:
+        files, path = self._files
+        if files.exists(path):
+            files.rm(path, recursive=True)
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        try:
+            yield
+        except (FileExistsError, StoreError):
+            raise
+        except OSError as error:
+            raise StoreError(
+                f"Could not write to {self.url}: {error.strerror or error}. "
+                "Free some space there, or choose another store."
+            ) from error
+
+    def record(self, name: str) -> dict[str, Any] | None:
+        files, path = self._files
+        try:
+            checksum, _, text = files.cat_file(f"{path}/{name}.record").partition(b"\n")
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+        if checksum != b"%08x" % zlib.crc32(text):
+            raise StoreError(f"The record {name} in {self.url} is damaged. Write the store again.")
+        return json.loads(text)
+
+    def add_record(self, name: str, contents: dict[str, Any]) -> dict[str, Any]:
+        """Write a record whole, unless one has that name already; return the one that stands."""
+        text = json.dumps(contents, indent=1).encode()
+        data = b"%08x\n" % zlib.crc32(text) + text
+        files, path = self._files
+        try:
+            with self._writing():
+                if "://" in self.url:
+                    files.pipe_file(f"{path}/{name}.record", data, mode="create")
+                else:
+                    _create_whole(f"{path}/{name}.record", data)
+        except FileExistsError:
+            return self.record(name) or {}
+        return json.loads(text)
+
+    def claim(self, kind: str, fingerprint: str = "") -> None:
+        """Take an empty place, or one that was claimed for the same contents."""
+        import zarr
+
+        occupied = any(not name.startswith(f"{_CLAIM}.record") for name in self.names())
+        if occupied and self.record(_CLAIM) is None:
+            raise StoreError(
+                f"{self.url} is not empty and is not a daskkernel store, so nothing in it was "
+                "touched. Choose a new or empty folder."
+            )
+        self.add_record(
+            _CLAIM, {"format": FORMAT_VERSION, "kind": kind, "fingerprint": fingerprint}
+        )
+        if self.open(kind)["fingerprint"] != fingerprint:
+            raise StoreError(
+                f"{self.url} holds a {kind} made from other rows or parameters. "
+                "Choose another folder, or delete that one."
+            )
+        with self._writing():
+            zarr.open_group(self.url, mode="a")
+
+    def open(self, kind: str | None = None) -> dict[str, Any]:
+        """The claim of an existing store, once its format and kind are checked."""
+        claim = self.record(_CLAIM)
+        if claim is None:
+            raise StoreError(
+                f"There is no daskkernel store at {self.url}, as seen from {_host()}. "
+                "Check the path, and that every worker can reach it."
+            )
+        if claim["format"] > FORMAT_VERSION:
+            raise StoreError(
+                f"{self.url} has format version {claim['format']}, and this release reads versions "
+                f"up to {FORMAT_VERSION}. Upgrade daskkernel."
+            )
+        if kind not in (None, claim["kind"]):
+            raise StoreError(
+                f"{self.url} holds a {claim['kind']}, not a {kind}. Choose another folder."
+            )
+        return claim
+
+    def create(self, shape: tuple[int, ...], chunks: tuple[int, ...], dtype: Any) -> None:
+        """Make this place an array, unless it is one. A chunk that is missing reads as ``_blank``."""
+        import zarr
+
+        with self._writing(), suppress(zarr.errors.ContainsArrayError):
+            zarr.create_array(
+                self.url,
+                shape=shape,
+                chunks=tuple(max(1, length) for length in chunks),
+                dtype=dtype,
+                compressors=zarr.codecs.Crc32cCodec(),
+                fill_value=_blank(dtype),
+            )
+
+    def _array(self, mode: Any) -> Any:
+        import zarr
+
+        return zarr.open_array(self.url, mode=mode)
+
+    def write(self, values: np.ndarray, where: Any = ...) -> None:
+        """Write whole chunks of this array."""
+        with self._writing():
+            self._array("r+")[where] = values
+
+    def read(self, where: Any = ...) -> np.ndarray:
+        try:
+            array = self._array("r")
+            values = array[where]
+        except (OSError, ValueError, KeyError, TypeError) as error:
+            raise StoreError(f"{self.url} is damaged ({error}). Write the store again.") from error
+        steps = zip(values.shape, array.chunks, strict=True)
+        corners = values[np.ix_(*([*range(0, n, step), n - 1] if n else [] for n, step in steps))]
+        if (
+            np.isnan(corners) if values.dtype.kind == "f" else corners == _blank(values.dtype)
+        ).any():
+            raise StoreError(f"{self.url} is damaged: a chunk is missing. Write the store again.")
+        return values
+
+    def read_if_whole(self, where: Any) -> np.ndarray | None:
+        try:
+            return self.read(where)
+        except StoreError:
+            return None
+
+    def save(self, values: Any) -> None:
+        """Write an array or a CSR matrix here. It holds no NaN, nor the least integer."""
+        if sp.issparse(values):
+            for part in "data", "indices", "indptr", "shape":
+                (self / part).save(np.asarray(getattr(values, part)))
+            return
+        rows = int(_CHUNK_BYTES / max(1, values[:1].nbytes))
+        self.create(values.shape, (min(rows, len(values)), *values.shape[1:]), values.dtype)
+        self.write(values)
+
+    def load(self) -> Any:
+        if "indptr" not in self.names():
+            return self.read()
+        *parts, shape = ((self / part).read() for part in ("data", "indices", "indptr", "shape"))
+        return sp.csr_matrix(tuple(parts), shape=tuple(shape))
+
+
+def _blank(dtype: Any) -> Any:
+    """A value that no chunk holds, so that Zarr writes every chunk and a missing one shows."""
+    return np.nan if np.dtype(dtype).kind == "f" else np.iinfo(dtype).min
+
+
+def _host() -> str:
+    return f"process {os.getpid()} on {platform.node()}"
+
+
+def _create_whole(path: str, data: bytes) -> None:
+    os.makedirs(os.path.dirname(path), exist_ok=True)
+    draft = f"{path}.{uuid.uuid4().hex}"
+    try:
+        with open(draft, "wb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        os.link(draft, path)
+    finally:
+        if os.path.exists(draft):
+            os.unlink(draft)

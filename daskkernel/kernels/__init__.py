@@ -1,0 +1,1 @@
+"""Kernel functions, and the tiles that evaluate them. Knows arrays only."""

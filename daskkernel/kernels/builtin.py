@@ -1,0 +1,137 @@
+"""Tiles for the kernels that have a name."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from daskkernel.kernels import fused
+from daskkernel.kernels.definition import Kernel
+from daskkernel.kernels.packing import Centre, Offset, pack_dense, pack_sparse
+from daskkernel.kernels.points import Points, count
+from daskkernel.kernels.tile import Tile, buffer
+from daskkernel.native.simd import lanes
+from daskkernel.native.threads import interruptible, slices
+
+_LOG2E = math.log2(math.e)
+_UNINTERRUPTED = 5e7  # nanoseconds that a compiled loop may keep Ctrl-C waiting
+_BYTES_PER_NANOSECOND = 20  # that a core reads from memory
+_CACHED_BYTES = 400_000  # columns are taken in runs that stay in the L2 cache
+
+
+def inner_product_form(kernel: Kernel) -> tuple[float, Offset]:
+    """The factor on rows, and their own terms, that make the link's argument an inner product."""
+    match kernel.function:
+        case "rbf":
+            return math.sqrt(2 * kernel.gamma * _LOG2E), Offset(square=-0.5)
+        case "laplacian":
+            return kernel.gamma * _LOG2E, Offset(absolute=-1.0)
+        case "sigmoid":
+            return math.sqrt(2 * kernel.gamma * _LOG2E), Offset(kernel.coef0 * _LOG2E)
+        case "poly":
+            return math.sqrt(kernel.gamma), Offset(kernel.coef0 / 2)
+    return 1.0, Offset()
+
+
+@dataclass(frozen=True, eq=False)
+class BuiltinTile(Tile):
+    centre: Centre
+
+    @cached_property
+    def link(self) -> fused.Link:
+        name: Any = self.kernel.function
+        kinds = {"rbf": fused.GAUSSIAN, "laplacian": fused.LAPLACIAN, "sigmoid": fused.SIGMOID}
+        degree = int(self.kernel.degree) if name == "poly" else 1
+        # A skipped entry is 64 times smaller than the rounding error of an entry near 1.
+        cutoff = np.finfo(self.dtype).nmant + 7.0
+        return fused.Link(kinds.get(name, fused.POLYNOMIAL), degree, cutoff)
+
+    def _form(self) -> tuple[float, Offset]:
+        return inner_product_form(self.kernel)
+
+    def _packing(self) -> tuple[Centre, Any, Offset, Any]:
+        factor, offset = self._form()
+        scale = 1.0 if self.kernel.scale is None else self.kernel.scale
+        return self.centre, factor / scale, offset, self.dtype
+
+    def pack(self, rows: Any) -> Points:
+        return pack_dense(rows, *self._packing())
+
+
+@dataclass(frozen=True, eq=False)
+class GemmTile(BuiltinTile):
+    """Many dense features: BLAS makes the inner products, and one pass applies the link."""
+
+    def fill(self, left: Any, right: Any, out: np.ndarray) -> None:
+        with np.errstate(over="ignore", invalid="ignore"):
+            np.matmul(left.values, right.values.T, out=out[:, : count(right)])
+        spare = buffer("spare", (lanes(self.dtype, 2),), self.dtype)
+        fused.link_in_place(out, left.offsets, right.offsets, self.link, spare)
+
+    def product(self, left: Any, right: Any, weights: np.ndarray) -> np.ndarray:
+        if self.kernel.function != "linear":
+            return super().product(left, right, weights)
+        directions = (weights.T @ right.values).T
+        return (left.values @ directions.astype(self.dtype)).astype(np.float64)
+
+    def product_time(self, rows: int, columns: int) -> float:
+        if self.kernel.function != "linear":
+            return super().product_time(rows, columns)
+        return (rows + columns) * self.row_bytes / _BYTES_PER_NANOSECOND
+
+
+@dataclass(frozen=True, eq=False)
+class FusedTile(BuiltinTile):
+    """What the dense and the sparse fused tiles share."""
+
+    @cached_property
+    def lanes(self) -> int:
+        return lanes(self.dtype, fused.PANEL_REGISTERS)
+
+    def _scratch(self, panel_side: Any) -> fused.Scratch:
+        slots = self._slots(panel_side)
+        memory = buffer("fused", (1 + fused.STRIP + slots, self.lanes), self.dtype)
+        panel = memory[1 + fused.STRIP :]
+        panel[0] = 0
+        lookup = buffer("slots", (self.features,), np.uint32)
+        return fused.Scratch(panel.ravel(), memory[0], memory[1 : 1 + fused.STRIP].ravel(), lookup)
+
+    def _slots(self, panel_side: Any) -> int:
+        """The most features that one panel of these points holds."""
+        return self.features
+
+    def _boxes(self, left: Any, right: Any) -> tuple[np.ndarray, ...]:
+        return (np.zeros((1, 2, 0), self.dtype),) * 3
+
+    def fill(self, left: Any, right: Any, out: np.ndarray) -> None:
+        fused.block(left, right, self.link, self._scratch(right), out)
+
+    def product(self, left: Points, right: Points, weights: np.ndarray) -> np.ndarray:
+        out = np.zeros((count(left), weights.shape[1]))
+        weights = np.ascontiguousarray(weights, self.dtype)
+        scratch = self._scratch(left)
+        for columns in slices(count(right), max(4096, int(_CACHED_BYTES / self.row_bytes))):
+            sources = right.take(columns)
+            panels = 1 + int(_UNINTERRUPTED / (self.cost * count(sources) * self.lanes))
+            for rows in interruptible(slices(count(left), min(panels, 1024) * self.lanes)):
+                targets = left.take(rows)
+                boxes = self._boxes(targets, sources)
+                sums = fused.product(targets, sources, weights[columns], self.link, scratch, boxes)
+                out[rows] += sums[:, : count(targets)].T
+        return out
+
+
+@dataclass(frozen=True, eq=False)
+class SparseTile(FusedTile):
+    """Rows that are mostly zero, once each column's usual value is subtracted."""
+
+    def pack(self, rows: Any) -> Points:
+        return pack_sparse(rows, *self._packing())
+
+    def _slots(self, panel_side: Any) -> int:
+        if self.features <= 4096 or count(panel_side) == 0:
+            return 1 + min(self.features, 4096)
+        edges = np.append(panel_side.starts[:: self.lanes], panel_side.starts[-1])
+        return 1 + min(self.features, int(np.diff(edges).max()))

@@ -1,0 +1,234 @@
+"""The fused tile: distances, the kernel function and the product, without leaving the L1 cache.
+
+One side is laid out as a panel, a row to each SIMD lane. The other side's rows are run against
+it one by one, at a cost proportional to their non-zero entries. Dense rows are compared by their
+differences, which loses nothing to cancellation; sparse rows by their inner products.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numba.extending import overload
+
+from daskkernel.kernels.points import DensePoints
+from daskkernel.native import simd
+from daskkernel.native.jit import compiled, inlined
+
+GAUSSIAN, LAPLACIAN, POLYNOMIAL, SIGMOID = range(4)
+
+PANEL_REGISTERS = 8  # independent sums that keep two FMA units of latency four busy
+STRIP = 32  # rows run against a panel before their values are used; 16 kB
+_FLOOR = -80.0  # exponents are clipped here, so that no product is denormal
+GROUP = 32  # strips under one outer bounding box
+
+
+class Link(NamedTuple):
+    """The function that turns a distance or an inner product into a kernel value."""
+
+    kind: int
+    degree: int
+    cutoff: float  # blocks whose exponents are all below minus this are skipped
+
+
+class Scratch(NamedTuple):
+    panel: np.ndarray  # (slots, lanes), flat; slot 0 of a sparse panel stays zero
+    offsets: np.ndarray  # (lanes,)
+    strip: np.ndarray  # (STRIP, lanes), flat
+    slots: np.ndarray  # for each sparse column, where it starts in the panel
+
+
+@inlined
+def _absolute(x: Any) -> Any:
+    return simd.if_greater(x, 0.0, x, 0.0 - x)
+
+
+@inlined
+def _apply(link: Link, x: Any) -> Any:
+    if link.kind <= LAPLACIAN:
+        return simd.exp2(simd.if_greater(x, _FLOOR, simd.if_greater(x, 0.0, 0.0, x), _FLOOR))
+    if link.kind == SIGMOID:
+        x = simd.if_greater(x, _FLOOR, simd.if_greater(x, -_FLOOR, -_FLOOR, x), _FLOOR)
+        return 1.0 - 2.0 / (simd.exp2(x) + 1.0)
+    power = simd.if_greater(x, x, 1.0, 1.0)
+    for _ in range(link.degree):
+        power = power * x
+    return power
+
+
+def _fill_dense(points: Any, first: Any, last: Any, scratch: Any) -> None:
+    lanes = len(scratch.offsets)
+    for k in range(points.values.shape[1]):
+        for i in range(first, last):
+            scratch.panel[np.uint64(k * lanes + i - first)] = points.values[np.uint64(i), k]
+
+
+def _fill_sparse(points: Any, first: Any, last: Any, scratch: Any) -> None:
+    lanes, used = len(scratch.offsets), 0
+    blank = simd.zeros(scratch.panel, PANEL_REGISTERS)
+    for i in range(first, last):
+        scratch.offsets[i - first] = points.offsets[i]
+        for k in range(np.uint64(points.starts[i]), np.uint64(points.starts[i + 1])):
+            column = points.columns[k]
+            if scratch.slots[column] == 0:
+                used += lanes
+                scratch.slots[column] = used
+                simd.store(scratch.panel, used, blank)
+            scratch.panel[np.uint64(scratch.slots[column] + i - first)] = points.values[k]
+
+
+def _release_dense(points: Any, first: Any, last: Any, scratch: Any) -> None:
+    return None
+
+
+def _release_sparse(points: Any, first: Any, last: Any, scratch: Any) -> None:
+    for k in range(np.uint64(points.starts[first]), np.uint64(points.starts[last])):
+        scratch.slots[points.columns[k]] = 0
+
+
+def _argument_dense(points: Any, row: Any, scratch: Any, link: Any) -> Any:
+    total = simd.zeros(scratch.panel, PANEL_REGISTERS)
+    lanes, values, i = simd.width(total), points.values, np.uint64(row)
+    if link.kind == LAPLACIAN:
+        for k in range(values.shape[1]):
+            total = total - _absolute(simd.load(scratch.panel, k * lanes, total) - values[i, k])
+    else:
+        for k in range(values.shape[1]):
+            difference = values[i, k] - simd.load(scratch.panel, k * lanes, total)
+            total = total - difference * difference
+    return total
+
+
+def _argument_sparse(points: Any, row: Any, scratch: Any, link: Any) -> Any:
+    like = simd.zeros(scratch.panel, PANEL_REGISTERS)
+    total = simd.load(scratch.offsets, 0, like) + points.offsets[np.uint64(row)]
+    first, last = (
+        np.uint64(points.starts[np.uint64(row)]),
+        np.uint64(points.starts[np.uint64(row + 1)]),
+    )
+    if link.kind == LAPLACIAN:
+        for k in range(first, last):
+            a, b = (
+                simd.load(scratch.panel, scratch.slots[points.columns[k]], like),
+                points.values[k],
+            )
+            total = total + (_absolute(a) + abs(b) - _absolute(a - b))
+    else:
+        for k in range(first, last):
+            a = simd.load(scratch.panel, scratch.slots[points.columns[k]], like)
+            total = total + a * points.values[k]
+    return total
+
+
+def _by_layout(dense: Any, sparse: Any) -> Any:
+    """A compiled function that is ``dense`` or ``sparse`` by the type of its first argument."""
+
+    def either(*arguments: Any) -> Any:
+        raise TypeError("This function exists only inside compiled code.")
+
+    options = {"forceinline": True, "error_model": "numpy", "_nrt": False}
+    overload(either, jit_options=options, strict=False)(
+        lambda points, *_: dense if points.instance_class is DensePoints else sparse
+    )
+    return either
+
+
+_fill = _by_layout(_fill_dense, _fill_sparse)
+_release = _by_layout(_release_dense, _release_sparse)
+_argument = _by_layout(_argument_dense, _argument_sparse)
+
+
+@compiled
+def bounding_boxes(values: Any, size: int) -> Any:
+    """The (low, high) corners of each run of ``size`` rows, as (runs, 2, features)."""
+    boxes = np.empty((-(-len(values) // size), 2, values.shape[1]), values.dtype)
+    for run in range(len(boxes)):
+        for k in range(values.shape[1]):
+            low = high = values[run * size, k]
+            for i in range(run * size, min(len(values), (run + 1) * size)):
+                low, high = min(low, values[i, k]), max(high, values[i, k])
+            boxes[run, 0, k], boxes[run, 1, k] = low, high
+    return boxes
+
+
+@inlined
+def _far(boxes: Any, i: int, others: Any, j: int, link: Link) -> bool:
+    distance = 0.0
+    for k in range(boxes.shape[2]):
+        gap = max(boxes[i, 0, k] - others[j, 1, k], others[j, 0, k] - boxes[i, 1, k], 0.0)
+        distance += gap if link.kind == LAPLACIAN else gap * gap
+    return distance > link.cutoff
+
+
+@compiled
+def product(left: Any, right: Any, weights: Any, link: Link, scratch: Scratch, boxes: Any) -> Any:
+    """``k(left, right) @ weights``, as (vectors, rows of ``left`` padded to whole panels).
+
+    ``boxes`` holds the bounding boxes of the panels, strips and groups of strips; they have no
+    features where nothing is to be skipped.
+    """
+    zero = simd.zeros(scratch.panel, PANEL_REGISTERS)
+    lanes, rows, columns = simd.width(zero), len(left.offsets), len(right.offsets)
+    padded = -(-rows // lanes) * lanes
+    out = np.zeros((weights.shape[1], padded))
+    panels, strips, groups = boxes
+    for first in range(0, rows, lanes):
+        last, panel = min(rows, first + lanes), first // lanes
+        _fill(left, first, last, scratch)
+        for group in range(-(-columns // (STRIP * GROUP))):
+            if _far(panels, panel, groups, group, link):
+                continue
+            for strip in range(group * GROUP, min(-(-columns // STRIP), (group + 1) * GROUP)):
+                if _far(panels, panel, strips, strip, link):
+                    continue
+                start = strip * STRIP
+                size = min(STRIP, columns - start)
+                for j in range(size):
+                    values = _apply(link, _argument(right, start + j, scratch, link))
+                    simd.store(scratch.strip, j * lanes, values)
+                for vector in range(weights.shape[1]):
+                    total = zero
+                    for j in range(size):
+                        weight = weights[np.uint64(start + j), vector]
+                        total = total + simd.load(scratch.strip, j * lanes, zero) * weight
+                    at = vector * padded + first
+                    simd.store(out, at, simd.load(out, at, zero) + simd.as_float64(total))
+        _release(left, first, last, scratch)
+    return out
+
+
+@compiled
+def block(left: Any, right: Any, link: Link, scratch: Scratch, out: Any) -> None:
+    """Write ``k(left, right)`` into the first columns of the contiguous ``out``."""
+    lanes, columns, stride = len(scratch.offsets), len(right.offsets), out.shape[1]
+    for first in range(0, columns, lanes):
+        last = min(columns, first + lanes)
+        _fill(right, first, last, scratch)
+        for i in range(len(left.offsets)):
+            values = _apply(link, _argument(left, i, scratch, link))
+            if last - first == lanes:
+                simd.store(out, i * stride + first, values)
+            else:
+                simd.store(scratch.strip, 0, values)
+                for j in range(last - first):
+                    out[i, np.uint64(first + j)] = scratch.strip[j]
+        _release(right, first, last, scratch)
+
+
+@compiled
+def link_in_place(
+    inner: Any, left_offsets: Any, right_offsets: Any, link: Link, spare: Any
+) -> None:
+    """Turn the inner products in the first columns of ``inner`` into kernel values."""
+    like = simd.zeros(inner, 2)
+    lanes, columns, stride = simd.width(like), len(right_offsets), inner.shape[1]
+    whole = columns - columns % lanes
+    for i in range(len(left_offsets)):
+        for j in range(0, whole, lanes):
+            own = simd.load(right_offsets, j, like) + left_offsets[i]
+            at = i * stride + j
+            simd.store(inner, at, _apply(link, simd.load(inner, at, like) + own))
+        for j in range(whole, columns):
+            spare[j - whole] = inner[i, j] + right_offsets[j] + left_offsets[i]
+        simd.store(spare, 0, _apply(link, simd.load(spare, 0, like)))
+        for j in range(whole, columns):
+            inner[i, j] = spare[j - whole]

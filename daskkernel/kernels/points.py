@@ -1,0 +1,74 @@
+"""Rows in the form that a tile reads: centred, scaled, and in its working precision."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from daskkernel.native.jit import compiled
+
+
+class DensePoints(NamedTuple):
+    values: Any  # (rows, features)
+    offsets: Any  # (rows,): each row's own term in a kernel's argument
+
+    def take(self, rows: Any) -> "DensePoints":
+        if isinstance(rows, slice):
+            return DensePoints(self.values[rows], self.offsets[rows])
+        return DensePoints(self.values.take(rows, axis=0), self.offsets.take(rows))
+
+
+class SparsePoints(NamedTuple):
+    """CSR rows. ``starts`` need not begin at zero, so a slice copies nothing."""
+
+    values: np.ndarray
+    columns: np.ndarray
+    starts: np.ndarray
+    offsets: np.ndarray
+
+    def take(self, rows: Any) -> "SparsePoints":
+        if isinstance(rows, slice):
+            first, last, _ = rows.indices(len(self.offsets))
+            return self._replace(starts=self.starts[first : last + 1], offsets=self.offsets[rows])
+        parts = _take_sparse(self.values, self.columns, self.starts, rows)
+        return SparsePoints._make((*parts, self.offsets[rows]))
+
+
+Points = DensePoints | SparsePoints
+
+
+def count(points: Points) -> int:
+    return len(points.offsets)
+
+
+def nbytes(points: Points) -> int:
+    return sum(part.nbytes for part in points)
+
+
+def concatenate(pieces: Sequence[Any]) -> Points:
+    if len(pieces) == 1:
+        return pieces[0]
+    offsets = np.concatenate([piece.offsets for piece in pieces])
+    if isinstance(pieces[0], DensePoints):
+        return DensePoints(np.concatenate([piece.values for piece in pieces]), offsets)
+    return SparsePoints(
+        np.concatenate([p.values[p.starts[0] : p.starts[-1]] for p in pieces]),
+        np.concatenate([p.columns[p.starts[0] : p.starts[-1]] for p in pieces]),
+        np.cumsum(np.concatenate([[0], *(np.diff(p.starts) for p in pieces)])),
+        offsets,
+    )
+
+
+@compiled
+def _take_sparse(values: Any, columns: Any, starts: Any, rows: Any) -> Any:
+    new_starts = np.zeros(len(rows) + 1, np.int64)
+    for i, row in enumerate(rows):
+        new_starts[i + 1] = new_starts[i] + starts[row + 1] - starts[row]
+    new_values = np.empty(new_starts[-1], values.dtype)
+    new_columns = np.empty(new_starts[-1], columns.dtype)
+    for i, row in enumerate(rows):
+        source, target = np.uint64(starts[row]), np.uint64(new_starts[i])
+        for k in range(np.uint64(starts[row + 1]) - source):
+            new_values[target + k] = values[source + k]
+            new_columns[target + k] = columns[source + k]
+    return new_values, new_columns, new_starts

@@ -1,0 +1,79 @@
+"""The contract of every tile, and the product that any of them can make from its blocks."""
+
+import math
+import threading
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from daskkernel.kernels.definition import Kernel
+from daskkernel.kernels.points import Points, count
+from daskkernel.native.jit import aligned_zeros
+from daskkernel.native.threads import interruptible, slices
+
+_EDGE = 768  # of a block inside a product: large enough for GEMM's peak, small enough for the cache
+_buffers = threading.local()
+
+
+def buffer(name: str, shape: tuple[int, ...], dtype: Any) -> np.ndarray:
+    """Memory that the calling thread reuses under that name; zero when new."""
+    size, key = math.prod(shape), f"{name}-{np.dtype(dtype).char}"
+    held = getattr(_buffers, key, None)
+    if held is None or len(held) < size:
+        held = aligned_zeros(size, dtype)
+        setattr(_buffers, key, held)
+    return held[:size].reshape(shape)
+
+
+@dataclass(frozen=True, eq=False)
+class Tile(ABC):
+    """One way to evaluate a kernel. Its methods are pure, and run on the calling thread."""
+
+    kernel: Kernel
+    dtype: np.dtype
+    features: int
+    cost: float  # nanoseconds for an entry, on one core
+    error: float  # rounding error of a typical entry
+    worst_error: float  # and of an entry between the outermost rows
+    row_bytes: float  # size of a packed row
+
+    @abstractmethod
+    def pack(self, rows: Any) -> Points:
+        """Points from a float array or a CSR matrix."""
+
+    @abstractmethod
+    def fill(self, left: Any, right: Any, out: np.ndarray) -> None:
+        """Write ``k(left, right)`` into the first columns of the contiguous ``out``."""
+
+    def block(self, left: Points, right: Points) -> np.ndarray:
+        out = np.empty((count(left), count(right)), self.dtype)
+        self.fill(left, right, out)
+        return out
+
+    def diagonal(self, points: Points) -> np.ndarray:
+        if self.kernel.stationary:
+            return np.ones(count(points))
+        runs = (points.take(rows) for rows in slices(count(points), 64))
+        return np.concatenate([self.block(run, run).diagonal() for run in runs]).astype(np.float64)
+
+    def as_columns(self, points: Points) -> Points:
+        """What is needed of points that stand only on the right."""
+        return points
+
+    def product(self, left: Points, right: Points, weights: np.ndarray) -> np.ndarray:
+        """``k(left, right) @ weights`` for a matrix of weights, summed in float64."""
+        out = np.zeros((count(left), weights.shape[1]))
+        weights = weights.astype(self.dtype)
+        for columns in slices(count(right), _EDGE):
+            sources = right.take(columns)
+            for rows in interruptible(slices(count(left), _EDGE * _EDGE // count(sources))):
+                block = buffer("product", (rows.stop - rows.start, count(sources)), self.dtype)
+                self.fill(left.take(rows), sources, block)
+                out[rows] += block @ weights[columns]
+        return out
+
+    def product_time(self, rows: int, columns: int) -> float:
+        """About how many nanoseconds a product of that size takes."""
+        return rows * columns * self.cost

@@ -1,0 +1,1 @@
+"""The true kernel matrix: recomputed, held in memory, or stored."""

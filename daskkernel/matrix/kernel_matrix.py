@@ -1,0 +1,192 @@
+"""The public kernel matrices: lazy, and stored in Zarr."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from daskkernel.io.ingest import as_matrix
+from daskkernel.io.rows import as_vectors, check_shape, is_lazy
+from daskkernel.io.store import Store, absolute_url
+from daskkernel.kernels.definition import Kernel, check_kernel
+from daskkernel.kernels.planning import candidate_tiles
+from daskkernel.matrix.job import Job, resolve_kernel
+from daskkernel.matrix.operator import KernelOperator
+from daskkernel.matrix.statistics import outline
+from daskkernel.matrix.stored import StoredMatrix
+from daskkernel.matrix.tiled import Place, product_operator
+from daskkernel.native.threads import slices
+from daskkernel.runtime.blocks import RowBlocks
+from daskkernel.runtime.current import current_client
+from daskkernel.runtime.graphs import lazy_array, unique_name
+from daskkernel.runtime.memory import parse_limit
+
+_ACCURACY = 3e-6  # of an entry, so that a product's error stays under 1e-5
+_CHUNK_EDGE = 4096
+
+
+class KernelMatrix:
+    """The matrix ``K[i, j] = k(X[i], X[j])``, which is never held whole.
+
+    Making one computes nothing. At its first use the rows are checked and placed on the workers of
+    the current Dask client, or else on this process's threads, and they stay there while it lives.
+
+    Parameters
+    ----------
+    X : array, sparse matrix or dataframe, in memory or in Dask, of shape (n, features)
+    kernel, gamma, degree, coef0
+        As in ``SVC``.
+    dtype : float32, float64 or None
+        Of the entries. None is float32 where a product's relative error stays under 1e-5.
+    memory_limit : str, int or None
+        Cap on each process's memory.
+    """
+
+    __array_ufunc__ = None  # so that ``array @ K`` comes here
+
+    def __init__(
+        self,
+        X: Any,
+        kernel: Any = "rbf",
+        gamma: float | str = "scale",
+        degree: int = 3,
+        coef0: float = 0.0,
+        dtype: Any = None,
+        memory_limit: Any = None,
+    ) -> None:
+        check_kernel(kernel, gamma, degree, coef0)
+        if dtype is not None and np.dtype(dtype) not in (np.float32, np.float64):
+            raise ValueError(f"dtype must be float32, float64 or None; got {dtype!r}.")
+        self._X = as_matrix(X)
+        check_shape(self._X)
+        self._parameters: tuple[Any, Any, int, float] = kernel, gamma, degree, coef0
+        self._dtype, self._memory_limit = dtype, parse_limit(memory_limit)
+        self._prepared: tuple[Job, KernelOperator] | None = None
+
+    def _rows(self, job: Job) -> RowBlocks:
+        return job.ingest(self._X)[0]
+
+    def _prepare(self) -> tuple[Job, KernelOperator]:
+        if self._prepared is None or self._prepared[0].executor.client is not current_client():
+            job = Job.start(self._memory_limit)
+            self._prepared = job, self._operator_over(self._rows(job), job)
+        return self._prepared
+
+    def _operator_over(self, rows: RowBlocks, job: Job) -> KernelOperator:
+        described = outline(rows)
+        tiles = candidate_tiles(resolve_kernel(rows, described, *self._parameters), described)
+        return KernelOperator.over(rows, tiles, job.budget, _ACCURACY, self._dtype)
+
+    def _products(self, repeated: bool = False) -> Any:
+        """An operator for ``@``. For ``repeated`` use it holds as many tiles as fit."""
+        job, operator = self._prepare()
+        return product_operator(operator, job.budget.blocks * repeated)
+
+    @property
+    def kernel(self) -> Kernel:
+        """The kernel, with ``gamma`` as a number."""
+        return self._prepare()[1].tile.kernel
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        size = self._X.shape[0]
+        size = int(size) if isinstance(size, int | np.integer) else len(self._prepare()[1])
+        return size, size
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self._prepare()[1].tile.dtype if self._dtype is None else np.dtype(self._dtype)
+
+    def __matmul__(self, vectors: Any) -> Any:
+        """``K @ V`` in float64, for V of shape (n,) or (n, k). A Dask V gives a lazy result."""
+        if is_lazy(vectors):
+            return self.to_dask() @ vectors.astype(np.float64)
+        return self._products() @ as_vectors(vectors, self.shape[0])
+
+    def __rmatmul__(self, vectors: Any) -> Any:
+        return (self @ np.transpose(vectors)).T
+
+    def to_dask(self) -> Any:
+        """The entries, as a lazy Dask array of square chunks."""
+        job, operator = self._prepare()
+        name, parts = unique_name("kernel"), slices(len(operator), _CHUNK_EDGE)
+        points = [(f"points-{name}", k) for k in range(len(parts))]
+        tasks: dict[Any, Any] = {
+            key: job.executor.as_task(operator.section(part))
+            for key, part in zip(points, parts, strict=True)
+        }
+        for i, j in np.ndindex(len(parts), len(parts)):
+            tasks[name, i, j] = operator.tile.block, points[i], points[j]
+        return lazy_array(name, tasks, _chunks(parts), operator.tile.dtype, job.workspace)
+
+    def to_zarr(self, path: Any) -> "StoredKernelMatrix":
+        """Write the matrix to a new or empty folder or URL; a second call resumes the first."""
+        store = Store(absolute_url(path))
+        return StoredKernelMatrix(
+            StoredMatrix.write(self._prepare()[1], store), self._memory_limit, self.kernel.function
+        )
+
+    @staticmethod
+    def from_zarr(path: Any, memory_limit: Any = None) -> "StoredKernelMatrix":
+        """Open what ``to_zarr`` wrote. Tiles are read, and their checksums tested, at each use."""
+        return StoredKernelMatrix(
+            StoredMatrix.open(Store(absolute_url(path))), parse_limit(memory_limit)
+        )
+
+    def __repr__(self) -> str:
+        function, gamma, _, _ = self._parameters
+        size = self._X.shape[0] if isinstance(self._X.shape[0], int) else "?"
+        return f"KernelMatrix({size} x {size}, kernel={function!r}, gamma={gamma!r})"
+
+
+class StoredKernelMatrix(KernelMatrix):
+    """A ``KernelMatrix`` whose products read its tiles from Zarr."""
+
+    def __init__(
+        self, stored: StoredMatrix, memory_limit: int | None, function: Any = None
+    ) -> None:
+        kernel = stored.kernel
+        self._stored, self._dtype, self._memory_limit = stored, stored.dtype, memory_limit
+        self._parameters = (
+            function or kernel["function"],
+            kernel["gamma"],
+            kernel["degree"],
+            kernel["coef0"],
+        )
+        self._prepared = None
+
+    def _rows(self, job: Job) -> RowBlocks:
+        if self._parameters[0] == "callable":
+            raise ValueError(
+                "This needs new kernel entries, and a store cannot keep a callable kernel. "
+                "Use the matrix that to_zarr returned, or make a new KernelMatrix."
+            )
+        return self._stored.rows(job.executor)
+
+    def _products(self, repeated: bool = False) -> Any:
+        job = Job.start(self._memory_limit)
+        return self._stored.tiled(job.executor, job.budget.blocks * repeated)
+
+    @property
+    def kernel(self) -> Kernel:
+        return Kernel(*self._parameters)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self._stored), len(self._stored)
+
+    def to_dask(self) -> Any:
+        name, parts = unique_name("read-kernel"), self._stored.sections
+        tasks = {
+            (name, i, j): (partial(self._stored.read, Place(parts[i], parts[j])),)
+            for i, j in np.ndindex(len(parts), len(parts))
+        }
+        return lazy_array(name, tasks, _chunks(parts), self.dtype)
+
+    def __repr__(self) -> str:
+        size = len(self._stored)
+        return f"KernelMatrix({size} x {size}, kernel={self._parameters[0]!r}, at {self._stored.store.url})"
+
+
+def _chunks(parts: list[slice]) -> tuple[tuple[int, ...], ...]:
+    return (tuple(part.stop - part.start for part in parts),) * 2

@@ -1,0 +1,58 @@
+"""The kernel among a few rows that lie in one process, as the working-set solver uses it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from daskkernel.kernels.points import Points, count
+from daskkernel.kernels.tile import Tile, buffer
+from daskkernel.native.threads import parallel_map, shares
+
+
+def threaded_product(tile: Tile, left: Points, right: Points, weights: np.ndarray) -> np.ndarray:
+    """``tile.product`` on as many of the caller's cores as it can keep busy."""
+    parts = shares(count(left), tile.product_time(count(left), count(right)))
+    if len(parts) == 1:
+        return tile.product(left, right, weights)
+    return np.concatenate(parallel_map(lambda p: tile.product(left.take(p), right, weights), parts))
+
+
+def threaded_fill(tile: Tile, left: Points, right: Points, out: np.ndarray) -> np.ndarray:
+    parts = shares(count(left), count(left) * count(right) * tile.cost)
+    parallel_map(lambda part: tile.fill(left.take(part), right, out[part]), parts)
+    return out
+
+
+@dataclass(frozen=True, eq=False)
+class LocalKernel:
+    """Every entry is recomputed when needed: with few features, that beats reading memory."""
+
+    tile: Tile
+    points: Points
+
+    def __len__(self) -> int:
+        return count(self.points)
+
+    @property
+    def entry_cost(self) -> float:
+        return self.tile.cost
+
+    def take(self, rows: np.ndarray) -> "LocalKernel":
+        return LocalKernel(self.tile, self.points.take(rows))
+
+    def block(self, rows: np.ndarray, width: int) -> np.ndarray:
+        chosen = self.points.take(rows)
+        out = buffer("working-set", (len(rows), width), self.tile.dtype)
+        out[:, len(rows) :] = 0
+        return threaded_fill(self.tile, chosen, chosen, out)
+
+    def times(
+        self, columns: np.ndarray, weights: np.ndarray, rows: np.ndarray | None = None
+    ) -> np.ndarray:
+        left = self.points if rows is None else self.points.take(rows)
+        return threaded_product(self.tile, left, self.points.take(columns), weights[:, None])[:, 0]
+
+    def nearness(self, seeds: np.ndarray) -> np.ndarray:
+        if not self.tile.kernel.stationary:
+            return np.zeros(len(self))
+        return self.times(seeds, np.ones(len(seeds)))

@@ -1,0 +1,145 @@
+"""The true kernel matrix of rows in blocks, as the solvers see it. No entry is kept."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from daskkernel.kernels.planning import choose_tile
+from daskkernel.kernels.tile import Tile
+from daskkernel.matrix.cache import cached_if_worthwhile
+from daskkernel.matrix.local import LocalKernel
+from daskkernel.native.threads import slices
+from daskkernel.runtime.blocks import RowBlocks
+from daskkernel.runtime.executor import Executor
+from daskkernel.runtime.memory import Budget
+
+_EXACT = 1e-11  # error of an entry that counts as none
+_SOLVER_ROW_BYTES = 200  # vectors that the working-set solver keeps for a row, at all its depths
+_MOST_COLUMN_BYTES = 128e6  # that are sent to every worker at once
+
+
+def _run_locally(
+    tile: Tile, points: Any, room: float, function: Callable[..., Any], *arguments: Any
+) -> Any:
+    return function(cached_if_worthwhile(LocalKernel(tile, points), room), *arguments)
+
+
+def cross_product(
+    tile: Tile, left: RowBlocks, right: RowBlocks, weights: np.ndarray, budget: Budget
+) -> np.ndarray:
+    """``k(left, right) @ weights`` for packed blocks: a task for each block of ``left``."""
+    executor, out = left.executor, np.zeros((len(left), weights.shape[1]))
+    column_bytes = tile.row_bytes + weights[:1].nbytes
+    at_once = max(1, int(min(budget.task / 2, _MOST_COLUMN_BYTES) / column_bytes))
+    for part in slices(len(right), at_once):
+        columns = right.take(part).each(tile.as_columns).joined()
+        shared = executor.share(weights[part])
+        calls = [(block, columns, shared) for block in left.blocks]
+        for rows, sums in zip(
+            left.slices, executor.map("kernel-product", tile.product, calls), strict=True
+        ):
+            out[rows] += sums
+    return out
+
+
+@dataclass(frozen=True, eq=False)
+class KernelOperator:
+    rows: RowBlocks
+    points: RowBlocks
+    tile: Tile
+    exact_tile: Tile  # in float64; it may be ``tile`` itself
+    budget: Budget
+
+    @classmethod
+    def over(
+        cls, rows: RowBlocks, tiles: list[Tile], budget: Budget, accuracy: float, dtype: Any = None
+    ) -> "KernelOperator":
+        """With the fastest of ``tiles`` whose typical entry is within ``accuracy``."""
+        tile = choose_tile(tiles, accuracy, dtype)
+        exact_tile = (
+            tile
+            if tile.dtype == np.float64 and tile.error <= _EXACT
+            else choose_tile(tiles, _EXACT, np.float64)
+        )
+        points = rows.each(tile.pack, tile.row_bytes)
+        if points.nbytes <= budget.rows - rows.held * min(rows.nbytes, 0.6 * budget.rows):
+            points = points.hold("pack-rows")
+        return cls(rows, points, tile, exact_tile, budget)
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    @property
+    def executor(self) -> Executor:
+        return self.rows.executor
+
+    @property
+    def entry_error(self) -> float:
+        return self.tile.worst_error
+
+    @property
+    def capacity(self) -> int:
+        """Shrinking copies the points, at most two and a half times over."""
+        room = self.budget.task * self.budget.threads
+        return max(256, int(room / (3 * self.tile.row_bytes + _SOLVER_ROW_BYTES)))
+
+    @property
+    def exact(self) -> "KernelOperator":
+        """The same matrix in float64. Rows are packed anew for each use."""
+        if self.exact_tile is self.tile:
+            return self
+        points = self.rows.each(self.exact_tile.pack, self.exact_tile.row_bytes)
+        return replace(self, points=points, tile=self.exact_tile)
+
+    def take(self, rows: np.ndarray) -> "KernelOperator":
+        """The matrix among the rows at increasing positions."""
+        if len(rows) == len(self):
+            return self
+        return replace(self, rows=self.rows.take(rows), points=self.points_at(rows))
+
+    def moved(self, executor: Executor, rows: list[Any], points: list[Any]) -> "KernelOperator":
+        """The same matrix with other stand-ins for its blocks, as a task sees it."""
+        return replace(
+            self,
+            rows=replace(self.rows, executor=executor, blocks=rows),
+            points=replace(self.points, executor=executor, blocks=points),
+        )
+
+    def points_at(self, rows: np.ndarray | slice | None) -> RowBlocks:
+        if rows is None:
+            return self.points
+        if self.points.held:
+            return self.points.take(rows)
+        return self.rows.take(rows).each(self.tile.pack, self.tile.row_bytes)
+
+    def section(self, rows: slice) -> Any:
+        """The points of consecutive rows, as one deferred block."""
+        return self.points_at(rows).section(slice(0, rows.stop - rows.start))
+
+    def product_time(self, columns: int) -> float:
+        return self.tile.product_time(len(self), columns)
+
+    def times(
+        self, columns: np.ndarray, weights: np.ndarray, rows: np.ndarray | None = None
+    ) -> np.ndarray:
+        """``K[rows][:, columns] @ weights``, for increasing positions."""
+        if rows is not None and len(rows) > 0.8 * len(self):
+            return self.times(columns, weights)[rows]
+        left, right = self.points_at(rows), self.points_at(columns)
+        out = cross_product(
+            self.tile, left, right, weights[:, None] if weights.ndim == 1 else weights, self.budget
+        )
+        return out.reshape(len(left), *weights.shape[1:])
+
+    def __matmul__(self, vectors: np.ndarray) -> np.ndarray:
+        used = np.flatnonzero(vectors.reshape(len(vectors), -1).any(axis=1))
+        return self.times(used, vectors[used])
+
+    def run(self, rows: np.ndarray, function: Callable[..., Any], *arguments: Any) -> Any:
+        """``function(kernel among rows, *arguments)``, computed in one place."""
+        points, room = self.points_at(rows).joined(), self.budget.blocks / self.budget.processes
+        return self.executor.alone(
+            "solve-working-set", _run_locally, self.tile, points, room, function, *arguments
+        )

@@ -1,0 +1,218 @@
+"""A kernel matrix in Zarr: the tiles on and below the diagonal, the rows, and the row sums.
+
+It is a list of segments, one for each time that rows were written. A segment never changes, and
+counts only once a numbered record lists it, so an interrupted write leaves the matrix as it was.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from daskkernel.io.errors import StoreError
+from daskkernel.io.store import Store
+from daskkernel.io.workspace import require_visible
+from daskkernel.kernels.definition import Kernel
+from daskkernel.kernels.tile import Tile
+from daskkernel.matrix.operator import KernelOperator
+from daskkernel.matrix.statistics import fingerprint, rows_hash, spread_sample
+from daskkernel.matrix.tiled import (
+    Place,
+    TiledMatrix,
+    add_product,
+    lower_places,
+    recomputed,
+    sections,
+)
+from daskkernel.native.threads import interruptible, slices
+from daskkernel.runtime.blocks import RowBlocks
+from daskkernel.runtime.executor import Executor, defer, value
+
+KIND = "kernel matrix"
+_MOST_EDGE = 2048  # chunks of 16 MB in float32; Zarr reads smaller ones much more slowly
+_TILES_PER_TASK = 16
+
+
+@dataclass(frozen=True)
+class Segment:
+    name: str
+    start: int
+    stop: int
+    edge: int
+    row_blocks: list[int]
+    row_bytes: float
+
+    def locate(self, store: Store, place: Place) -> tuple[Store, tuple[slice, slice]]:
+        """The array that holds a tile of these rows, and where in it."""
+        rows, columns = (slice(part.start - self.start, part.stop - self.start) for part in place)
+        if place.columns.start < self.start:
+            return store / self.name / "earlier", (rows, place.columns)
+        return store / self.name / "own", (rows, columns)
+
+
+def describe_kernel(kernel: Kernel) -> dict[str, Any]:
+    function = kernel.function if isinstance(kernel.function, str) else "callable"
+    return {
+        "function": function,
+        "gamma": kernel.gamma,
+        "degree": kernel.degree,
+        "coef0": kernel.coef0,
+    }
+
+
+def _own_block(tile: Tile, points: Any) -> np.ndarray:
+    return tile.block(points, points).astype(np.float32)
+
+
+def matrix_fingerprint(operator: KernelOperator) -> str:
+    """Of the rows and the kernel. A callable is known by its values on a sample."""
+    kernel, parts = operator.tile.kernel, []
+    if callable(kernel.function):
+        sample = operator.points_at(spread_sample(len(operator), 64)).joined()
+        parts = [operator.executor.alone("sample-kernel", _own_block, operator.tile, sample)]
+    # Statistics differ in their last bits with the cut into blocks.
+    measured = [np.float32(x) for x in (kernel.gamma, kernel.mean, kernel.scale) if x is not None]
+    named = describe_kernel(kernel) | {"gamma": None}
+    return fingerprint(rows_hash(operator.rows), named, *measured, str(operator.tile.dtype), *parts)
+
+
+def _write_tiles(
+    tiles: list[Any], places: list[Place], store: Store, segment: Segment, resuming: bool
+) -> np.ndarray:
+    """Write the tiles that are not there yet, and return their share of the row sums."""
+    sums, ones = np.zeros(segment.stop), np.ones(segment.stop)
+    for tile, place in interruptible(zip(tiles, places, strict=True)):
+        array, where = segment.locate(store, place)
+        values = array.read_if_whole(where) if resuming else None
+        if values is None:
+            array.write(values := value(tile), where)
+        add_product(sums, place, values, ones)
+    return sums
+
+
+def _save(block: Any, store: Store) -> None:
+    store.save(block)
+
+
+@dataclass(frozen=True, eq=False)
+class StoredMatrix:
+    store: Store
+    kernel: dict[str, Any]
+    dtype: np.dtype
+    segments: list[Segment]
+
+    @classmethod
+    def open(cls, store: Store) -> "StoredMatrix":
+        store.open(KIND)
+        count = sum(
+            name.startswith("segments-") and name.endswith(".record") for name in store.names()
+        )
+        if (record := store.record(f"segments-{count}")) is None:
+            raise StoreError(
+                f"The kernel matrix in {store.url} is incomplete. Call to_zarr again to finish it."
+            )
+        segments = [Segment(**segment) for segment in record["segments"]]
+        return cls(store, record["kernel"], np.dtype(record["dtype"]), segments)
+
+    @classmethod
+    def write(
+        cls, operator: KernelOperator, store: Store, identity: str | None = None
+    ) -> "StoredMatrix":
+        """Keeps whatever an earlier attempt at the same matrix has finished."""
+        identity = identity or matrix_fingerprint(operator)
+        store.claim(KIND, identity)
+        empty = cls(store, describe_kernel(operator.tile.kernel), operator.tile.dtype, [])
+        return empty.extended(operator, identity)
+
+    def __len__(self) -> int:
+        return self.segments[-1].stop if self.segments else 0
+
+    def extended(self, operator: KernelOperator, identity: str) -> "StoredMatrix":
+        """Add the rows of ``operator`` that follow the stored ones; ``identity`` is their fingerprint."""
+        executor, start, stop = operator.executor, len(self), len(operator)
+        require_visible(self.store, executor)
+        rows = operator.rows.take(slice(start, stop))
+        edge = min(
+            _MOST_EDGE, 1 << int(math.log2(operator.budget.task / 4 / self.dtype.itemsize) / 2)
+        )
+        name = f"{len(self.segments) + 1}-{identity}"
+        folder = self.store / name
+        resuming = folder.record("plan") is not None
+        segment = Segment(
+            **folder.add_record(
+                "plan", vars(Segment(name, start, stop, edge, rows.sizes, rows.row_bytes))
+            )
+        )
+        for part, width in ("earlier", start), ("own", stop - start):
+            chunks = min(segment.edge, stop - start), min(segment.edge, width)
+            (folder / part).create((stop - start, width), chunks, self.dtype)
+
+        cuts = RowBlocks(executor, [], segment.row_blocks, 0).slices
+        executor.map(
+            "write-rows",
+            _save,
+            [(rows.section(cut), folder / f"rows-{k}") for k, cut in enumerate(cuts)],
+        )
+        places = lower_places(start, stop, segment.edge)
+        tiles, step = (
+            recomputed(operator, places),
+            min(_TILES_PER_TASK, -(-len(places) // executor.slots)),
+        )
+        calls = [
+            (tiles[p], places[p], self.store, segment, resuming) for p in slices(len(places), step)
+        ]
+        sums = np.pad(self.row_sums(), (0, stop - start))
+        for wave in slices(len(calls), 8 * executor.slots):
+            sums += sum(executor.collect(executor.spread("write-tiles", _write_tiles, calls[wave])))
+        (folder / "sums").save(sums)
+
+        segments = [*self.segments, segment]
+        record = {
+            "kernel": self.kernel,
+            "dtype": self.dtype.name,
+            "segments": [vars(s) for s in segments],
+        }
+        if self.store.add_record(f"segments-{len(segments)}", record) != record:
+            folder.delete()
+            raise StoreError(
+                f"Another writer has added rows to {self.store.url}. Open it again, then append."
+            )
+        return StoredMatrix(self.store, self.kernel, self.dtype, segments)
+
+    def row_sums(self) -> np.ndarray:
+        """The statistics that centring needs."""
+        return (
+            (self.store / self.segments[-1].name / "sums").load() if self.segments else np.zeros(0)
+        )
+
+    def rows(self, executor: Executor) -> RowBlocks:
+        stores = [
+            self.store / s.name / f"rows-{k}"
+            for s in self.segments
+            for k in range(len(s.row_blocks))
+        ]
+        sizes = [size for segment in self.segments for size in segment.row_blocks]
+        row_bytes = max(segment.row_bytes for segment in self.segments)
+        return RowBlocks(
+            executor, [defer(store.load) for store in stores], sizes, row_bytes, held=False
+        )
+
+    @property
+    def sections(self) -> list[slice]:
+        return [part for s in self.segments for part in sections(s.start, s.stop, s.edge)]
+
+    def read(self, place: Place) -> np.ndarray:
+        """A tile on either side of the diagonal, with each edge inside one segment."""
+        if place.rows.start < place.columns.start:
+            return self.read(Place(place.columns, place.rows)).T
+        segment = next(s for s in self.segments if place.rows.start < s.stop)
+        array, where = segment.locate(self.store, place)
+        return array.read(where)
+
+    def tiled(self, executor: Executor, room: float = 0) -> TiledMatrix:
+        require_visible(self.store, executor)
+        places = [place for s in self.segments for place in lower_places(s.start, s.stop, s.edge)]
+        return TiledMatrix.of(
+            executor, [defer(self.read, place) for place in places], places, self.dtype, room
+        )

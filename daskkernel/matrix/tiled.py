@@ -1,0 +1,127 @@
+"""A symmetric matrix as the tiles on and below its diagonal: held, stored or recomputed."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from daskkernel.matrix.operator import KernelOperator
+from daskkernel.native.threads import even_slices, interruptible, slices
+from daskkernel.runtime.executor import Executor, defer, value
+
+_EDGE = 1024  # a tile is used twice in a row, the second time from the cache
+_WORTH_TILING = 0.8  # nanoseconds an entry from which symmetry saves more than a second pass costs
+
+
+class Place(NamedTuple):
+    rows: slice
+    columns: slice
+
+    @property
+    def entries(self) -> int:
+        return (self.rows.stop - self.rows.start) * (self.columns.stop - self.columns.start)
+
+
+def sections(start: int, stop: int, edge: int) -> list[slice]:
+    return [slice(start + part.start, start + part.stop) for part in slices(stop - start, edge)]
+
+
+def lower_places(start: int, stop: int, edge: int) -> list[Place]:
+    """The tiles that the rows from ``start`` to ``stop`` add to a matrix."""
+    new, old = sections(start, stop, edge), slices(start, edge)
+    return [Place(rows, columns) for k, rows in enumerate(new) for columns in old + new[: k + 1]]
+
+
+def recomputed(operator: KernelOperator, places: Sequence[Place]) -> list[Any]:
+    """A deferred block for each place."""
+    ends = {(part.start, part.stop) for place in places for part in place}
+    points = {pair: operator.section(slice(*pair)) for pair in ends}
+    return [
+        defer(operator.tile.block, *(points[p.start, p.stop] for p in place)) for place in places
+    ]
+
+
+def add_product(out: np.ndarray, place: Place, tile: np.ndarray, vectors: np.ndarray) -> None:
+    """Add the share of a tile, and of its mirror image, to a product."""
+    out[place.rows] += tile @ vectors[place.columns].astype(tile.dtype, copy=False)
+    if place.rows != place.columns:
+        out[place.columns] += tile.T @ vectors[place.rows].astype(tile.dtype, copy=False)
+
+
+def _product(tiles: list[Any], places: list[Place], vectors: np.ndarray) -> np.ndarray:
+    out = np.zeros(vectors.shape)
+    for tile, place in interruptible(zip(tiles, places, strict=True)):
+        add_product(out, place, value(tile), vectors)
+    return out
+
+
+def _compute(tiles: list[Any]) -> list[np.ndarray]:
+    return [value(tile) for tile in interruptible(tiles)]
+
+
+def _batches(tiles: list[Any], places: list[Place], slots: int) -> list[tuple[Any, list[Place]]]:
+    """One batch for each thread, with nearly equal numbers of entries."""
+    if not places:
+        return []
+    ends = np.cumsum([place.entries for place in places])
+    cuts = [
+        slice(*np.searchsorted(ends, (p.start, p.stop), "right"))
+        for p in even_slices(int(ends[-1]), slots)
+    ]
+    return [(tiles[cut], places[cut]) for cut in cuts if places[cut]]
+
+
+@dataclass(frozen=True, eq=False)
+class TiledMatrix:
+    executor: Executor
+    size: int
+    dtype: np.dtype
+    held: list[tuple[Any, list[Place]]]  # batches of tiles, with their places
+    streamed: list[tuple[Any, list[Place]]]
+
+    @classmethod
+    def of(
+        cls,
+        executor: Executor,
+        tiles: list[Any],
+        places: list[Place],
+        dtype: np.dtype,
+        room: float = 0,
+    ) -> "TiledMatrix":
+        """From deferred tiles, as many of which are held as fit in ``room`` bytes."""
+        count = int(
+            np.searchsorted(np.cumsum([p.entries for p in places]) * dtype.itemsize, room, "right")
+        )
+        batches = _batches(tiles[:count], places[:count], executor.slots)
+        blocks = executor.spread("hold-tiles", _compute, [(batch,) for batch, _ in batches])
+        held = [(block, where) for block, (_, where) in zip(blocks, batches, strict=True)]
+        streamed = _batches(tiles[count:], places[count:], executor.slots)
+        return cls(executor, max(place.rows.stop for place in places), dtype, held, streamed)
+
+    def __len__(self) -> int:
+        return self.size
+
+    def __matmul__(self, vectors: np.ndarray) -> np.ndarray:
+        executor = self.executor
+        shared = executor.share(vectors.astype(self.dtype))
+        parts = executor.keep("tile-product", _product, [(*batch, shared) for batch in self.held])
+        parts += executor.spread(
+            "tile-product", _product, [(*batch, shared) for batch in self.streamed]
+        )
+        return sum(executor.collect(parts))  # type: ignore[return-value]
+
+
+def product_operator(operator: KernelOperator, room: float = 0) -> Any:
+    """The fastest way to multiply by the whole matrix, with ``room`` bytes for holding tiles."""
+    tile, budget, size = operator.tile, operator.budget, len(operator)
+    everywhere = (
+        not operator.points.held or operator.points.nbytes <= budget.rows / budget.processes
+    )
+    fits = size * (size + _EDGE) / 2 * tile.dtype.itemsize <= room
+    shortcut = operator.product_time(size) < size * size * tile.cost / 4
+    if shortcut or not everywhere or not (fits or tile.cost > _WORTH_TILING):
+        return operator
+    places = lower_places(0, size, max(_EDGE, math.ceil(size / 256)))
+    return TiledMatrix.of(operator.executor, recomputed(operator, places), places, tile.dtype, room)

@@ -1,0 +1,1 @@
+"""Fitted functions: small, self-contained, and evaluated block by block."""

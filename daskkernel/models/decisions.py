@@ -1,0 +1,28 @@
+"""From the values of a classifier's functions to scores and labels."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from daskkernel.models.voting import tally
+
+
+@dataclass(frozen=True, eq=False)
+class Decisions:
+    classes: np.ndarray
+    intercepts: np.ndarray
+    paired: bool  # one function for each pair of more than two classes
+
+    def raw(self, values: np.ndarray) -> np.ndarray:
+        decisions = values + self.intercepts
+        return decisions[:, 0] if len(self.classes) == 2 else decisions
+
+    def scores(self, values: np.ndarray) -> np.ndarray:
+        return tally(self.raw(values), len(self.classes)) if self.paired else self.raw(values)
+
+    def winners(self, values: np.ndarray) -> np.ndarray:
+        scores = self.scores(values)
+        return (scores > 0).astype(np.intp) if scores.ndim == 1 else scores.argmax(axis=1)
+
+    def labels(self, values: np.ndarray) -> np.ndarray:
+        return self.classes[self.winners(values)]

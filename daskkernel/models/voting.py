@@ -1,0 +1,65 @@
+"""One-vs-one classification: the decisions of all pairs of classes, and the vote among them.
+
+Pairs are in LIBSVM's order, (0, 1), (0, 2), ..., (1, 2), ...; a positive decision is for the first.
+"""
+
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from daskkernel.kernels.points import count
+from daskkernel.models.expansion import Expansion
+from daskkernel.native.jit import compiled
+
+
+@dataclass(frozen=True, eq=False)
+class PairExpansion(Expansion):
+    """Each support vector is evaluated once, for all the pairs that its class is in.
+
+    The rows are sorted by class. Column ``m`` of a row's weights is for the pair of its class with
+    the ``m``-th of the other classes.
+    """
+
+    sizes: np.ndarray  # rows of each class
+
+    def __call__(self, block: Any) -> np.ndarray:
+        queries, classes = self.tile.pack(block), len(self.sizes)
+        sums = np.empty((classes, count(queries), classes - 1))
+        for k, ends in enumerate(pairwise(np.cumsum([0, *self.sizes]).tolist())):
+            sums[k] = self.tile.product(
+                queries, self.points.take(slice(*ends)), self.weights[slice(*ends)]
+            )
+        return _add_sides(sums)
+
+
+@compiled
+def _add_sides(sums: Any) -> Any:
+    classes, rows = sums.shape[:2]
+    decisions = np.empty((rows, classes * (classes - 1) // 2))
+    for row in range(rows):
+        pair = 0
+        for i in range(classes):
+            for j in range(i + 1, classes):
+                decisions[row, pair] = sums[i, row, j - 1] + sums[j, row, i]
+                pair += 1
+    return decisions
+
+
+@compiled
+def tally(decisions: Any, classes: int) -> Any:
+    """Each class's votes, plus under a third of a vote for its summed confidence."""
+    scores = np.empty((len(decisions), classes))
+    for row in range(len(decisions)):
+        votes, confidence, pair = np.zeros(classes), np.zeros(classes), 0
+        for i in range(classes):
+            for j in range(i + 1, classes):
+                decision = decisions[row, pair]
+                votes[i if decision >= 0 else j] += 1
+                confidence[i] += decision
+                confidence[j] -= decision
+                pair += 1
+        for i in range(classes):
+            scores[row, i] = votes[i] + confidence[i] / (3 * (abs(confidence[i]) + 1))
+    return scores

@@ -1,0 +1,1 @@
+"""What hot loops are written with: Numba, SIMD vectors, LAPACK and threads."""

@@ -1,0 +1,36 @@
+"""The one way this package compiles a loop."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numba
+import numpy as np
+
+
+def compiled(function: Any = None, *, reordering: bool = False) -> Any:
+    """Compile on first call, release the GIL, and cache on disk where a folder is writable.
+
+    ``reordering`` lets sums be taken in any order, so that they vectorise.
+    """
+    if function is None:
+        return partial(compiled, reordering=reordering)
+    options: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+    options["fastmath"] = {"reassoc", "contract", "nsz"} if reordering else False
+    try:
+        return numba.njit(cache=True, **options)(function)
+    except RuntimeError:
+        return numba.njit(**options)(function)
+
+
+def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile into the calling loop, so that vectors stay in registers."""
+    return numba.njit(forceinline=True, error_model="numpy", no_cpython_wrapper=True)(function)
+
+
+def aligned_zeros(size: int, dtype: Any) -> np.ndarray:
+    """A vector that starts on a cache line: a load that straddles two costs double."""
+    itemsize = np.dtype(dtype).itemsize
+    spare = np.zeros(size + 64 // itemsize, dtype)
+    start = -spare.__array_interface__["data"][0] % 64 // itemsize
+    return spare[start : start + size]

@@ -1,0 +1,72 @@
+"""Dense factorizations that release the GIL, which SciPy's wrappers of them do not.
+
+Arrays are C-ordered, so LAPACK sees each one transposed.
+"""
+
+import ctypes
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numba.extending import get_cython_function_address
+
+
+@cache
+def _routine(library: str, name: str, arity: int) -> Any:
+    address = get_cython_function_address(f"scipy.linalg.cython_{library}", name)
+    return ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * arity)(address)
+
+
+def _call(library: str, name: str, dtype: Any, *arguments: Any) -> None:
+    def boxed(value: Any) -> np.ndarray:
+        if isinstance(value, np.ndarray):
+            return value
+        return np.array(value, {str: "S1", int: np.int32, float: dtype}[type(value)])
+
+    boxes = [boxed(value) for value in arguments]
+    prefix = "s" if dtype == np.float32 else "d"
+    _routine(library, prefix + name, len(boxes))(*(box.ctypes.data for box in boxes))
+
+
+def pivoted_cholesky(matrix: np.ndarray, tol: float) -> tuple[np.ndarray, np.ndarray]:
+    """``(order, R)`` with ``matrix[order][:, order] ~ R.T @ R`` and ``R`` upper trapezoidal.
+
+    Stops when no diagonal entry of the remainder exceeds ``tol``. Overwrites ``matrix``.
+    """
+    size, dtype = len(matrix), matrix.dtype
+    if size == 0 or not matrix.diagonal().max() > tol:
+        return np.arange(size), matrix[:0]
+    matrix = np.ascontiguousarray(matrix)
+    order, rank, info = np.zeros(size, np.int32), np.zeros(1, np.int32), np.zeros(1, np.int32)
+    work = np.empty(2 * size, dtype)
+    _call("lapack", "pstrf", dtype, "L", size, matrix, size, order, rank, float(tol), work, info)
+    return order.astype(np.intp) - 1, np.triu(matrix[: rank[0]])
+
+
+def solve_upper(upper: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """``inv(upper) @ right`` for an upper triangular matrix."""
+    out = np.array(right, upper.dtype, order="C")
+    size, columns = out.shape
+    if out.size:
+        arguments = columns, size, 1.0, np.ascontiguousarray(upper), size, out, columns
+        _call("blas", "trsm", upper.dtype, "R", "L", "N", "N", *arguments)
+    return out
+
+
+def inverse_root(matrix: np.ndarray) -> np.ndarray | None:
+    """Upper triangular ``Z`` with ``Z @ Z.T = inv(matrix)``, or None if not positive definite.
+
+    Overwrites ``matrix``.
+    """
+    size, info = len(matrix), np.zeros(1, np.int32)
+    matrix = np.ascontiguousarray(matrix)
+    if size:
+        _call("lapack", "potrf", matrix.dtype, "L", size, matrix, size, info)
+        if info[0]:
+            return None
+        _call("lapack", "trtri", matrix.dtype, "L", "N", size, matrix, size, info)
+    for row in range(0, size, 256):
+        band = matrix[row : row + 256]
+        band[:, :row] = 0
+        band[:, row : row + 256] = np.triu(band[:, row : row + 256])
+    return matrix

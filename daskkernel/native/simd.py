@@ -1,0 +1,219 @@
+"""A vector of floats held in SIMD registers, for use inside compiled loops.
+
+LLVM's auto-vectoriser neither keeps a row of accumulators in registers nor vectorises an argmax.
+These intrinsics emit portable vector IR, which LLVM maps to whatever the processor has. Vectors
+support ``+ - * /`` with each other and with scalars. Loads and stores are not bounds-checked.
+"""
+
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from llvmlite import binding, ir
+from numba import config, types
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+
+def _register_bytes() -> int:
+    features = config.CPU_FEATURES
+    if features is None:
+        features = binding.get_host_cpu_features().flatten()
+    return 64 if "+avx512f" in features else 32 if "+avx2" in features else 16
+
+
+REGISTER_BYTES = _register_bytes()
+
+
+def lanes(dtype: Any, registers: int) -> int:
+    """How many values of ``dtype`` fill that many registers."""
+    return registers * REGISTER_BYTES // np.dtype(dtype).itemsize
+
+
+class Vector(types.Type):
+    def __init__(self, dtype: Any, count: int) -> None:
+        self.dtype, self.count = dtype, count
+        super().__init__(f"Vector({dtype}, {count})")
+
+
+@register_model(Vector)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, vector: Vector) -> None:
+        element = manager.lookup(vector.dtype).get_value_type()
+        super().__init__(manager, vector, ir.VectorType(element, vector.count))
+
+
+def _widest(*operands: Any) -> Vector | None:
+    return next((operand for operand in operands if isinstance(operand, Vector)), None)
+
+
+def _shuffle(builder: Any, value: Any, order: Any) -> Any:
+    mask = ir.Constant(ir.VectorType(ir.IntType(32), len(order)), list(order))
+    return builder.shuffle_vector(value, value, mask)
+
+
+def _broadcast(context: Any, builder: Any, signature: Any, arguments: Any) -> list[Any]:
+    """The arguments as vectors of the result's type."""
+    vector = signature.return_type
+
+    def widen(kind: Any, value: Any) -> Any:
+        if isinstance(kind, Vector):
+            return value
+        blank = ir.Constant(context.get_value_type(vector), ir.Undefined)
+        scalar = context.cast(builder, value, kind, vector.dtype)
+        first = builder.insert_element(blank, scalar, ir.IntType(32)(0))
+        return _shuffle(builder, first, [0] * vector.count)
+
+    return [widen(kind, value) for kind, value in zip(signature.args, arguments, strict=True)]
+
+
+def _register_operator(symbol: Callable[..., Any], instruction: str) -> None:
+    def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        operands = _broadcast(context, builder, signature, arguments)
+        return getattr(builder, instruction)(*operands, flags=("contract",))
+
+    type_callable(symbol)(lambda context: lambda left, right: _widest(left, right))
+    for pair in (Vector, Vector), (Vector, types.Number), (types.Number, Vector):
+        lower_builtin(symbol, *pair)(lower)
+
+
+_register_operator(operator.add, "fadd")
+_register_operator(operator.sub, "fsub")
+_register_operator(operator.mul, "fmul")
+_register_operator(operator.truediv, "fdiv")
+
+
+def _address(context: Any, builder: Any, array: Any, value: Any, index: Any, count: int) -> Any:
+    data = context.make_array(array)(context, builder, value).data
+    vector = context.get_value_type(Vector(array.dtype, count))
+    return builder.bitcast(builder.gep(data, [index]), vector.as_pointer())
+
+
+@intrinsic(prefer_literal=True)
+def zeros(typing: Any, array: Any, registers: Any) -> Any:
+    """Zeros of the array's dtype that fill a constant number of registers."""
+    if not isinstance(registers, types.IntegerLiteral):
+        return None
+    vector = Vector(array.dtype, lanes(str(array.dtype), registers.literal_value))
+    return vector(array, registers), lambda context, *_: context.get_constant_null(vector)
+
+
+@intrinsic
+def width(typing: Any, vector: Any) -> Any:
+    """The number of lanes."""
+    return types.intp(vector), lambda context, *_: context.get_constant(types.intp, vector.count)
+
+
+@intrinsic
+def lane_numbers(typing: Any, like: Any) -> Any:
+    """The vector 0, 1, 2, ..."""
+    numbers = [float(lane) for lane in range(like.count)]
+    return like(like), lambda context, *_: ir.Constant(context.get_value_type(like), numbers)
+
+
+@intrinsic
+def load(typing: Any, array: Any, index: Any, like: Any) -> Any:
+    """As many values as ``like`` has, from a flat position in a contiguous array."""
+
+    def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        address = _address(context, builder, array, arguments[0], arguments[1], like.count)
+        return builder.load(address, align=4)
+
+    return Vector(array.dtype, like.count)(array, types.intp, like), lower
+
+
+@intrinsic
+def store(typing: Any, array: Any, index: Any, vector: Any) -> Any:
+    """Write a vector of the array's dtype at a flat position."""
+
+    def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        address = _address(context, builder, array, arguments[0], arguments[1], vector.count)
+        builder.store(arguments[2], address, align=4)
+
+    return types.void(array, types.intp, Vector(array.dtype, vector.count)), lower
+
+
+@intrinsic
+def as_float64(typing: Any, vector: Any) -> Any:
+    wide = Vector(types.float64, vector.count)
+
+    def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        if wide == vector:
+            return arguments[0]
+        return builder.fpext(arguments[0], context.get_value_type(wide))
+
+    return wide(vector), lower
+
+
+@intrinsic
+def if_greater(typing: Any, left: Any, right: Any, then: Any, otherwise: Any) -> Any:
+    """Lane by lane, ``then if left > right else otherwise``. NaN is never greater."""
+
+    def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        a, b, yes, no = _broadcast(context, builder, signature, arguments)
+        return builder.select(builder.fcmp_ordered(">", a, b), yes, no)
+
+    vector: Any = _widest(left, right, then, otherwise)
+    return vector(left, right, then, otherwise), lower
+
+
+def _reduction(vector: Vector, combine: Callable[[Any, Any, Any], Any]) -> Any:
+    def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        value, count = arguments[0], vector.count
+        while count > 1:
+            count //= 2
+            low = _shuffle(builder, value, range(count))
+            value = combine(builder, low, _shuffle(builder, value, range(count, 2 * count)))
+        return builder.extract_element(value, ir.IntType(32)(0))
+
+    return vector.dtype(vector), lower
+
+
+@intrinsic
+def largest(typing: Any, vector: Any) -> Any:
+    """The largest lane."""
+    return _reduction(vector, lambda code, a, b: code.select(code.fcmp_ordered(">", a, b), a, b))
+
+
+@intrinsic
+def total(typing: Any, vector: Any) -> Any:
+    """The sum of the lanes."""
+    return _reduction(vector, lambda code, a, b: code.fadd(a, b))
+
+
+def _exp2_coefficients(bits: int) -> list[float]:
+    """A polynomial for 2^f on [-1/2, 1/2], highest power first, exact at 0."""
+    if bits == 64:
+        return [math.log(2) ** k / math.factorial(k) for k in range(12, -1, -1)]
+    nodes = np.cos(np.pi * (np.arange(64) + 0.5) / 64) / 2
+    powers = nodes[:, None] ** np.arange(5, 0, -1) / np.exp2(nodes)[:, None]
+    return [*np.linalg.lstsq(powers, 1 - np.exp2(-nodes), rcond=None)[0].tolist(), 1.0]
+
+
+@intrinsic
+def exp2(typing: Any, vector: Any) -> Any:
+    """2^x to within two rounding errors, for x inside the dtype's range of exponents."""
+    bits = vector.dtype.bitwidth
+    mantissa = 23 if bits == 32 else 52
+
+    def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        x = arguments[0]
+        integers = ir.VectorType(ir.IntType(bits), vector.count)
+
+        def constant(value: float, kind: Any = x.type) -> Any:
+            return ir.Constant(kind, [value] * vector.count)
+
+        # Adding this rounds x to an integer and leaves that integer in the low bits.
+        rounder = constant(1.5 * 2.0**mantissa)
+        rounded = builder.fadd(x, rounder)
+        fraction = builder.fsub(x, builder.fsub(rounded, rounder))
+        highest, *rest = _exp2_coefficients(bits)
+        power = constant(highest)
+        for coefficient in rest:
+            power = builder.fmul(power, fraction, flags=("contract",))
+            power = builder.fadd(power, constant(coefficient), flags=("contract",))
+        exponent = builder.shl(builder.bitcast(rounded, integers), constant(mantissa, integers))
+        return builder.bitcast(builder.add(builder.bitcast(power, integers), exponent), x.type)
+
+    return vector(vector), lower

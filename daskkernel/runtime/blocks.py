@@ -1,0 +1,96 @@
+"""Rows in consecutive blocks, wherever the executor keeps them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from daskkernel.kernels import points
+from daskkernel.runtime.executor import Executor, defer
+
+
+def take_rows(block: Any, rows: Any) -> Any:
+    """Rows of an array, a CSR matrix or packed points."""
+    if isinstance(block, tuple):
+        return block.take(rows)  # type: ignore[attr-defined]
+    return (
+        block[rows] if isinstance(rows, slice) or sp.issparse(block) else block.take(rows, axis=0)
+    )
+
+
+def join_rows(*blocks: Any) -> Any:
+    if len(blocks) == 1:
+        return blocks[0]
+    if isinstance(blocks[0], tuple):
+        return points.concatenate(blocks)
+    if any(map(sp.issparse, blocks)):
+        return sp.vstack([sp.csr_matrix(block) for block in blocks], format="csr")
+    return np.concatenate(blocks)
+
+
+def _take_within(block: Any, rows: Any, size: int) -> Any:
+    taken = rows.stop - rows.start if isinstance(rows, slice) else len(rows)
+    return block if taken == size else defer(take_rows, block, rows)
+
+
+@dataclass(frozen=True, eq=False)
+class RowBlocks:
+    executor: Executor
+    blocks: list[Any]
+    sizes: list[int]
+    row_bytes: float
+    held: bool = True  # or else each use reads or computes a block again
+
+    def __len__(self) -> int:
+        return sum(self.sizes)
+
+    @property
+    def nbytes(self) -> float:
+        return len(self) * self.row_bytes
+
+    @property
+    def slices(self) -> list[slice]:
+        return [slice(*ends) for ends in pairwise(np.cumsum([0, *self.sizes]).tolist())]
+
+    def take(self, rows: np.ndarray | slice) -> "RowBlocks":
+        """The rows at a slice or at increasing positions. Nothing is computed yet."""
+        blocks, sizes = [], []
+        for block, part in zip(self.blocks, self.slices, strict=True):
+            local: Any
+            if isinstance(rows, slice):
+                local = slice(
+                    max(rows.start - part.start, 0), min(rows.stop, part.stop) - part.start
+                )
+                size = local.stop - local.start
+            else:
+                first, last = rows.searchsorted((part.start, part.stop))
+                local, size = rows[first:last] - part.start, int(last - first)
+            if size > 0:
+                blocks.append(_take_within(block, local, part.stop - part.start))
+                sizes.append(size)
+        return replace(self, blocks=blocks, sizes=sizes)
+
+    def each(self, function: Callable[..., Any], row_bytes: float | None = None) -> "RowBlocks":
+        """``function`` of each block, row for row. Nothing is computed yet."""
+        blocks = [defer(function, block) for block in self.blocks]
+        return replace(self, blocks=blocks, row_bytes=row_bytes or self.row_bytes, held=False)
+
+    def hold(self, name: str) -> "RowBlocks":
+        """Compute the blocks where their sources are, and keep them."""
+        blocks = self.executor.keep(name, join_rows, [(block,) for block in self.blocks])
+        return replace(self, blocks=blocks, held=True)
+
+    def joined(self) -> Any:
+        """All the rows as one block. Only they travel, not the blocks that they were taken from."""
+        return defer(join_rows, *self.hold("take-rows").blocks)
+
+    def section(self, rows: slice) -> Any:
+        """Consecutive rows as one deferred block."""
+        return defer(join_rows, *self.take(rows).blocks)
+
+    def fetch(self) -> Any:
+        """All the rows, brought to this process."""
+        return join_rows(*self.executor.map("fetch-rows", join_rows, [(b,) for b in self.blocks]))

@@ -1,0 +1,218 @@
+"""Running tasks on a Dask cluster, so that a lost worker costs only time."""
+
+import itertools
+import logging
+import operator
+import time
+import uuid
+import weakref
+from collections.abc import Callable, Sequence
+from concurrent.futures import CancelledError
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import dask
+import dask.system
+import distributed
+from dask.sizeof import sizeof
+
+from daskkernel import __version__
+from daskkernel.native import threads
+from daskkernel.runtime.executor import Calls, Deferred, Executor, defer, itself, value
+from daskkernel.runtime.remote import Remote, restore
+
+logger = logging.getLogger("daskkernel")
+
+_ATTEMPTS = 8  # at a round of tasks, before its loss is blamed on the tasks themselves
+_POLL = 2.0  # seconds between checks that some worker is left
+_INLINE_BYTES = 200_000  # smaller values travel inside each task that needs them
+
+
+@dataclass(frozen=True)
+class _Slot:
+    position: int
+
+
+def _substitute(node: Any, kind: type, replace: Callable[[Any], Any]) -> Any:
+    if isinstance(node, kind):
+        return replace(node)
+    if isinstance(node, Deferred):
+        return Deferred(node.function, [_substitute(a, kind, replace) for a in node.arguments])
+    if type(node) is list:
+        return [_substitute(item, kind, replace) for item in node]
+    return node
+
+
+def _run(call: Deferred, cores: int, *blocks: Any) -> Any:
+    with threads.using(min(cores, dask.system.CPU_COUNT)):
+        return value(_substitute(call, _Slot, lambda slot: blocks[slot.position]))
+
+
+def _submit_loosely(client: Any, name: str, home: str, *arguments: Any) -> Any:
+    key = f"{name}-{uuid.uuid4().hex}"
+    return client.submit(_run, *arguments, key=key, workers=[home], allow_other_workers=True)
+
+
+def _detach(call: Deferred) -> tuple[Deferred, list[Remote]]:
+    """The call with numbered slots for its remote blocks, and those blocks."""
+    needs: dict[Remote, _Slot] = {}
+    call = _substitute(call, Remote, lambda block: needs.setdefault(block, _Slot(len(needs))))
+    return call, list(needs)
+
+
+class ClusterExecutor(Executor):
+    trip = 1.5e7
+
+    def __init__(self, client: Any) -> None:
+        self.client = client
+        self._blocks: weakref.WeakSet[Remote] = weakref.WeakSet()
+        self._turns = itertools.count()
+        self._workers = self._wait_for_workers()
+        self.processes = len(self._workers)
+        super().__init__(sum(worker["nthreads"] for worker in self._workers.values()))
+        self.local_cores = dask.system.CPU_COUNT
+        self._check_versions()
+
+    def _wait_for_workers(self) -> dict[str, Any]:
+        patience = dask.utils.parse_timedelta(dask.config.get("daskkernel.worker-timeout", "300s"))
+        address, started, warned = self.client.scheduler.address, time.monotonic(), False
+        while not (workers := self.client.scheduler_info(n_workers=-1)["workers"]):
+            if time.monotonic() - started > patience:
+                raise TimeoutError(
+                    f"No worker joined the scheduler at {address} within {patience:g} s. Start one "
+                    "with `dask worker`, or raise the Dask setting daskkernel.worker-timeout."
+                )
+            if not warned:
+                logger.warning("Waiting up to %g s for a worker to join %s.", patience, address)
+                warned = True
+            time.sleep(0.1)
+        return dict(sorted(workers.items()))
+
+    def _check_versions(self) -> None:
+        def installed() -> str:  # nested, so that it reaches a worker that lacks this package
+            try:
+                return f"daskkernel {__import__('daskkernel').__version__}"
+            except ImportError:
+                return "no daskkernel"
+
+        for address, found in self.everywhere(installed).items():
+            if found != f"daskkernel {__version__}":
+                raise RuntimeError(
+                    f"The worker at {address} has {found}, but this process has daskkernel "
+                    f"{__version__}. Install that version on every worker and on the scheduler."
+                )
+
+    def _submit(self, name: str, call: Deferred, seat: str, cores: int = 0) -> Remote:
+        """Without ``cores``, a task runs beside its first block, or at ``seat`` if it has none."""
+        call, needs = _detach(call)
+        home = seat if cores or not needs else needs[0].home or seat
+        make = partial(_submit_loosely, self.client, name, home, call, cores or 1)
+        return self._remote(make, needs, home)
+
+    def _gather(self, blocks: Sequence[Remote]) -> list[Any]:
+        for attempt in range(_ATTEMPTS):
+            try:
+                return self._wait([block.future for block in blocks])
+            except (CancelledError, distributed.KilledWorker) as error:
+                if self.client.status != "running":
+                    raise
+                loss = error
+            time.sleep(0.1 * (1 + attempt))  # lets the news of every lost block arrive
+            self._workers = self._wait_for_workers()
+            restore(blocks)
+        raise RuntimeError(
+            f"The same tasks were lost {_ATTEMPTS} times. If workers are being killed for their "
+            "memory use, pass a lower memory_limit."
+        ) from loss
+
+    def _wait(self, futures: list[Any]) -> list[Any]:
+        while True:
+            try:
+                distributed.wait(futures, timeout=_POLL)
+                return self.client.gather(futures)
+            except TimeoutError:
+                if any(future.status == "error" for future in futures):
+                    self.client.gather([f for f in futures if f.status == "error"])
+                self._workers = self._wait_for_workers()
+
+    def _seats(self) -> list[str]:
+        """Each worker's address once for each of its threads, the workers taking turns."""
+        most = max(worker["nthreads"] for worker in self._workers.values())
+        return [a for k in range(most) for a, w in self._workers.items() if k < w["nthreads"]]
+
+    def keep(self, name: str, function: Callable[..., Any], calls: Calls) -> list[Any]:
+        seated = zip(calls, itertools.cycle(self._seats()))
+        return [self._submit(name, Deferred(function, call), seat) for call, seat in seated]
+
+    def keep_and_tell(
+        self, name: str, function: Callable[..., Any], calls: Calls
+    ) -> tuple[list[Any], list[Any]]:
+        pairs = self.keep(name, function, calls)
+        told = self.map(f"{name}-reply", operator.getitem, [(pair, 1) for pair in pairs])
+        return [defer(operator.getitem, pair, 0) for pair in pairs], told
+
+    def _scatter(self, item: Any, home: str) -> Any:
+        for _ in range(_ATTEMPTS):
+            where = [
+                home
+                if home in self._workers
+                else self._seats()[next(self._turns) % len(self._seats())]
+            ]
+            try:
+                return self.client.scatter([item], workers=where, hash=False, timeout=_POLL)[0]
+            except (OSError, KeyError):
+                self._workers = self._wait_for_workers()
+        raise RuntimeError(f"No worker accepted a block of data in {_ATTEMPTS} attempts.")
+
+    def place(self, values: Sequence[Any]) -> list[Any]:
+        seated = zip(values, itertools.cycle(self._seats()))
+        return [
+            self._remote(partial(self._scatter, item, seat), home=seat) for item, seat in seated
+        ]
+
+    def share(self, shared: Any) -> Any:
+        return shared if sizeof(shared) < _INLINE_BYTES else self.place([shared])[0]
+
+    def alone(self, name: str, function: Callable[..., Any], *arguments: Any) -> Any:
+        """The workers take turns, and each borrows the threads of its idle neighbours."""
+        address = list(self._workers)[next(self._turns) % len(self._workers)]
+        host = self._workers[address]["host"]
+        cores = sum(w["nthreads"] for w in self._workers.values() if w["host"] == host)
+        return self._gather([self._submit(name, Deferred(function, arguments), address, cores)])[0]
+
+    def as_task(self, block: Any) -> tuple[Any, ...]:
+        call, needs = _detach(defer(itself, block))
+        restore(needs)
+        return _run, call, 1, *(need.future for need in needs)
+
+    def spread(self, name: str, function: Callable[..., Any], calls: Calls) -> list[Any]:
+        seated = zip(calls, itertools.cycle(self._seats()))
+        return [self._submit(name, Deferred(function, call), seat, 1) for call, seat in seated]
+
+    def collect(self, blocks: Sequence[Any]) -> list[Any]:
+        return self._gather(blocks)
+
+    def compute(self, kept: Sequence[Any], told: Sequence[Any]) -> tuple[list[Any], list[Any]]:
+        collections = [*kept, *told]
+        futures = self.client.compute(collections)
+        pairs = zip(collections, futures, strict=True)
+        blocks = [
+            self._remote(partial(self.client.compute, one), future=future) for one, future in pairs
+        ]
+        return blocks[: len(kept)], self._gather(blocks[len(kept) :])
+
+    def everywhere(self, function: Callable[..., Any], *arguments: Any) -> dict[str, Any]:
+        results = self.client.run(function, *arguments, on_error="return")
+        return {name: found for name, found in results.items() if not isinstance(found, OSError)}
+
+    def _remote(self, *arguments: Any, **options: Any) -> Remote:
+        self._blocks.add(block := Remote(*arguments, **options))
+        return block
+
+    def release(self) -> None:
+        for block in list(self._blocks):
+            block.future.release()
+
+    def memory_limits(self) -> list[int]:
+        return [w["memory_limit"] for w in self._workers.values() if w["memory_limit"]]

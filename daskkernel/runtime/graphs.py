@@ -1,0 +1,20 @@
+"""Handing blocks to the user as a lazy Dask array."""
+
+import uuid
+import weakref
+from typing import Any
+
+
+def unique_name(label: str) -> str:
+    """Dask's own tokens can give two different arrays one key."""
+    return f"{label}-{uuid.uuid4().hex}"
+
+
+def lazy_array(name: str, tasks: dict[Any, Any], chunks: Any, dtype: Any, owner: Any = None) -> Any:
+    """``owner``, which may hold temporary files, lives as long as any graph with these tasks."""
+    import dask.array
+    from dask.highlevelgraph import HighLevelGraph, MaterializedLayer
+
+    layer = MaterializedLayer(tasks)
+    weakref.finalize(layer, id, owner)
+    return dask.array.Array(HighLevelGraph({name: layer}, {name: set()}), name, chunks, dtype)

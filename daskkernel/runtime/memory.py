@@ -1,0 +1,111 @@
+"""One budget, from which every block, cache, rank and basis is sized."""
+
+from dataclasses import dataclass, replace
+from functools import cache
+from numbers import Real
+from typing import Any
+
+from dask.utils import parse_bytes
+
+from daskkernel.runtime.executor import Executor
+
+# Resident bytes of a process that has imported and compiled everything, and holds no data.
+_INTERPRETER = 400_000_000
+_WORKER = 260_000_000  # imports less
+_WORKER_SHARE = 0.7  # of a worker's own limit; above it Dask spills, and then pauses
+_MACHINE_SHARE = 0.6  # of the machine, whose other programs also need memory
+_LEAST_ROOM = 48_000_000
+
+# How the room of a process is divided.
+_ROWS, _BLOCKS, _TASKS = 0.25, 0.45, 0.2
+
+
+class MemoryLimitError(MemoryError, ValueError):
+    """A job cannot fit in the memory that it is allowed."""
+
+
+def spell(size: float) -> str:
+    return f"{size / 1e9:.1f} GB" if size >= 1e9 else f"{size / 1e6:.0f} MB"
+
+
+@cache
+def _machine_memory() -> int:
+    from distributed.system import MEMORY_LIMIT  # knows about cgroups
+
+    return MEMORY_LIMIT
+
+
+def parse_limit(limit: Any) -> int | None:
+    """Bytes from a number or from text such as "2GB"."""
+    if limit is None:
+        return None
+    try:
+        size = parse_bytes(limit) if isinstance(limit, str | Real) else 0  # type: ignore[arg-type]
+    except (ValueError, OverflowError):
+        size = 0
+    if size <= 1:
+        raise ValueError(f"memory_limit must be a size such as '2GB', or None; got {limit!r}.")
+    return size
+
+
+@dataclass(frozen=True)
+class Budget:
+    """Bytes that a job may use, beyond the interpreters and the caller's own arrays."""
+
+    limit: float  # on a process that runs tasks
+    room: float  # in such a process
+    client_room: float
+    processes: int
+    threads: int  # in each process
+    shared: bool  # the client is that process
+
+    @classmethod
+    def of(cls, executor: Executor, memory_limit: Any) -> "Budget":
+        named = parse_limit(memory_limit)
+        client = named or _MACHINE_SHARE * _machine_memory()
+        if not executor.trip:
+            return cls(
+                client, client - _INTERPRETER, client - _INTERPRETER, 1, executor.slots, True
+            )
+        own = min(executor.memory_limits(), default=_machine_memory() / executor.processes)
+        limit = min(named or own, own)
+        room = min(named or own, _WORKER_SHARE * own) - _WORKER
+        threads = -(-executor.slots // executor.processes)
+        return cls(limit, room, client - _INTERPRETER, executor.processes, threads, False)
+
+    @property
+    def rows(self) -> float:
+        """For the rows, as given and as packed, over all processes."""
+        return _ROWS * self.room * self.processes
+
+    @property
+    def blocks(self) -> float:
+        """For factors, held tiles and caches, over all processes."""
+        return _BLOCKS * self.room * self.processes
+
+    @property
+    def task(self) -> float:
+        """For what one task makes while it runs beside others."""
+        return _TASKS * self.room / self.threads
+
+    def inside_task(self) -> "Budget":
+        """For a whole job that runs as one task, beside others like it."""
+        room = (_BLOCKS + _TASKS) * self.room / self.threads
+        return Budget(self.limit, room, room, 1, 1, True)
+
+    def reserve(self, what: str, needed: float = 0, remedy: str = "") -> "Budget":
+        """Set bytes aside in the client, or refuse the job if too little would be left."""
+        budget = replace(
+            self, client_room=self.client_room - needed, room=self.room - needed * self.shared
+        )
+        budget.require(what, _LEAST_ROOM - min(budget.room, budget.client_room), remedy)
+        return budget
+
+    def require(self, what: str, shortfall: float, remedy: str = "") -> None:
+        """Refuse a job that is ``shortfall`` bytes short in some process."""
+        if shortfall > 0:
+            needed = self.limit + shortfall / (1 if self.shared else _WORKER_SHARE)
+            raise MemoryLimitError(
+                f"{what} needs about {spell(needed + 1e7)} in each process, and {spell(self.limit)} "
+                f"is allowed. Raise memory_limit, or the workers' own limit{remedy}."
+            )

@@ -1,0 +1,86 @@
+"""A progress bar for a solver: its phase, and how far it has come towards its tolerance."""
+
+import math
+import sys
+import time
+from typing import Any
+
+# Seconds before a bar appears under verbose="auto", and between its updates.
+_WATCHED = 2.0, 0.2
+_LOGGED = 30.0, 10.0
+_FORMAT = "{desc} {percentage:3.0f}%|{bar:20}| {elapsed}"
+
+
+def _in_notebook() -> bool:
+    shell = getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)()
+    return hasattr(shell, "kernel")
+
+
+class _NotebookBar:
+    """Plain HTML, which needs no widget extension."""
+
+    def __init__(self) -> None:
+        from IPython.display import display
+
+        self._handle = display({"text/plain": ""}, raw=True, display_id=True)
+
+    def draw(self, text: str, share: float) -> None:
+        html = f'<progress value="{share:.3f}"></progress> <code>{text}</code>'
+        self._handle.update({"text/html": html, "text/plain": f"{share:.0%} {text}"}, raw=True)
+
+    def close(self) -> None:
+        return None
+
+
+class _TextBar:
+    def __init__(self, elapsed: float) -> None:
+        from tqdm import tqdm
+
+        self._bar = tqdm(total=1.0, bar_format=_FORMAT, file=sys.stderr)
+        self._bar.start_t -= elapsed
+
+    def draw(self, text: str, share: float) -> None:
+        self._bar.n = share
+        self._bar.set_description_str(text)
+
+    def close(self) -> None:
+        self._bar.close()
+
+
+class Progress:
+    """Call it with a phase, the distance to convergence, and the distance that is wanted."""
+
+    def __init__(self, verbose: Any) -> None:
+        watched = _in_notebook() or (sys.stderr is not None and sys.stderr.isatty())
+        delay, self._interval = _WATCHED if watched else _LOGGED
+        self._started = time.monotonic()
+        self._due = self._started + (delay if verbose == "auto" else 0 if verbose else math.inf)
+        self._bar: _NotebookBar | _TextBar | None = None
+        self._farthest: dict[str, float] = {}
+        self._latest = "", 0.0
+
+    def __call__(self, phase: str, distance: float, goal: float) -> None:
+        farthest = self._farthest[phase] = max(distance, self._farthest.get(phase, 0))
+        share = (
+            1.0 if distance <= goal else math.log(farthest / distance) / math.log(farthest / goal)
+        )
+        self._show(f"{phase}: {max(distance, 0):.1e} from optimal, aiming at {goal:.0e}", share)
+
+    def count(self, phase: str, done: int, total: int) -> None:
+        self._show(f"{phase}: {done:,} of {total:,}", done / total)
+
+    def _show(self, text: str, share: float) -> None:
+        self._latest, now = (text, share), time.monotonic()
+        if now >= self._due:
+            if self._bar is None:
+                self._bar = _NotebookBar() if _in_notebook() else _TextBar(now - self._started)
+            self._bar.draw(text, share)
+            self._due = now + self._interval
+
+    def __enter__(self) -> "Progress":
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        if self._bar is not None:
+            self._bar.draw(*self._latest)
+            self._bar.close()

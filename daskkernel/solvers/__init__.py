@@ -1,0 +1,1 @@
+"""Optimisers and eigensolvers, written against operator protocols."""

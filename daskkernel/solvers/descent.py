@@ -1,0 +1,143 @@
+"""Working-set descent on rows that lie in one process.
+
+A working set is the neighbourhood of the worst violators. The directions in which the objective is
+flattest are differences between near rows, and a block of neighbours settles them all at once:
+where thousands of rows are free, this needs a quarter of the steps that the violators alone do.
+"""
+
+import math
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from daskkernel.solvers.control import Limits
+from daskkernel.solvers.optimality import NEAR, Survey, best_rows, movable_rows, round_size, survey
+from daskkernel.solvers.problem import Problem
+from daskkernel.solvers.smo import padded, smo
+
+WORKING_SET = 1024  # its block stays in the L3 cache; half or twice as many is about 20% slower
+_LEAST_WORKING_SET = 256
+REDUCTION = 0.05  # of the gap, that a working set or a shrunk problem is solved to
+_SHRUNK = 0.6  # share of the rows under which a shrunk problem is worth its copy
+_MOST_STEPS = 30_000  # of SMO on a working set, before the other rows have their say
+_FRUITFUL = 0.3  # share of a working set that moves if neighbours are a good choice
+_VIOLATORS = 0.4  # share that goes to the worst violators if they are not
+_STEP_TIME = 0.25  # nanoseconds of an SMO step, for each row of the working set
+
+
+class LocalOperator(Protocol):
+    @property
+    def entry_cost(self) -> float: ...
+
+    def __len__(self) -> int: ...
+
+    def take(self, rows: np.ndarray) -> "LocalOperator": ...
+
+    def block(self, rows: np.ndarray, width: int) -> np.ndarray:
+        """``K[rows][:, rows]``, padded with zeros to ``width`` columns."""
+
+    def times(
+        self, columns: np.ndarray, weights: np.ndarray, rows: np.ndarray | None = None
+    ) -> np.ndarray:
+        """``K[rows][:, columns] @ weights``."""
+
+    def nearness(self, seeds: np.ndarray) -> np.ndarray:
+        """A non-negative score that is highest for the rows most like the seeds."""
+
+
+class Descent(NamedTuple):
+    coef: np.ndarray
+    residual: np.ndarray
+    steps: int
+
+
+def absorb(
+    kernel: Any, rows: np.ndarray, part: Descent, coef: np.ndarray, residual: np.ndarray
+) -> bool:
+    """Take over the solution on some rows, and catch the others up. False if nothing moved."""
+    change = part.coef - coef[rows]
+    moved = np.flatnonzero(change)
+    if len(moved) and len(rows) < len(coef):
+        others = np.ones(len(coef), bool)
+        others[rows] = False
+        others = np.flatnonzero(others)
+        residual[others] -= kernel.times(rows[moved], change[moved], others)
+    coef[rows], residual[rows] = part.coef, part.residual
+    return len(moved) > 0
+
+
+def _working_set(kernel: LocalOperator, state: Survey, moved: int) -> np.ndarray:
+    """``moved`` is the number of rows that the last step changed."""
+    # A block should cost no more than the update that follows it.
+    size = min(WORKING_SET, max(_LEAST_WORKING_SET, 3 * moved, int(8 * math.sqrt(len(kernel)))))
+    if len(kernel) <= 1.25 * size:
+        return np.arange(len(kernel))
+    seeds = np.sort([state.rising[0], state.falling[0]])
+    # Where the seeds have too few neighbours, violators fill the set.
+    urgency = state.violation / np.float32(state.gap) + np.float32(NEAR / 2)
+    scores = kernel.nearness(seeds).astype(np.float32) + np.float32(1e-6) * urgency
+    scores = np.where(urgency > 0, scores, urgency)
+    if moved < _FRUITFUL * size:
+        # In many dimensions a few central rows are everyone's neighbours, and they stay put.
+        scores[state.free] += 4
+        cut = len(scores) - int(_VIOLATORS * size)
+        scores[state.violation > max(0, np.partition(state.violation, cut)[cut])] = 8
+    return best_rows(scores, size, state)
+
+
+def _step(
+    kernel: LocalOperator,
+    problem: Problem,
+    rows: np.ndarray,
+    coef: np.ndarray,
+    residual: np.ndarray,
+    state: Survey,
+    tol: float,
+    limits: Limits,
+) -> int:
+    """Solve one working set in place, and return how many rows moved."""
+    block, new = kernel.block(rows, padded(len(rows))), coef[rows]
+    goal = max(0.9 * tol, state.gap * (1e-4 if len(rows) == len(kernel) else REDUCTION))
+    most = int(min(limits.iterations, _MOST_STEPS))
+    shifted = residual[rows] - state.intercept
+    steps = smo(
+        block, new, shifted, problem.low[rows], problem.high[rows], problem.epsilon, goal, most
+    )
+    change = new - coef[rows]
+    moved = np.flatnonzero(change)
+    coef[rows] = new
+    if len(moved):
+        residual -= kernel.times(rows[moved], change[moved])
+    limits.iterations -= steps
+    entries = len(rows) ** 2 + len(kernel) * len(moved)
+    limits.work -= entries * kernel.entry_cost + steps * len(rows) * _STEP_TIME + 1e5
+    return len(moved)
+
+
+def descend(
+    kernel: LocalOperator,
+    problem: Problem,
+    coef: np.ndarray,
+    residual: np.ndarray,
+    tol: float,
+    limits: Limits,
+) -> Descent:
+    """Lower the gap to ``tol``, or as far as ``limits`` or the precision allow."""
+    coef, residual, before = coef.copy(), residual.copy(), limits.iterations
+    moving, moved = True, min(len(kernel) // 16, WORKING_SET)
+    while moving and limits.work > 0 and not limits.reached:
+        state = survey(problem, coef, residual)
+        if state.gap <= tol:
+            break
+        rows = movable_rows(state, round_size(len(kernel), state.free))
+        if len(kernel) > WORKING_SET and len(rows) < _SHRUNK * len(kernel):
+            goal = max(tol, REDUCTION * state.gap)
+            part = descend(
+                kernel.take(rows), problem.take(rows), coef[rows], residual[rows], goal, limits
+            )
+            moving = absorb(kernel, rows, part, coef, residual)
+        else:
+            rows = _working_set(kernel, state, moved)
+            moved = _step(kernel, problem, rows, coef, residual, state, tol, limits)
+            moving = moved > 0
+    return Descent(coef, residual, int(before - limits.iterations))

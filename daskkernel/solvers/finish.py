@@ -1,0 +1,180 @@
+"""The exact finish: from any feasible start to the optimum on the true kernel.
+
+Each round solves the rows that can still move in one place, and then catches all the others up
+with one distributed product. It stops by LIBSVM's rule over all rows.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, Protocol
+
+import numpy as np
+
+from daskkernel.solvers.control import CONVERGED, STALLED, Iteration, Limits, Monitor
+from daskkernel.solvers.descent import REDUCTION, absorb, descend
+from daskkernel.solvers.optimality import Survey, best_rows, movable_rows, round_size, survey
+from daskkernel.solvers.problem import Problem
+
+_ROUND_TIME = 4e8  # nanoseconds of work between two reports, at least
+_RESOLUTION = 1e-14  # of a residual, relative to the largest target
+_IDLE_ROUNDS = 6  # that improve neither the gap nor the objective, before the finish is stuck
+_REPAIRS = 4  # of a rounded residual, before the precision is raised or given up on
+
+
+class Operator(Protocol):
+    @property
+    def capacity(self) -> int:
+        """The most rows that ``run`` can hold."""
+
+    @property
+    def entry_error(self) -> float: ...
+
+    @property
+    def exact(self) -> "Operator":
+        """The same matrix in float64."""
+
+    def product_time(self, columns: int) -> float: ...
+
+    def times(
+        self, columns: np.ndarray, weights: np.ndarray, rows: np.ndarray | None = None
+    ) -> np.ndarray:
+        """``K[rows][:, columns] @ weights``."""
+
+    def run(self, rows: np.ndarray, function: Callable[..., Any], *arguments: Any) -> Any:
+        """``function(local operator among rows, *arguments)``."""
+
+
+@dataclass(frozen=True, eq=False)
+class Solution:
+    coef: np.ndarray
+    intercept: float
+    stop_reason: str
+    objective: float
+    duality_gap: float
+    violation: float  # the largest, by any pair of rows
+
+
+def _residual(
+    operator: Operator, problem: Problem, coef: np.ndarray, rows: Any = None
+) -> np.ndarray:
+    support = np.flatnonzero(coef)
+    target = problem.target if rows is None else problem.target[rows]
+    return target - operator.times(support, coef[support], rows) if len(support) else target.copy()
+
+
+def _repair(
+    operator: Operator, problem: Problem, coef: np.ndarray, residual: np.ndarray, tol: float
+) -> None:
+    """Recompute in float64 the residual of each row that rounding could have misjudged."""
+    slack = -survey(problem, coef, residual).violation
+    done, band = -math.inf, 4 * tol
+    while band > done:
+        rows = np.flatnonzero((slack > done) & (slack <= band))
+        true = _residual(operator.exact, problem, coef, rows) if len(rows) else np.zeros(0)
+        error = np.abs(true - residual[rows]).max(initial=0)
+        residual[rows] = true
+        done, band = band, max(band, 4 * error)
+
+
+def _next_round(
+    state: Survey, capacity: int, hint: np.ndarray | None, goal: float
+) -> tuple[np.ndarray, float]:
+    """The rows to solve together, and the gap to solve them to."""
+    size = len(state.violation)
+    most = min(capacity, round_size(size, state.free))
+    if most >= size:
+        return np.arange(size), goal
+    if hint is not None:
+        return best_rows(-np.abs(hint), min(most, round_size(size)), state), 10 * goal
+    return movable_rows(state, most), max(goal, REDUCTION * state.gap)
+
+
+class _Finish:
+    """The iterate, with what is known about its residual."""
+
+    def __init__(self, operator: Operator, problem: Problem, coef: np.ndarray, tol: float) -> None:
+        self.problem, self.coef, self.tol = problem, coef, tol
+        self._use(operator)
+
+    def _use(self, operator: Operator) -> None:
+        self.operator, self.residual = operator, _residual(operator, self.problem, self.coef)
+        self.repairs, self.repaired = 0, False
+        self.idle, self.best_gap, self.best_objective = 0, math.inf, math.inf
+
+    @property
+    def goal(self) -> float:
+        """A little under ``tol``, to leave room for rounding; never under what rounding resolves."""
+        return max(0.9 * self.tol, _RESOLUTION * np.abs(self.problem.target).max())
+
+    def trusted(self) -> bool:
+        return (
+            self.repaired or self.operator.entry_error * np.linalg.norm(self.coef) <= 0.1 * self.tol
+        )
+
+    def repair(self) -> None:
+        _repair(self.operator, self.problem, self.coef, self.residual, self.tol)
+        self.repairs, self.repaired = self.repairs + 1, True
+
+    def stuck(self, gap: float, objective: float) -> bool:
+        gained = gap < self.best_gap or objective < self.best_objective - 1e-13 * abs(objective)
+        self.idle = 0 if gained else self.idle + 1
+        self.best_gap, self.best_objective = (
+            min(gap, self.best_gap),
+            min(objective, self.best_objective),
+        )
+        return gap <= self.goal or self.idle > _IDLE_ROUNDS or self.repairs > _REPAIRS
+
+    def raise_precision(self) -> bool:
+        exact = self.operator.exact
+        if raised := exact is not self.operator:
+            self._use(exact)
+        return raised
+
+    def round(self, state: Survey, hint: np.ndarray | None, limits: Limits) -> None:
+        operator, coef, residual = self.operator, self.coef, self.residual
+        rows, wanted = _next_round(state, operator.capacity, hint, self.goal)
+        share = replace(limits, work=max(_ROUND_TIME, 4 * operator.product_time(len(rows))))
+        part = operator.run(
+            rows, descend, self.problem.take(rows), coef[rows], residual[rows], wanted, share
+        )
+        limits.iterations -= part.steps
+        absorb(operator, rows, part, coef, residual)
+        self.repaired = False
+
+
+def finish(
+    operator: Operator,
+    problem: Problem,
+    start: np.ndarray | None,
+    tol: float,
+    limits: Limits,
+    monitor: Monitor,
+    hint: np.ndarray | None = None,
+) -> Solution:
+    """Solve ``problem`` from a feasible ``start``, or from zero. ``limits.iterations`` is finite.
+
+    ``hint`` estimates each row's distance from the margin at the optimum. ADMM knows that long
+    before its coefficients have a small residual, so the first round goes by it.
+    """
+    run = _Finish(operator, problem, np.zeros(len(problem)) if start is None else start.copy(), tol)
+    reason = None
+    while reason is None:
+        state = survey(problem, run.coef, run.residual)
+        gap, objective = max(state.gap, 0), problem.objective(run.coef, run.residual)
+        monitor.step(
+            Iteration("finish", abs(run.coef.sum()), gap, objective), gap, tol, lambda: run.coef
+        )
+        if gap <= run.goal and not run.trusted():
+            run.repair()
+        elif gap <= tol and (run.repaired or gap <= run.goal):
+            reason = CONVERGED
+        elif limits.reached:
+            reason = limits.reached
+        elif not run.stuck(gap, objective):
+            run.round(state, hint, limits)
+            hint = None
+        elif not run.raise_precision():
+            reason = STALLED
+    duality_gap = problem.duality_gap(run.coef, run.residual, state.intercept)
+    return Solution(run.coef, state.intercept, reason, objective, duality_gap, gap)

@@ -1,0 +1,66 @@
+"""The one problem behind classification and regression."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """Minimise ``b'Kb/2 - target'b + epsilon |b|_1`` with ``low <= b <= high`` and ``sum(b) = 0``.
+
+    Throughout, ``coef`` is ``b`` and ``residual`` is ``target - K b``.
+    """
+
+    target: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+    epsilon: float = 0.0
+
+    @classmethod
+    def classification(cls, positive: np.ndarray, costs: np.ndarray) -> "Problem":
+        return cls(2.0 * positive - 1, np.where(positive, 0, -costs), np.where(positive, costs, 0))
+
+    @classmethod
+    def regression(cls, values: np.ndarray, costs: np.ndarray, epsilon: float) -> "Problem":
+        return cls(values, -costs, costs, float(epsilon))
+
+    def __len__(self) -> int:
+        return len(self.target)
+
+    def take(self, rows: Any) -> "Problem":
+        return Problem(self.target[rows], self.low[rows], self.high[rows], self.epsilon)
+
+    def objective(self, coef: np.ndarray, residual: np.ndarray) -> float:
+        penalty = self.epsilon and self.epsilon * np.abs(coef).sum()
+        return float(penalty - (coef @ self.target + coef @ residual) / 2)
+
+    def duality_gap(self, coef: np.ndarray, residual: np.ndarray, intercept: float) -> float:
+        """The primal objective less the dual one, relative to the primal."""
+        errors = residual - intercept
+        loss = self.high @ np.maximum(errors - self.epsilon, 0)
+        loss += self.low @ np.minimum(errors + self.epsilon, 0)
+        primal = (coef @ self.target - coef @ residual) / 2 + loss
+        gap = primal + self.objective(coef, residual)
+        return float(max(gap, 0) / abs(primal)) if primal else 0.0
+
+    def feasible(self, coef: np.ndarray) -> np.ndarray:
+        """A nearby point within the bounds that sums to zero; it has no new non-zeros."""
+        coef = np.clip(coef, self.low, self.high)
+        free = np.flatnonzero((self.low < coef) & (coef < self.high) & (coef != 0))
+        excess = coef.sum()
+        if excess > 0:
+            room = coef[free] - np.where(coef[free] > 0, 0, self.low[free])
+        else:
+            room = coef[free] - np.where(coef[free] < 0, 0, self.high[free])
+        if excess and abs(room.sum()) > abs(excess):
+            coef[free] -= room * (excess / room.sum())
+        elif excess:
+            heavy = np.flatnonzero(coef * excess > 0)
+            order = heavy[
+                np.argsort(np.abs(coef[heavy]) / (self.high - self.low)[heavy], kind="stable")
+            ]
+            kept = np.clip(np.cumsum(np.abs(coef[order])) - abs(excess), 0, np.abs(coef[order]))
+            coef[order] = np.sign(excess) * kept
+        return coef

@@ -1,0 +1,107 @@
+"""Second-order SMO on one dense block of the kernel (Fan, Chen and Lin, JMLR 2005)."""
+
+from typing import Any
+
+import numpy as np
+
+from daskkernel.native import simd
+from daskkernel.native.jit import aligned_zeros, compiled, inlined
+
+_REGISTERS = 2  # two running maxima hide the latency of compare and select
+_FLATTEST = 1e-12  # curvature assumed along a direction that has none, or a negative one
+
+
+def padded(size: int) -> int:
+    """The row length that a block of ``size`` rows must have: whole vectors in any precision."""
+    return size + -size % simd.lanes(np.float32, _REGISTERS)
+
+
+@inlined
+def slope_offsets(coef: float, low: float, high: float, epsilon: float) -> tuple[float, float]:
+    """What to add to a residual for the gain of raising, and the cost of lowering, a coefficient."""
+    up = -np.inf if coef >= high else -epsilon if coef >= 0 else epsilon
+    down = np.inf if coef <= low else epsilon if coef <= 0 else -epsilon
+    return up, down
+
+
+@inlined
+def _argmax(best: Any, where: Any) -> Any:
+    top = simd.largest(best)
+    return top, int(simd.largest(simd.if_greater(top, best, 0.0, where)))
+
+
+@compiled
+def _iterate(
+    block: Any, coef: Any, low: Any, high: Any, epsilon: float, work: Any, tol: float, limit: int
+) -> int:
+    residual, up, down, diagonal = work[0], work[1], work[2], work[3]
+    size, stride = len(coef), block.shape[1]
+    for i in range(size):
+        up[i], down[i] = slope_offsets(coef[i], low[i], high[i], epsilon)
+        diagonal[i] = block[i, i] / 2
+    for i in range(size, stride):
+        up[i], down[i] = -np.inf, np.inf
+    zero = simd.zeros(block, _REGISTERS)
+    lanes, numbers = simd.width(zero), simd.lane_numbers(zero)
+    i, j, step = 0, 0, 0.0
+    for iteration in range(limit):
+        # Apply the last step, and find the coefficient that gains most from rising.
+        best, where, here = zero - np.inf, zero, numbers
+        for k in range(0, stride, lanes):
+            change = simd.load(block, i * stride + k, zero) - simd.load(block, j * stride + k, zero)
+            updated = simd.load(residual, k, zero) - change * step
+            simd.store(residual, k, updated)
+            gain = updated + simd.load(up, k, zero)
+            where = simd.if_greater(gain, best, here, where)
+            best = simd.if_greater(gain, best, gain, best)
+            here = here + lanes
+        top, i = _argmax(best, where)
+
+        # Its partner is the one that lowers the objective most.
+        best, where, here, widest = zero, zero, numbers, zero
+        for k in range(0, stride, lanes):
+            gap = top - (simd.load(residual, k, zero) + simd.load(down, k, zero))
+            gap = simd.if_greater(gap, 0.0, gap, 0.0)
+            widest = simd.if_greater(gap, widest, gap, widest)
+            bend = (
+                simd.load(diagonal, k, zero) + diagonal[i] - simd.load(block, i * stride + k, zero)
+            )
+            gain = gap * gap / simd.if_greater(bend, _FLATTEST, bend, _FLATTEST)
+            where = simd.if_greater(gain, best, here, where)
+            best = simd.if_greater(gain, best, gain, best)
+            here = here + lanes
+        decrease, j = _argmax(best, where)
+        if not (simd.largest(widest) > tol and decrease > 0):
+            return iteration
+
+        # A step ends at a bound, or at zero, where the slope of |b| changes.
+        ceiling = min(high[i], 0.0) if coef[i] < 0 else high[i]
+        floor = max(low[j], 0.0) if coef[j] > 0 else low[j]
+        curvature = max(2.0 * (diagonal[i] + diagonal[j] - block[i, j]), _FLATTEST)
+        room_i, room_j = ceiling - coef[i], coef[j] - floor
+        step = min((top - (residual[j] + down[j])) / curvature, room_i, room_j)
+        coef[i] = ceiling if step == room_i else coef[i] + step
+        coef[j] = floor if step == room_j else coef[j] - step
+        up[i], down[i] = slope_offsets(coef[i], low[i], high[i], epsilon)
+        up[j], down[j] = slope_offsets(coef[j], low[j], high[j], epsilon)
+    return limit
+
+
+def smo(
+    block: np.ndarray,
+    coef: np.ndarray,
+    residual: np.ndarray,
+    low: np.ndarray,
+    high: np.ndarray,
+    epsilon: float,
+    tol: float,
+    limit: int,
+) -> int:
+    """Improve ``coef`` in place until no pair violates by over ``tol``; return the steps taken.
+
+    ``block`` is (size, padded(size)), contiguous and finite. ``residual`` is ``p - K b``; subtract
+    the intercept from it first, since it is tracked in the block's precision.
+    """
+    work = aligned_zeros(4 * block.shape[1], block.dtype).reshape(4, -1)
+    work[0, : len(coef)] = residual
+    return _iterate(block, coef, low, high, epsilon, work, tol, limit)

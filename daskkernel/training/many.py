@@ -1,0 +1,103 @@
+"""Small problems that share one kernel, solved side by side as independent tasks."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from daskkernel.matrix.operator import KernelOperator
+from daskkernel.native.threads import interruptible
+from daskkernel.runtime.executor import Executor
+from daskkernel.solvers.control import Limits, Monitor
+from daskkernel.solvers.optimality import round_size
+from daskkernel.training.problems import Problems
+from daskkernel.training.report import Stopwatch
+from daskkernel.training.settings import Settings
+from daskkernel.training.svm import Fit, solve
+
+_BATCHES_PER_THREAD = 8  # in a wave, so that uneven problems still end together
+_WAVE_TIME = 3e9  # nanoseconds of kernel entries between two reports, for each thread
+
+
+def solve_one(
+    operator: KernelOperator,
+    problems: Problems,
+    k: int,
+    compress: Any,
+    settings: Settings,
+    deadline: float,
+    monitor: Monitor,
+    watch: Stopwatch,
+) -> Fit:
+    rows = problems.rows(k)
+    problem = problems.problem(k, rows)
+    start = problems.start(k, rows, problem)
+    fit = solve(operator.take(rows), problem, start, compress, settings, deadline, monitor, watch)
+    return replace(fit, support=rows[fit.support])
+
+
+def _solve_batch(
+    operator: KernelOperator,
+    rows: list[Any],
+    points: list[Any],
+    problems: Problems,
+    batch: list[int],
+    compress: Any,
+    settings: Settings,
+    limits: Limits,
+) -> list[Fit]:
+    operator = operator.moved(Executor(1), rows, points)
+    return [
+        solve_one(
+            operator, problems, k, compress, settings, limits.deadline, Monitor(), Stopwatch()
+        )
+        for k in interruptible(batch)
+    ]
+
+
+def small_problems(operator: KernelOperator, problems: Problems) -> list[int]:
+    """Those that are better solved each on one thread than one after another on all of them."""
+    executor, budget = operator.executor, operator.budget
+    held = operator.rows.held * operator.rows.nbytes + operator.points.held * operator.points.nbytes
+    if len(problems) == 1 or (executor.trip and held > budget.rows / budget.processes):
+        return []
+    capacity = replace(operator, budget=budget.inside_task()).capacity
+    sizes = [problems.size(k) for k in range(len(problems))]
+    plenty = len(problems) >= 2 * executor.slots
+    small = [
+        k
+        for k, size in enumerate(sizes)
+        if size <= capacity and (plenty or size == round_size(size))
+    ]
+    return sorted(small, key=lambda k: -sizes[k])
+
+
+def solve_side_by_side(
+    operator: KernelOperator,
+    problems: Problems,
+    chosen: list[int],
+    compress: Any,
+    settings: Settings,
+    deadline: float,
+) -> Iterator[dict[int, Fit]]:
+    """The fits of the ``chosen`` problems, a wave at a time."""
+    if not chosen:
+        return
+    executor, shared = operator.executor, operator.executor.share(problems)
+    shell = replace(operator.moved(Executor(1), [], []), budget=operator.budget.inside_task())
+    times = np.cumsum([operator.tile.cost * problems.size(k) ** 2 for k in chosen])
+    waves = int(
+        min(1 + times[-1] / executor.slots / _WAVE_TIME, 1 + len(chosen) / (4 * executor.slots))
+    )
+    for wave in (chosen[k::waves] for k in range(waves)):
+        count = min(len(wave), executor.slots * (2 if executor.trip else _BATCHES_PER_THREAD))
+        batches, limits = [wave[k::count] for k in range(count)], Limits(deadline=deadline)
+        blocks = operator.rows.blocks, operator.points.blocks
+        calls = [(shell, *blocks, shared, batch, compress, settings, limits) for batch in batches]
+        solved = executor.collect(executor.spread("solve-problems", _solve_batch, calls))
+        yield {
+            k: fit
+            for batch, fits in zip(batches, solved, strict=True)
+            for k, fit in zip(batch, fits, strict=True)
+        }

@@ -1,0 +1,64 @@
+"""The evidence that comes back with a fit."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+from daskkernel.solvers.control import Iteration
+
+
+@dataclass(frozen=True)
+class FitReport:
+    """How a fit ended. With several binary problems, each figure is the worst among them.
+
+    Attributes
+    ----------
+    converged : bool
+    stop_reason : "converged", "max_iter", "max_time" or "stalled"
+    approximate : bool
+        True if the model is the optimum on a compressed kernel, not on the true one.
+    compression : "nystrom", "fourier", "hss" or "none"
+        What ADMM or the preconditioner ran on; "none" where the finish alone is faster.
+    rank : int
+        Of that compression; for HSS, the largest.
+    precision : "float32" or "float64"
+        Of the kernel's entries.
+    duality_gap, kkt_violation, objective : float or None
+        For an SVM: the relative gap, the largest violation by a pair of rows, and the dual
+        objective as it is minimised, summed over the problems.
+    residual : float or None
+        For a discriminant: the relative residual of its linear system.
+    history : tuple of Iteration
+        Of the problem that took the most iterations.
+    timings : dict
+        Seconds in each phase, and in "total".
+    """
+
+    converged: bool
+    stop_reason: str
+    approximate: bool
+    compression: str
+    rank: int
+    precision: str
+    duality_gap: float | None = None
+    kkt_violation: float | None = None
+    objective: float | None = None
+    residual: float | None = None
+    history: tuple[Iteration, ...] = field(default=(), repr=False)
+    timings: dict[str, float] = field(default_factory=dict)
+
+
+class Stopwatch:
+    def __init__(self) -> None:
+        self.started = time.monotonic()
+        self._phases: dict[str, float] = {}
+
+    @contextmanager
+    def __call__(self, phase: str) -> Iterator[None]:
+        started = time.monotonic()
+        yield
+        self._phases[phase] = self._phases.get(phase, 0) + time.monotonic() - started
+
+    def timings(self) -> dict[str, float]:
+        return self._phases | {"total": time.monotonic() - self.started}

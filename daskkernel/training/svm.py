@@ -1,0 +1,102 @@
+"""Solving one SVM problem: ADMM on a compressed kernel where that pays, then the finish."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from daskkernel.matrix.operator import KernelOperator
+from daskkernel.solvers.admm import admm, cold_start
+from daskkernel.solvers.control import CONVERGED, MAX_ITER, STALLED, Iteration, Limits, Monitor
+from daskkernel.solvers.finish import finish
+from daskkernel.solvers.problem import Problem
+from daskkernel.training.compressing import NONE, Compression
+from daskkernel.training.report import Stopwatch
+from daskkernel.training.settings import Settings
+
+# By then ADMM has nearly every row at the right bound, and the finish is the faster way on.
+_START_GAP, _START_ITERATIONS = 7e-4, 100
+# Steps after which a fit without max_iter is given up; hard problems take about 50 for each row.
+_STEPS_PER_ROW, _LEAST_STEPS = 2000, 30_000_000
+_WALKOVER = 1e6  # a decision that no fitted one outweighs
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """The solution of one problem, by its non-zero coefficients."""
+
+    support: np.ndarray
+    coef: np.ndarray
+    intercept: float
+    stop_reason: str
+    iterations: int
+    objective: float
+    duality_gap: float
+    violation: float
+    compression: str
+    rank: int
+    history: list[Iteration]
+
+
+def _walkover(problem: Problem) -> Fit:
+    """One side has no rows, so the other wins everywhere."""
+    intercept = _WALKOVER * (int(problem.high.any()) - int(problem.low.any()))
+    return Fit(
+        np.zeros(0, np.intp), np.zeros(0), intercept, CONVERGED, 0, 0.0, 0.0, 0.0, "none", 0, []
+    )
+
+
+def _admm_start(
+    compression: Compression, problem: Problem, settings: Settings, limits: Limits, monitor: Monitor
+) -> tuple[np.ndarray, Any]:
+    own = Limits(min(_START_ITERATIONS, limits.iterations), limits.deadline)
+    allowed, start = own.iterations, cold_start(problem, settings.rho)
+    iterate = admm(
+        compression.matrix, problem, start, _START_GAP, own, monitor, settings.rho is None
+    ).iterate
+    limits.iterations -= allowed - own.iterations
+    return problem.feasible(iterate.z), iterate.force
+
+
+def solve(
+    operator: KernelOperator,
+    problem: Problem,
+    start: np.ndarray | None,
+    compress: Any,
+    settings: Settings,
+    deadline: float,
+    monitor: Monitor,
+    watch: Stopwatch,
+) -> Fit:
+    """``compress(operator, problem, settings)`` is asked for a ``Compression`` unless there is a start."""
+    if not (problem.high.any() and problem.low.any()):
+        return _walkover(problem)
+    allowed = settings.max_iter
+    if allowed == math.inf:
+        allowed = max(_LEAST_STEPS, _STEPS_PER_ROW * len(problem))
+    limits, compression, hint = Limits(allowed, deadline), NONE, None
+    if start is None and not limits.reached:
+        with watch("compress"):
+            compression = compress(operator, problem, settings)
+    if compression.matrix is not None:
+        with watch("admm"):
+            start, hint = _admm_start(compression, problem, settings, limits, monitor)
+        compression = compression._replace(matrix=None)
+    with watch("finish"):
+        found = finish(operator, problem, start, settings.tol, limits, monitor, hint)
+    gave_up = found.stop_reason == MAX_ITER and settings.max_iter == math.inf
+    support = np.flatnonzero(found.coef)
+    return Fit(
+        support,
+        found.coef[support],
+        found.intercept,
+        STALLED if gave_up else found.stop_reason,
+        int(allowed - limits.iterations),
+        found.objective,
+        found.duality_gap,
+        found.violation,
+        compression.name,
+        compression.rank,
+        monitor.history,
+    )

@@ -1,0 +1,24 @@
+import dask
+import pytest
+from distributed import Client
+
+from tests.support import local_cluster
+
+
+@pytest.fixture(scope="session")
+def _shared_client():
+    with local_cluster() as cluster, Client(cluster, set_as_default=False) as client:
+        yield client
+
+
+@pytest.fixture
+def client(_shared_client):
+    """Two worker processes of one thread each, as the current client."""
+    with _shared_client.as_current(), dask.config.set(scheduler=_shared_client):
+        yield _shared_client
+
+
+@pytest.fixture(params=["threads", "cluster"])
+def anywhere(request):
+    """Runs the test on threads, and again on the cluster."""
+    return request.getfixturevalue("client") if request.param == "cluster" else None

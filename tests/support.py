@@ -1,0 +1,106 @@
+"""Data and independent oracles. No oracle uses the package."""
+
+import time
+import uuid
+from contextlib import contextmanager
+
+import numpy as np
+import scipy.sparse as sp
+import sklearn.svm
+from distributed import LocalCluster
+from scipy.spatial.distance import cdist
+
+import daskkernel as dk
+
+
+def local_cluster(n_workers=2, **settings):
+    return LocalCluster(
+        n_workers=n_workers,
+        threads_per_worker=1,
+        host="127.0.0.1",
+        dashboard_address=None,
+        scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
+        **settings,
+    )
+
+
+def wave(rows, features=2, seed=0, noise=0.5):
+    rng = np.random.default_rng(seed)
+    X = rng.standard_normal((rows, features))
+    return X, (X[:, -1] + noise * rng.standard_normal(rows) > np.sin(2 * X[:, 0])).astype(int)
+
+
+def blobs(rows, classes, features=4, seed=0, spread=1.0):
+    rng = np.random.default_rng(seed)
+    y = rng.permutation(rows) % classes
+    centres = 1.5 * np.random.default_rng(99).standard_normal((classes, features))
+    return centres[y] + spread * rng.standard_normal((rows, features)), y
+
+
+def dense_kernel(A, B, kernel="rbf", gamma=1.0, degree=3, coef0=0.0):
+    A, B = (np.asarray(M.toarray() if sp.issparse(M) else M, np.float64) for M in (A, B))
+    if kernel in ("rbf", "laplacian"):
+        return np.exp(-gamma * cdist(A, B, "sqeuclidean" if kernel == "rbf" else "cityblock"))
+    if kernel == "linear":
+        return A @ B.T
+    inner = gamma * (A @ B.T) + coef0
+    return np.tanh(inner) if kernel == "sigmoid" else inner**degree
+
+
+def relative_error(found, true):
+    return np.linalg.norm(found - true) / np.linalg.norm(true)
+
+
+def coefficients(model, size):
+    coef = np.zeros(size)
+    coef[model.support_] = model.dual_coef_[0]
+    return coef
+
+
+def dual_objective(K, coef):
+    return np.abs(coef).sum() - coef @ K @ coef / 2
+
+
+def best_objective(K, y, C):
+    """LIBSVM's optimum on a given matrix."""
+    oracle = sklearn.svm.SVC(C=C, kernel="precomputed", tol=1e-5).fit(K, y)
+    return dual_objective(K, coefficients(oracle, len(y)))
+
+
+def kkt_violation(model, X, y, C, gamma, rows=slice(None)):
+    """LIBSVM's stopping measure on some rows, from the true RBF kernel in float64."""
+    coef, signs = coefficients(model, len(y))[rows], 2.0 * y[rows] - 1
+    parts = np.array_split(X[rows], 1 + len(coef) // 200)
+    fitted = [
+        dense_kernel(part, X[model.support_], gamma=gamma) @ model.dual_coef_[0] for part in parts
+    ]
+    residual = signs - np.concatenate(fitted)
+    return (
+        residual[coef < np.maximum(C * signs, 0)].max()
+        - residual[coef > np.minimum(C * signs, 0)].min()
+    )
+
+
+def eventually(condition, seconds=20):
+    deadline = time.monotonic() + seconds
+    while not condition() and time.monotonic() < deadline:
+        time.sleep(0.05)
+    return condition()
+
+
+@contextmanager
+def counting(folder):
+    """A block function that leaves a file for each call, in any process, and the count of them."""
+
+    def note(block):
+        if len(block):
+            (folder / uuid.uuid4().hex).touch()
+        return block
+
+    folder.mkdir(exist_ok=True)
+    yield note, lambda: len(list(folder.iterdir()))
+
+
+def operator_over(X, **kernel):
+    """The solvers' view of a kernel matrix."""
+    return dk.KernelMatrix(X, **kernel)._prepare()[1]
