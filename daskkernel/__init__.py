@@ -6,12 +6,14 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
+    from daskkernel.compression.hss.matrix import HSSMatrix as HSSMatrix
     from daskkernel.estimators.svc import SVC as SVC
     from daskkernel.matrix.kernel_matrix import KernelMatrix as KernelMatrix
 
 # Loaded on first use: workers never import scikit-learn, and `daskkernel --help` imports nothing.
 _HOMES = {
     "SVC": "estimators.svc",
+    "HSSMatrix": "compression.hss.matrix",
     "KernelMatrix": "matrix.kernel_matrix",
 }
 __all__ = list(_HOMES)

@@ -11,6 +11,8 @@ from distributed import LocalCluster
 from scipy.spatial.distance import cdist
 
 import daskkernel as dk
+from daskkernel.training.compressing import Compressor
+from daskkernel.training.settings import Settings
 
 
 def local_cluster(n_workers=2, **settings):
@@ -104,3 +106,10 @@ def counting(folder):
 def operator_over(X, **kernel):
     """The solvers' view of a kernel matrix."""
     return dk.KernelMatrix(X, **kernel)._prepare()[1]
+
+
+def compressed(name, X, **kernel):
+    """The matrix that ADMM would run on."""
+    job, operator = dk.KernelMatrix(X, **kernel)._prepare()
+    compressor = Compressor(job, operator, Settings(compression=name))
+    return compressor.route(np.arange(len(X)), None, cold=True).matrix

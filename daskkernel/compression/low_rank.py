@@ -9,9 +9,8 @@ import numpy as np
 
 from daskkernel.compression.two_pass import TwoPassMap
 from daskkernel.io.workspace import Spill
-from daskkernel.kernels.points import count
 from daskkernel.native.threads import even_slices, interruptible, slices
-from daskkernel.runtime.blocks import RowBlocks
+from daskkernel.runtime.blocks import RowBlocks, row_count, take_rows
 from daskkernel.runtime.executor import Executor, defer
 
 _SLAB_BYTES = 3_000_000  # read twice in a row, the second time from the cache
@@ -51,9 +50,9 @@ def _slabs(features: np.ndarray) -> list[Slab]:
 
 
 def _features(points: Any, feature_map: FeatureMap, dtype: Any) -> np.ndarray:
-    out = np.empty((count(points), feature_map.rank), dtype)
+    out = np.empty((row_count(points), feature_map.rank), dtype)
     for rows in interruptible(_runs(*out.shape)):
-        out[rows] = feature_map.features(points.take(rows))
+        out[rows] = feature_map.features(take_rows(points, rows))
     return out
 
 
@@ -61,7 +60,8 @@ def _spilled_features(
     points: Any, feature_map: FeatureMap, dtype: Any, parts: list[slice], spill: Spill, name: str
 ) -> list[Any]:
     return [
-        spill.put(f"{name}-{p.start}", _features(points.take(p), feature_map, dtype)) for p in parts
+        spill.put(f"{name}-{p.start}", _features(take_rows(points, p), feature_map, dtype))
+        for p in parts
     ]
 
 
@@ -91,6 +91,20 @@ def feature_rows(
     ]
     sizes = [part.stop - part.start for parts in cuts for part in parts]
     return RowBlocks(executor, blocks, sizes, row_bytes, held=False)
+
+
+def _project(features: np.ndarray, coef: Any) -> np.ndarray:
+    parts = _runs(*features.shape)
+    return np.transpose(sum(coef[:, rows] @ features[rows].astype(np.float64) for rows in parts))
+
+
+def project(features: RowBlocks, coef: Any) -> np.ndarray:
+    """``F' coef'`` in float64, for sparse coefficients of shape (outputs, rows)."""
+    coef = coef.tocsc()
+    calls = [
+        (block, coef[:, rows]) for block, rows in zip(features.blocks, features.slices, strict=True)
+    ]
+    return sum(features.executor.map("factor-project", _project, calls))  # type: ignore[return-value]
 
 
 def _gram(slabs: list[Slab]) -> np.ndarray:

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from daskkernel.compression.low_rank import project
 from daskkernel.estimators.base import Fitting, KernelEstimator
 from daskkernel.estimators.targets import check_weights
 from daskkernel.models.expansion import Expansion, Zero
@@ -68,6 +69,8 @@ class SupportVectorMachine(KernelEstimator):
         self.intercept_ = np.array([fit.intercept for fit in fits])
         self._adopt_coefficients(session, problems, coef[:, self.support_])
         self.n_iter_ = np.array([fit.iterations for fit in fits])
+        if (factor := session.compressor.final_factor) is not None:
+            self._function = factor.function(project(factor.features, coef), self._accuracy)
         self.shape_fit_ = len(rows), self.n_features_in_
         self.report_ = session.report(fits)
         self.fit_status_ = int(not self.report_.converged)

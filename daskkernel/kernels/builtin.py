@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
 
 from daskkernel.kernels import fused
 from daskkernel.kernels.definition import Kernel
@@ -59,6 +60,23 @@ class BuiltinTile(Tile):
     def pack(self, rows: Any) -> Points:
         return pack_dense(rows, *self._packing())
 
+    def _matrix(self, points: Any) -> Any:
+        return points.values
+
+    def _tiled_product(self, left: Points, right: Points, weights: np.ndarray) -> np.ndarray:
+        return super().product(left, right, weights)
+
+    def product(self, left: Points, right: Points, weights: np.ndarray) -> np.ndarray:
+        if self.kernel.function != "linear":
+            return self._tiled_product(left, right, weights)
+        directions = self._matrix(right).T @ weights
+        return np.asarray(self._matrix(left) @ directions.astype(self.dtype), np.float64)
+
+    def product_time(self, rows: int, columns: int) -> float:
+        if self.kernel.function != "linear":
+            return super().product_time(rows, columns)
+        return (rows + columns) * self.row_bytes / _BYTES_PER_NANOSECOND
+
 
 @dataclass(frozen=True, eq=False)
 class GemmTile(BuiltinTile):
@@ -69,17 +87,6 @@ class GemmTile(BuiltinTile):
             np.matmul(left.values, right.values.T, out=out[:, : count(right)])
         spare = buffer("spare", (lanes(self.dtype, 2),), self.dtype)
         fused.link_in_place(out, left.offsets, right.offsets, self.link, spare)
-
-    def product(self, left: Any, right: Any, weights: np.ndarray) -> np.ndarray:
-        if self.kernel.function != "linear":
-            return super().product(left, right, weights)
-        directions = (weights.T @ right.values).T
-        return (left.values @ directions.astype(self.dtype)).astype(np.float64)
-
-    def product_time(self, rows: int, columns: int) -> float:
-        if self.kernel.function != "linear":
-            return super().product_time(rows, columns)
-        return (rows + columns) * self.row_bytes / _BYTES_PER_NANOSECOND
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,7 +115,7 @@ class FusedTile(BuiltinTile):
     def fill(self, left: Any, right: Any, out: np.ndarray) -> None:
         fused.block(left, right, self.link, self._scratch(right), out)
 
-    def product(self, left: Points, right: Points, weights: np.ndarray) -> np.ndarray:
+    def _tiled_product(self, left: Points, right: Points, weights: np.ndarray) -> np.ndarray:
         out = np.zeros((count(left), weights.shape[1]))
         weights = np.ascontiguousarray(weights, self.dtype)
         scratch = self._scratch(left)
@@ -129,6 +136,11 @@ class SparseTile(FusedTile):
 
     def pack(self, rows: Any) -> Points:
         return pack_sparse(rows, *self._packing())
+
+    def _matrix(self, points: Any) -> Any:
+        used = slice(points.starts[0], points.starts[-1])
+        parts = points.values[used], points.columns[used].view(np.int32), points.starts - used.start
+        return sp.csr_matrix(parts, shape=(count(points), self.features))
 
     def _slots(self, panel_side: Any) -> int:
         if self.features <= 4096 or count(panel_side) == 0:

@@ -32,26 +32,38 @@ def _select(keys: Any, order: Any, first: int, last: int, rank: int) -> None:
 
 
 @compiled
-def spatial_order(values: Any, run: int) -> Any:
-    """The leaves of a k-d tree, left to right. Cuts fall on multiples of ``run``, a power of two."""
-    size = len(values)
-    order, keys = np.arange(size), np.empty(size, values.dtype)
-    span = run
-    while span < size:
-        span *= 2
-    while span > run:
-        for first in range(0, size - span // 2, span):
-            last, widest, axis = min(size, first + span), -1.0, 0
-            for k in range(values.shape[1]):
-                spread = 0.0
-                for i in range(first, last, max(1, (last - first) // _SAMPLED)):
-                    spread += abs(
-                        values[order[i], k] - values[order[(i * 7919) % (last - first) + first], k]
-                    )
-                if spread > widest:
-                    widest, axis = spread, k
-            for i in range(first, last):
-                keys[i] = values[order[i], axis]
-            _select(keys, order, first, last, first + span // 2)
+def _widest_axis(values: Any, rows: Any) -> int:
+    """By the mean distance between sampled pairs, which an outlier seldom sways."""
+    widest, axis = -1.0, 0
+    for k in range(values.shape[1]):
+        spread = 0.0
+        for i in range(0, len(rows), max(1, len(rows) // _SAMPLED)):
+            spread += abs(
+                values[rows[i], k] - values[rows[(7919 * i + len(rows) // 2) % len(rows)], k]
+            )
+        if spread > widest:
+            widest, axis = spread, k
+    return axis
+
+
+@compiled
+def tree_order(values: Any, edges: Any) -> Any:
+    """The points of a k-d tree whose leaves, a power of two in number, end at ``edges``."""
+    order, keys = np.arange(len(values)), np.empty(len(values), values.dtype)
+    span = len(edges) - 1
+    while span > 1:
+        for node in range(0, len(edges) - 1, span):
+            first, middle, last = edges[node], edges[node + span // 2], edges[node + span]
+            if middle < last:
+                axis = _widest_axis(values, order[first:last])
+                for i in range(first, last):
+                    keys[i] = values[order[i], axis]
+                _select(keys, order, first, last, middle)
         span //= 2
     return order
+
+
+def spatial_order(values: np.ndarray, run: int) -> np.ndarray:
+    """An order in which each ``run`` points from the start are a leaf of a k-d tree."""
+    leaves = 1 << ((len(values) - 1) // run).bit_length()
+    return tree_order(values, np.minimum(np.arange(leaves + 1) * run, len(values)))

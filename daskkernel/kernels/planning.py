@@ -107,7 +107,10 @@ def candidate_tiles(kernel: Kernel, outline: Outline) -> list[Tile]:
             narrow = {"narrow": _is_narrow(kernel, outline)}
             layouts.append((DifferenceTile, fused_cost * features, narrow))
         if kernel.function != "laplacian":
-            layouts.append((GemmTile, _GEMM_PASSES + _GEMM_COST * features, {}))
+            passes = (
+                0 if kernel.function == "linear" else _GEMM_PASSES
+            )  # its products need no tiles
+            layouts.append((GemmTile, passes + _GEMM_COST * features, {}))
     layouts.append((SparseTile, fused_cost * (1.2 * filled + 6), {}))
 
     tiles: list[Tile] = []

@@ -12,6 +12,10 @@ from daskkernel.kernels import points
 from daskkernel.runtime.executor import Executor, defer
 
 
+def row_count(block: Any) -> int:
+    return points.count(block) if isinstance(block, tuple) else block.shape[0]  # type: ignore[arg-type]
+
+
 def take_rows(block: Any, rows: Any) -> Any:
     """Rows of an array, a CSR matrix or packed points."""
     if isinstance(block, tuple):
@@ -86,6 +90,17 @@ class RowBlocks:
     def joined(self) -> Any:
         """All the rows as one block. Only they travel, not the blocks that they were taken from."""
         return defer(join_rows, *self.hold("take-rows").blocks)
+
+    def regroup(self, groups: list[np.ndarray]) -> "RowBlocks":
+        """A block for each group of increasing positions. Rows move between workers alone."""
+        sources = [self.take(group) for group in groups]
+        blocks = [
+            source.joined() if self.held else source.section(slice(0, len(source)))
+            for source in sources
+        ]
+        if self.held:
+            blocks = self.executor.spread("move-rows", join_rows, [(block,) for block in blocks])
+        return replace(self, blocks=blocks, sizes=[len(group) for group in groups])
 
     def section(self, rows: slice) -> Any:
         """Consecutive rows as one deferred block."""

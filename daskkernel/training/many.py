@@ -11,6 +11,7 @@ from daskkernel.native.threads import interruptible
 from daskkernel.runtime.executor import Executor
 from daskkernel.solvers.control import Limits, Monitor
 from daskkernel.solvers.optimality import round_size
+from daskkernel.training.compressing import Route
 from daskkernel.training.problems import Problems
 from daskkernel.training.report import Stopwatch
 from daskkernel.training.settings import Settings
@@ -20,38 +21,22 @@ _BATCHES_PER_THREAD = 8  # in a wave, so that uneven problems still end together
 _WAVE_TIME = 3e9  # nanoseconds of kernel entries between two reports, for each thread
 
 
-def solve_one(
-    operator: KernelOperator,
-    problems: Problems,
-    k: int,
-    compress: Any,
-    settings: Settings,
-    deadline: float,
-    monitor: Monitor,
-    watch: Stopwatch,
-) -> Fit:
-    rows = problems.rows(k)
-    problem = problems.problem(k, rows)
-    start = problems.start(k, rows, problem)
-    fit = solve(operator.take(rows), problem, start, compress, settings, deadline, monitor, watch)
-    return replace(fit, support=rows[fit.support])
-
-
 def _solve_batch(
-    operator: KernelOperator,
+    route: Route,
     rows: list[Any],
     points: list[Any],
     problems: Problems,
     batch: list[int],
-    compress: Any,
     settings: Settings,
     limits: Limits,
 ) -> list[Fit]:
-    operator = operator.moved(Executor(1), rows, points)
+    operator = route.operator.moved(Executor(1), rows, points)
+
+    def choose(rows: np.ndarray, *_: Any) -> Route:
+        return route._replace(operator=operator.take(rows))
+
     return [
-        solve_one(
-            operator, problems, k, compress, settings, limits.deadline, Monitor(), Stopwatch()
-        )
+        solve(problems, k, choose, settings, limits.deadline, Monitor(), Stopwatch())
         for k in interruptible(batch)
     ]
 
@@ -74,16 +59,14 @@ def small_problems(operator: KernelOperator, problems: Problems) -> list[int]:
 
 
 def solve_side_by_side(
-    operator: KernelOperator,
+    route: Route,
     problems: Problems,
     chosen: list[int],
-    compress: Any,
     settings: Settings,
     deadline: float,
 ) -> Iterator[dict[int, Fit]]:
     """The fits of the ``chosen`` problems, a wave at a time."""
-    if not chosen:
-        return
+    operator = route.operator
     executor, shared = operator.executor, operator.executor.share(problems)
     shell = replace(operator.moved(Executor(1), [], []), budget=operator.budget.inside_task())
     times = np.cumsum([operator.tile.cost * problems.size(k) ** 2 for k in chosen])
@@ -94,7 +77,10 @@ def solve_side_by_side(
         count = min(len(wave), executor.slots * (2 if executor.trip else _BATCHES_PER_THREAD))
         batches, limits = [wave[k::count] for k in range(count)], Limits(deadline=deadline)
         blocks = operator.rows.blocks, operator.points.blocks
-        calls = [(shell, *blocks, shared, batch, compress, settings, limits) for batch in batches]
+        calls = [
+            (route._replace(operator=shell), *blocks, shared, batch, settings, limits)
+            for batch in batches
+        ]
         solved = executor.collect(executor.spread("solve-problems", _solve_batch, calls))
         yield {
             k: fit

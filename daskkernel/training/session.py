@@ -1,6 +1,7 @@
 """Fitting SVMs to rows that are already on the workers."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,12 +11,12 @@ from daskkernel.matrix.job import Job
 from daskkernel.matrix.operator import KernelOperator
 from daskkernel.runtime.progress import Progress
 from daskkernel.solvers.control import CONVERGED, Monitor
-from daskkernel.training.compressing import compress_for_start
-from daskkernel.training.many import small_problems, solve_one, solve_side_by_side
+from daskkernel.training.compressing import Compressor
+from daskkernel.training.many import small_problems, solve_side_by_side
 from daskkernel.training.problems import Problems
 from daskkernel.training.report import FitReport, Stopwatch
 from daskkernel.training.settings import Settings
-from daskkernel.training.svm import Fit
+from daskkernel.training.svm import Fit, solve
 
 
 def coefficient_matrix(fits: list[Fit], size: int) -> Any:
@@ -38,20 +39,31 @@ class Session:
     watch: Stopwatch
     progress: Progress
 
+    @cached_property
+    def compressor(self) -> Compressor:
+        return Compressor(self.job, self.operator, self.settings)
+
     def fit(self, problems: Problems) -> list[Fit]:
-        operator, compress = self.operator, compress_for_start
         fits: dict[int, Fit] = {}
-        small = small_problems(operator, problems)
-        with self.watch("finish"):
-            for wave in solve_side_by_side(
-                operator, problems, small, compress, self.settings, self.deadline
-            ):
-                fits |= wave
-                self.progress.count("problems", len(fits), len(problems))
+        with self.watch("compress"):
+            plain = self.compressor.plain_route()
+        if plain and (small := small_problems(plain.operator, problems)):
+            with self.watch("finish"):
+                for wave in solve_side_by_side(
+                    plain, problems, small, self.settings, self.deadline
+                ):
+                    fits |= wave
+                    self.progress.count("problems", len(fits), len(problems))
         for k in sorted(set(range(len(problems))) - set(fits)):
             monitor = Monitor(self.progress)
-            fits[k] = solve_one(
-                operator, problems, k, compress, self.settings, self.deadline, monitor, self.watch
+            fits[k] = solve(
+                problems,
+                k,
+                self.compressor.route,
+                self.settings,
+                self.deadline,
+                monitor,
+                self.watch,
             )
         return [fits[k] for k in range(len(problems))]
 

@@ -1,17 +1,18 @@
 """Solving one SVM problem: ADMM on a compressed kernel where that pays, then the finish."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from daskkernel.matrix.operator import KernelOperator
 from daskkernel.solvers.admm import admm, cold_start
 from daskkernel.solvers.control import CONVERGED, MAX_ITER, STALLED, Iteration, Limits, Monitor
 from daskkernel.solvers.finish import finish
 from daskkernel.solvers.problem import Problem
-from daskkernel.training.compressing import NONE, Compression
+from daskkernel.training.compressing import Route
+from daskkernel.training.problems import Problems
 from daskkernel.training.report import Stopwatch
 from daskkernel.training.settings import Settings
 
@@ -48,47 +49,45 @@ def _walkover(problem: Problem) -> Fit:
 
 
 def _admm_start(
-    compression: Compression, problem: Problem, settings: Settings, limits: Limits, monitor: Monitor
+    route: Route, problem: Problem, settings: Settings, limits: Limits, monitor: Monitor
 ) -> tuple[np.ndarray, Any]:
     own = Limits(min(_START_ITERATIONS, limits.iterations), limits.deadline)
     allowed, start = own.iterations, cold_start(problem, settings.rho)
-    iterate = admm(
-        compression.matrix, problem, start, _START_GAP, own, monitor, settings.rho is None
-    ).iterate
+    adapt = settings.rho is None and route.compression != "hss"  # HSS would be factored again
+    iterate = admm(route.matrix, problem, start, _START_GAP, own, monitor, adapt).iterate
     limits.iterations -= allowed - own.iterations
     return problem.feasible(iterate.z), iterate.force
 
 
 def solve(
-    operator: KernelOperator,
-    problem: Problem,
-    start: np.ndarray | None,
-    compress: Any,
+    problems: Problems,
+    k: int,
+    choose: Callable[..., Route],
     settings: Settings,
     deadline: float,
     monitor: Monitor,
     watch: Stopwatch,
 ) -> Fit:
-    """``compress(operator, problem, settings)`` is asked for a ``Compression`` unless there is a start."""
+    """Solve problem ``k`` by the route that ``choose(rows, problem, cold)`` gives."""
+    rows = problems.rows(k)
+    problem = problems.problem(k, rows)
     if not (problem.high.any() and problem.low.any()):
         return _walkover(problem)
     allowed = settings.max_iter
     if allowed == math.inf:
         allowed = max(_LEAST_STEPS, _STEPS_PER_ROW * len(problem))
-    limits, compression, hint = Limits(allowed, deadline), NONE, None
-    if start is None and not limits.reached:
-        with watch("compress"):
-            compression = compress(operator, problem, settings)
-    if compression.matrix is not None:
+    limits, start, hint = Limits(allowed, deadline), problems.start(k, rows, problem), None
+    with watch("compress"):
+        route = choose(rows, problem, start is None and not limits.reached)
+    if route.matrix is not None:
         with watch("admm"):
-            start, hint = _admm_start(compression, problem, settings, limits, monitor)
-        compression = compression._replace(matrix=None)
+            start, hint = _admm_start(route, problem, settings, limits, monitor)
     with watch("finish"):
-        found = finish(operator, problem, start, settings.tol, limits, monitor, hint)
+        found = finish(route.operator, problem, start, settings.tol, limits, monitor, hint)
     gave_up = found.stop_reason == MAX_ITER and settings.max_iter == math.inf
     support = np.flatnonzero(found.coef)
     return Fit(
-        support,
+        rows[support],
         found.coef[support],
         found.intercept,
         STALLED if gave_up else found.stop_reason,
@@ -96,7 +95,7 @@ def solve(
         found.objective,
         found.duality_gap,
         found.violation,
-        compression.name,
-        compression.rank,
+        route.compression,
+        route.rank,
         monitor.history,
     )

@@ -1,0 +1,48 @@
+"""Random Fourier features (Rahimi and Recht, NIPS 2007) for the RBF and Laplacian kernels."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from daskkernel.matrix.operator import KernelOperator
+
+
+@dataclass(frozen=True, eq=False)
+class FourierMap:
+    """A cosine and a sine for each frequency, so that the diagonal is exact."""
+
+    centre: np.ndarray  # (features,)
+    frequencies: np.ndarray  # (features, rank / 2)
+
+    @classmethod
+    def draw(cls, operator: KernelOperator, rank: int, rng: np.random.Generator) -> "FourierMap":
+        tile: Any = operator.tile
+        kernel, shape = tile.kernel, (tile.features, max(1, rank // 2))
+        shortfall = 8 * shape[0] * shape[1] - operator.budget.task
+        operator.budget.require(
+            f"{rank} Fourier features of {tile.features:,} columns",
+            shortfall,
+            ", or use compression='nystrom'",
+        )
+        if kernel.function == "rbf":
+            frequencies = np.sqrt(2 * kernel.gamma) * rng.standard_normal(shape)
+        else:
+            frequencies = kernel.gamma * rng.standard_cauchy(shape)
+        scale = 1.0 if kernel.scale is None else kernel.scale[:, None]
+        return cls(tile.centre.dense(tile.features), frequencies / scale)
+
+    @property
+    def rank(self) -> int:
+        return 2 * self.frequencies.shape[1]
+
+    def features(self, rows: Any) -> np.ndarray:
+        """Of rows as given, not of packed points."""
+        if sp.issparse(rows):
+            turns = rows @ self.frequencies - self.centre @ self.frequencies
+        else:
+            turns = (rows - self.centre) @ self.frequencies
+        turns /= 2 * np.pi
+        angles = (turns - np.rint(turns)).astype(np.float32) * np.float32(2 * np.pi)
+        return np.hstack([np.cos(angles), np.sin(angles)]) * np.float32(np.sqrt(2 / self.rank))

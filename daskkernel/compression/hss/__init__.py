@@ -1,0 +1,1 @@
+"""Hierarchically semiseparable matrices, built from sampled kernel entries."""

@@ -1,0 +1,151 @@
+"""The public HSS matrix."""
+
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from daskkernel.compression.hss import stored
+from daskkernel.compression.hss.build import build
+from daskkernel.compression.hss.nodes import Subtree
+from daskkernel.compression.hss.operator import HssOperator
+from daskkernel.compression.two_pass import TwoPassMap
+from daskkernel.io.rows import as_vectors
+from daskkernel.io.store import Store, absolute_url
+from daskkernel.kernels.definition import is_number
+from daskkernel.matrix.job import Job
+from daskkernel.matrix.kernel_matrix import KernelMatrix
+from daskkernel.runtime.executor import defer
+from daskkernel.runtime.graphs import lazy_array, unique_name
+
+_REFINEMENTS = 2
+
+
+def _padded_leaves(subtree: Subtree, edge: int) -> np.ndarray:
+    return np.stack([np.pad(leaf.block, (0, edge - len(leaf.block))) for leaf in subtree.levels[0]])
+
+
+@dataclass(frozen=True, eq=False)
+class HSSFactor:
+    """A factorization of ``H + shift I``, to be used for any number of solves."""
+
+    _matrix: HssOperator
+    shift: float
+    _inverse: TwoPassMap
+
+    @property
+    def definite(self) -> bool:
+        """False if compression has pushed an eigenvalue of ``H`` below ``-shift``."""
+        return self._inverse.definite
+
+    def solve(self, right: Any) -> np.ndarray:
+        """``(H + shift I)^-1 right``, for a shape (n,) or (n, k)."""
+        right = as_vectors(right, len(self._matrix))
+        solution = self._inverse(right)
+        for _ in range(0 if self.definite else _REFINEMENTS):  # the elimination does not pivot
+            solution += self._inverse(right - self._matrix @ solution - self.shift * solution)
+        return solution
+
+
+class HSSMatrix:
+    """A kernel matrix as dense leaf blocks and nested low-rank bases on a balanced cluster tree.
+
+    Its storage, products and solves are linear in the rows. It suits rows of few dimensions,
+    however narrow the kernel. Make one with ``from_kernel`` or ``from_zarr``.
+    """
+
+    __array_ufunc__ = None  # so that ``array @ H`` comes here
+
+    def __init__(self, operator: HssOperator) -> None:
+        self._operator = operator
+
+    @classmethod
+    def from_kernel(
+        cls, K: KernelMatrix, tol: float = 1e-4, leaf_size: int = 256, max_rank: int | None = None
+    ) -> "HSSMatrix":
+        """Compress ``K`` until ``|Hv - Kv| / |Kv|`` is under ``tol`` for Gaussian ``v``.
+
+        If ``max_rank`` or the memory prevents that, it warns; ``error`` is always as measured.
+        """
+        if not isinstance(K, KernelMatrix):
+            raise ValueError(
+                f"K must be a KernelMatrix; got a {type(K).__name__}. Pass KernelMatrix(X)."
+            )
+        if not (is_number(tol) and 0 < tol < 1):
+            raise ValueError(f"tol must be a number between 0 and 1; got {tol!r}.")
+        for name, given, least in (
+            ("leaf_size", leaf_size, 2),
+            ("max_rank", max_rank or (max_rank is None), 1),
+        ):
+            if not (isinstance(given, Integral) and given >= least):
+                raise ValueError(f"{name} must be an integer from {least} up; got {given!r}.")
+        return cls(build(*K._prepare(), tol, leaf_size, max_rank))
+
+    @classmethod
+    def from_zarr(cls, path: Any, memory_limit: Any = None) -> "HSSMatrix":
+        """Open what ``to_zarr`` wrote. Each task reads, and checks, one subtree at a time."""
+        return cls(stored.read(Job.start(memory_limit), Store(absolute_url(path))))
+
+    def to_zarr(self, path: Any) -> "HSSMatrix":
+        """Write the leaves and generators to a new or empty folder or URL, and open them there."""
+        store = Store(absolute_url(path))
+        stored.write(self._operator, store)
+        return HSSMatrix(stored.read(self._operator.job, store))
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self._operator), len(self._operator)
+
+    @property
+    def dtype(self) -> np.dtype:
+        return np.dtype(np.float64)
+
+    @property
+    def error(self) -> float:
+        """The largest relative error of eight random products, on a sample of exact rows."""
+        return self._operator.error
+
+    @property
+    def ranks(self) -> np.ndarray:
+        """Of every node: the root (always 0), and then each level from left to right."""
+        return self._operator.ranks
+
+    @property
+    def nbytes(self) -> int:
+        return self._operator.nbytes
+
+    @property
+    def leaf_rows(self) -> list[np.ndarray]:
+        """The rows in each leaf."""
+        return np.split(
+            np.concatenate(self._operator.members), np.cumsum(self._operator.leaf_sizes)[:-1]
+        )
+
+    @property
+    def leaves(self) -> Any:
+        """The dense blocks as a Dask array (leaves, m, m); one that is a row short ends in zeros."""
+        operator, name = self._operator, unique_name("hss-leaves")
+        edge, count = int(operator.leaf_sizes.max()), len(operator.subtrees)
+        tasks = {
+            (name, k, 0, 0): operator.executor.as_task(defer(_padded_leaves, subtree, edge))
+            for k, subtree in enumerate(operator.subtrees)
+        }
+        chunks = (len(operator.leaf_sizes) // count,) * count, (edge,), (edge,)
+        return lazy_array(name, tasks, chunks, self.dtype, operator.job.workspace)
+
+    def __matmul__(self, vectors: Any) -> Any:
+        """``H @ V``, for a shape (n,) or (n, k)."""
+        return self._operator @ vectors
+
+    def __rmatmul__(self, vectors: Any) -> Any:
+        return (self @ np.transpose(vectors)).T
+
+    def factor(self, shift: float) -> HSSFactor:
+        if not (is_number(shift) and shift > 0):
+            raise ValueError(f"shift must be a positive number; got {shift!r}.")
+        return HSSFactor(self._operator, shift, self._operator.factor(float(shift)))
+
+    def __repr__(self) -> str:
+        size = len(self._operator)
+        return f"HSSMatrix({size} x {size}, top rank {self.ranks.max()}, error {self.error:.1e})"

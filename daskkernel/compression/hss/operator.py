@@ -1,0 +1,62 @@
+"""An HSS matrix whose subtrees are on the workers, and whose top levels are in the client."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from daskkernel.compression.hss.factor import factor_levels, factor_subtree, is_definite
+from daskkernel.compression.hss.nodes import Levels, Subtree, replies
+from daskkernel.compression.two_pass import TwoPassMap
+from daskkernel.matrix.job import Job
+from daskkernel.native import threads
+from daskkernel.runtime.executor import Executor, defer
+
+MATRIX_SHARE = 0.4  # of the budget for blocks; a factorization takes about half as much again
+
+
+def _as_pieces(subtree: Subtree) -> list[Subtree]:
+    return [subtree]
+
+
+@dataclass(frozen=True, eq=False)
+class HssOperator:
+    job: Job
+    subtrees: list[Any]
+    members: list[np.ndarray]  # each subtree's rows, in the order of its leaves
+    top: Levels
+    leaf_sizes: np.ndarray
+    ranks: np.ndarray  # of all nodes, the root first and each level from left to right
+    nbytes: int
+    error: float = np.nan
+
+    def __len__(self) -> int:
+        return int(self.leaf_sizes.sum())
+
+    @property
+    def executor(self) -> Executor:
+        return self.job.executor
+
+    def _map(
+        self, name: str, subtrees: list[Any], top: Levels, definite: bool = True
+    ) -> TwoPassMap:
+        blocks = [defer(_as_pieces, subtree) for subtree in subtrees]
+        return TwoPassMap(
+            name, self.executor, blocks, self.members, len(self), partial(replies, top), definite
+        )
+
+    def __matmul__(self, vectors: Any) -> np.ndarray:
+        return self._map("hss-product", self.subtrees, self.top)(vectors)
+
+    def factor(self, shift: float) -> TwoPassMap:
+        allowance = (1 - MATRIX_SHARE) * self.job.budget.blocks / len(self.subtrees)
+        calls = [
+            (subtree, shift, allowance, self.job.workspace.spill()) for subtree in self.subtrees
+        ]
+        subtrees, told = self.executor.keep_and_tell("hss-factor", factor_subtree, calls)
+        with threads.using(self.executor.local_cores):
+            top, _ = factor_levels(self.top, [complement for complement, _ in told])
+        return self._map(
+            "hss-solve", subtrees, top, is_definite(top) and all(sound for _, sound in told)
+        )

@@ -1,0 +1,117 @@
+"""Choosing one node's skeleton: an interpolative decomposition of its rows against the outside."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.linalg
+
+from daskkernel.compression.hss.field import Field
+from daskkernel.compression.hss.nodes import Node
+from daskkernel.kernels.points import concatenate, count
+from daskkernel.kernels.tile import Tile
+from daskkernel.native.jit import compiled
+from daskkernel.native.lapack import pivoted_cholesky, solve_upper
+from daskkernel.native.threads import interruptible, slices
+
+_GRAM_RESOLUTION = 3e-15  # of a squared residual, relative to the trace; under it, QR is needed
+_RUN = 512  # outside points that are evaluated at once
+
+
+class Recipe(NamedTuple):
+    tile: Tile
+    allowed: float  # squared error for each row, at each level
+    oversampling: int  # outside points that are evaluated for each active row
+    most_rank: int
+    row_bytes: float  # that one level may take for each row
+    seed: int
+
+
+class Skeleton(NamedTuple):
+    """What a node passes to its parent."""
+
+    points: Any
+    weights: np.ndarray  # how much an error at each point grows on the way down to the rows
+    leaves: slice
+    size: int  # rows under the node
+    capped: bool  # here or below, a rank was cut short
+
+
+@compiled
+def _fold(block: Any, gains: Any, buckets: Any, sketch: Any) -> None:
+    for i in range(len(block)):
+        for copy in range(2):
+            target, gain = sketch[buckets[i, copy]], gains[i, copy]
+            for j in range(block.shape[1]):
+                target[j] += gain * block[i, j]
+
+
+def _sketch(
+    tile: Tile, active: Any, outside: Any, weights: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    """The weighted block, folded with random signs into about twice as many rows as columns.
+
+    Folding costs no more than evaluating, so far more outside points are seen than a Gram matrix
+    of the unfolded block could afford.
+    """
+    height, width = 2 * count(active) + 32, count(active)
+    if len(weights) <= height:
+        return tile.block(active, outside).T * weights[:, None]
+    sketch, places = np.zeros((height, width)), np.arange(len(weights))
+    buckets = np.column_stack([places, rng.permutation(places)]) % height
+    gains = (2 * rng.integers(0, 2, buckets.shape) - 1) * (weights / math.sqrt(2))[:, None]
+    gains[buckets[:, 0] == buckets[:, 1]] *= (math.sqrt(2), 0)
+    for run in interruptible(slices(len(weights), _RUN)):
+        _fold(tile.mirrored_block(outside.take(run), active), gains[run], buckets[run], sketch)
+    return sketch
+
+
+def _pivoted_triangle(sketch: np.ndarray, allowed: float) -> tuple[np.ndarray, np.ndarray]:
+    if allowed < _GRAM_RESOLUTION * np.einsum("ij,ij->", sketch, sketch):
+        upper, order = scipy.linalg.qr(sketch, mode="r", pivoting=True, overwrite_a=True)
+        return order.astype(np.intp), upper[: sketch.shape[1]]
+    return pivoted_cholesky(sketch.T @ sketch, allowed / max(sketch.shape[1], 1))
+
+
+def _compress(
+    recipe: Recipe, field: Field, active: Skeleton, block: np.ndarray
+) -> tuple[Node, Skeleton]:
+    rng = np.random.default_rng((recipe.seed, active.leaves.start, active.leaves.stop))
+    width, allowed = len(active.weights), recipe.allowed * active.size
+    negligible = math.sqrt(allowed / active.size / (100 * field.weights @ field.weights))
+    outside, weights = field.sample(
+        recipe.tile, active.leaves, recipe.oversampling * max(width, 32), negligible, rng
+    )
+    order, upper = _pivoted_triangle(
+        _sketch(recipe.tile, active.points, outside, weights, rng) * active.weights, allowed
+    )
+
+    left_out = np.cumsum(np.vecdot(upper, upper)[::-1])
+    wanted = int(np.count_nonzero(left_out > allowed))
+    rank = min(wanted, recipe.most_rank, int(math.sqrt(recipe.row_bytes * active.size / 16)))
+    kept, dropped = active.weights[order[:rank]], active.weights[order[rank:]]
+    weighted = solve_upper(upper[:rank, :rank], upper[:rank, rank:])
+    skeleton = active._replace(
+        points=active.points.take(order[:rank]),
+        weights=kept * np.sqrt(1 + np.vecdot(weighted, weighted)),
+        capped=active.capped or rank < wanted,
+    )
+    return Node(order, weighted * kept[:, None] / dropped, block), skeleton
+
+
+def compress_leaf(recipe: Recipe, field: Field, leaf: Any, number: int) -> tuple[Node, Skeleton]:
+    active = Skeleton(leaf, np.ones(count(leaf)), slice(number, number + 1), count(leaf), False)
+    return _compress(recipe, field, active, recipe.tile.block(leaf, leaf))
+
+
+def compress_parent(
+    recipe: Recipe, field: Field, left: Skeleton, right: Skeleton
+) -> tuple[Node, Skeleton]:
+    active = Skeleton(
+        concatenate([left.points, right.points]),
+        np.concatenate([left.weights, right.weights]),
+        slice(left.leaves.start, right.leaves.stop),
+        left.size + right.size,
+        left.capped or right.capped,
+    )
+    return _compress(recipe, field, active, recipe.tile.block(left.points, right.points))

@@ -1,0 +1,79 @@
+"""A balanced cluster tree over rows in blocks.
+
+Each node is halved at the median of its rows' positions along its main direction. Cutting by rank
+keeps the halves equal whatever duplicates, clumps or outliers there are. The client sees a small
+sample of each node, and one number for each row.
+"""
+
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from daskkernel.matrix.statistics import spread_sample
+from daskkernel.runtime.blocks import RowBlocks, take_rows
+
+_SAMPLE_ROWS = 128
+_FEW_FEATURES = 8  # up to here cuts follow an axis, which keeps bounding boxes tight
+
+
+def depth_for(size: int, leaf_size: float) -> int:
+    """The least depth at which no leaf has over ``leaf_size`` rows."""
+    return min((int(np.ceil(size / leaf_size)) - 1).bit_length(), size.bit_length() - 1)
+
+
+def _direction(sample: Any, scale: Any) -> Any:
+    """Of shape (features, 1), and sparse if the sample is."""
+    if not sp.issparse(sample):
+        sample = (sample - np.median(sample, axis=0)) / scale
+        if sample.shape[1] <= _FEW_FEATURES:
+            spread = np.quantile(np.abs(sample), 0.8, axis=0) + 1e-3 * np.abs(sample).mean(axis=0)
+            return np.eye(sample.shape[1])[:, [spread.argmax()]]
+        # Rows of equal length, so that no outlier decides.
+        sample = sample / (np.linalg.norm(sample, axis=1, keepdims=True) + 1e-300)
+    gram = sample @ sample.T
+    gram = gram.toarray() if sp.issparse(gram) else gram
+    mix = np.linalg.eigh(gram - gram.mean(axis=0) - gram.mean(axis=1)[:, None] + gram.mean())[1][
+        :, -1:
+    ]
+    return (
+        sample.T @ sp.csr_matrix(mix)
+        if sp.issparse(sample)
+        else sample.T @ mix / np.reshape(scale, (-1, 1))
+    )
+
+
+def _positions(block: Any, nodes: np.ndarray, directions: list[Any]) -> np.ndarray:
+    out, order = np.empty(len(nodes)), np.argsort(nodes, kind="stable")
+    groups = np.split(order, np.cumsum(np.bincount(nodes))[:-1])
+    for rows, direction in zip(groups, directions, strict=False):
+        along = take_rows(block, rows) @ direction
+        out[rows] = (along.toarray() if sp.issparse(along) else along)[:, 0]
+    return out
+
+
+def _halve(rows: RowBlocks, groups: list[np.ndarray], scale: Any) -> list[np.ndarray]:
+    nodes = np.empty(len(rows), np.int32)
+    for number, group in enumerate(groups):
+        nodes[group] = number
+    sampled = np.sort(np.concatenate([g[spread_sample(len(g), _SAMPLE_ROWS)] for g in groups]))
+    sample = rows.take(sampled).fetch()
+    directions = [_direction(sample[nodes[sampled] == k], scale) for k in range(len(groups))]
+    calls = [
+        (block, nodes[part], directions)
+        for block, part in zip(rows.blocks, rows.slices, strict=True)
+    ]
+    positions = np.concatenate(rows.executor.map("cluster-rows", _positions, calls))
+    halves = []
+    for group in groups:
+        order = np.argpartition(positions[group], len(group) // 2)
+        halves += [group[np.sort(half)] for half in np.split(order, [len(group) // 2])]
+    return halves
+
+
+def cluster_rows(rows: RowBlocks, depth: int, scale: np.ndarray | None = None) -> list[np.ndarray]:
+    """The increasing positions in each of the ``2**depth`` leaves, from left to right."""
+    groups = [np.arange(len(rows))]
+    for _ in range(depth):
+        groups = _halve(rows, groups, 1.0 if scale is None else scale)
+    return groups

@@ -1,0 +1,93 @@
+"""The low-rank factor of one fit, which all of its problems share."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from daskkernel.compression.fourier import FourierMap
+from daskkernel.compression.low_rank import feature_rows
+from daskkernel.compression.nystrom import NystromMap
+from daskkernel.kernels.definition import Kernel
+from daskkernel.kernels.planning import candidate_tiles
+from daskkernel.matrix.job import Job
+from daskkernel.matrix.operator import KernelOperator
+from daskkernel.matrix.statistics import outline
+from daskkernel.models.expansion import Expansion, Function
+from daskkernel.models.features import FourierFunction
+from daskkernel.runtime.blocks import RowBlocks
+
+ADMM_ROW_BYTES = 90  # the problem, two states and the solve with ones, on the workers
+_RANK_BYTES = 64  # working memory, in squares of the rank: Gram matrices and their factors
+
+
+def held_rank(operator: KernelOperator) -> int:
+    """The largest rank whose factor fits in memory beside ADMM's state."""
+    return int(
+        (operator.budget.blocks / len(operator) - ADMM_ROW_BYTES) / operator.tile.dtype.itemsize
+    )
+
+
+def workable_rank(operator: KernelOperator) -> int:
+    budget = operator.budget
+    return int(
+        np.sqrt((budget.task * budget.threads + budget.blocks / budget.processes / 2) / _RANK_BYTES)
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class LowRank:
+    job: Job
+    operator: KernelOperator
+    feature_map: Any
+
+    @classmethod
+    def choose(
+        cls, job: Job, operator: KernelOperator, name: str, most: int, tol: float, seed: int
+    ) -> "LowRank":
+        """``most`` is a cap; the memory may lower it."""
+        rng, most = np.random.default_rng(seed), min(most, workable_rank(operator))
+        if name == "fourier":
+            return cls(job, operator, FourierMap.draw(operator, most, rng))
+        return cls(job, operator, NystromMap.choose(operator, most, tol, rng))
+
+    @property
+    def name(self) -> str:
+        return "fourier" if isinstance(self.feature_map, FourierMap) else "nystrom"
+
+    @property
+    def rank(self) -> int:
+        return self.feature_map.rank
+
+    @cached_property
+    def features(self) -> RowBlocks:
+        """Held if that fits, and else streamed from Zarr."""
+        operator = self.operator
+        source = operator.rows if self.name == "fourier" else operator.points
+        spill = None if self.rank <= held_rank(operator) else self.job.workspace.spill()
+        return feature_rows(
+            source, self.feature_map, operator.tile.dtype, spill, operator.budget.task / 3
+        )
+
+    @cached_property
+    def compressed(self) -> KernelOperator:
+        """``F F'``, as the linear kernel of the features."""
+        tiles = candidate_tiles(Kernel("linear"), outline(self.features))
+        return KernelOperator.over(
+            self.features, tiles, self.operator.budget, np.inf, self.operator.tile.dtype
+        )
+
+    def function(self, weights: np.ndarray, accuracy: float) -> Function:
+        """The function whose values on the training rows are ``F @ weights``."""
+        if self.name == "fourier":
+            return FourierFunction(self.feature_map, weights)
+        order, weights = np.argsort(self.feature_map.rows), self.feature_map.whitener @ weights
+        return expansion_over(self.operator, self.feature_map.rows[order], weights[order], accuracy)
+
+
+def expansion_over(
+    operator: KernelOperator, rows: np.ndarray, weights: np.ndarray, accuracy: float
+) -> Expansion:
+    """``k(x, X[rows]) @ weights`` for increasing positions, as a model that needs no cluster."""
+    return Expansion(operator.tile.kernel, operator.rows.take(rows).fetch(), weights, accuracy)
