@@ -7,6 +7,7 @@ __version__ = "0.1.0"
 
 if TYPE_CHECKING:
     from daskkernel.compression.hss.matrix import HSSMatrix as HSSMatrix
+    from daskkernel.estimators.kda import KernelDiscriminantAnalysis as KernelDiscriminantAnalysis
     from daskkernel.estimators.svc import SVC as SVC
     from daskkernel.matrix.kernel_matrix import KernelMatrix as KernelMatrix
 
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
 _HOMES = {
     "SVC": "estimators.svc",
     "HSSMatrix": "compression.hss.matrix",
+    "KernelDiscriminantAnalysis": "estimators.kda",
     "KernelMatrix": "matrix.kernel_matrix",
 }
 __all__ = list(_HOMES)

@@ -15,6 +15,7 @@ class FourierMap:
 
     centre: np.ndarray  # (features,)
     frequencies: np.ndarray  # (features, rank / 2)
+    name = "fourier"
 
     @classmethod
     def draw(cls, operator: KernelOperator, rank: int, rng: np.random.Generator) -> "FourierMap":

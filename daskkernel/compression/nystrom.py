@@ -54,6 +54,7 @@ class NystromMap:
     landmarks: Any
     whitener: np.ndarray  # (rank, rank)
     error: float  # the share of the candidates' trace that the features leave out
+    name = "nystrom"
 
     @classmethod
     def choose(

@@ -4,7 +4,8 @@ import math
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,8 @@ from sklearn.utils import check_array
 from sklearn.utils.validation import validate_data
 
 from daskkernel.estimators.parameters import check_parameters
-from daskkernel.estimators.targets import check_length
+from daskkernel.estimators.seen import NOTHING, Borrowed, Held, Seen
+from daskkernel.estimators.targets import as_vector, check_length, check_weights
 from daskkernel.io.ingest import as_matrix, compute_vectors
 from daskkernel.io.rows import check_shape, is_lazy
 from daskkernel.kernels.definition import Kernel
@@ -40,11 +42,15 @@ class Fitting:
     """One call of ``fit``, with its rows on the workers."""
 
     job: Job
+    X: Any
     rows: RowBlocks
     y: Any
     sample_weight: Any
     watch: Stopwatch
     progress: Progress
+    classes: np.ndarray | None = None  # that are known, although y may lack them
+    incremental: bool = False  # more rows may follow
+    continues: bool = False  # the last fit's rows come first, and its kernel stays
 
 
 class KernelEstimator(BaseEstimator):
@@ -69,6 +75,8 @@ class KernelEstimator(BaseEstimator):
     n_features_in_: int
     report_: FitReport
     _function: Function
+    _kernel: Kernel
+    _seen: Seen | None
 
     def _keep_parameters(self, arguments: dict[str, Any]) -> None:
         self.__dict__.update({name: value for name, value in arguments.items() if name != "self"})
@@ -85,7 +93,65 @@ class KernelEstimator(BaseEstimator):
         """
         with self._fitting(X, y, sample_weight) as fitting:
             self._fit(fitting)
+            self._seen = self._rows_to_continue_from(fitting)
         return self
+
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Any:
+        """Add rows, and reach the optimum over all the rows seen, starting from the last one.
+
+        The rows are kept under ``store``, or else in memory. The kernel stays that of the first
+        batch, with its ``gamma`` and its scaling. New classes may appear at any time.
+        """
+        continues = self.__sklearn_is_fitted__()
+        seen = getattr(self, "_seen", None) if continues else NOTHING
+        if seen is None or self.kernel == "precomputed":
+            raise ValueError(
+                "partial_fit needs the rows seen so far. They are not kept for a precomputed kernel, "
+                "in a saved model, or by fit on Dask input: call partial_fit from the first batch on."
+            )
+        with self._fitting(X, y, sample_weight, reset=not continues) as fitting:
+            size = len(fitting.rows)
+            added = as_vector(fitting.y, size), check_weights(fitting.sample_weight, size)
+            seen, rows = seen.extended(fitting.rows, *added, fitting.job)
+            known = [
+                np.asarray(c) for c in (classes, getattr(self, "classes_", None)) if c is not None
+            ]
+            job = fitting.job.reserve(
+                f"A fit of {len(rows):,} rows", _VECTOR_BYTES * (len(rows) - size)
+            )
+            self._fit(
+                replace(
+                    fitting,
+                    job=job,
+                    rows=rows,
+                    y=seen.y,
+                    sample_weight=seen.weights,
+                    classes=np.concatenate(known) if known else None,
+                    incremental=True,
+                    continues=continues,
+                )
+            )
+            self._seen = seen
+        return self
+
+    def _rows_to_continue_from(self, fitting: Fitting) -> Seen | None:
+        """For a later ``partial_fit``: the model's own rows if it has them all, or else the caller's."""
+        size, own = len(fitting.rows), getattr(self._function, "rows", None)
+        complete = own is not None and own.shape[0] == size and not hasattr(self, "support_")
+        if is_lazy(fitting.X) and not complete:
+            return None
+        batch = Held(own) if complete else Borrowed.of(fitting.X)
+        return Seen(
+            [batch],
+            np.array(fitting.y).reshape(size),
+            check_weights(fitting.sample_weight, size).copy(),
+        )
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = dict(super().__getstate__())
+        if state.get("_seen") is not None and state["_seen"].borrowed:
+            state["_seen"] = None
+        return state
 
     def _fit(self, fitting: Fitting) -> None:
         raise NotImplementedError
@@ -108,7 +174,7 @@ class KernelEstimator(BaseEstimator):
                 with watch("ingest"):
                     rows, vectors = job.ingest(X, y, sample_weight)
                 job = job.reserve(f"A fit of {len(rows):,} rows", _VECTOR_BYTES * len(rows))
-                yield Fitting(job, rows, vectors[0], vectors[1], watch, progress)
+                yield Fitting(job, X, rows, vectors[0], vectors[1], watch, progress)
         except BaseException:
             self.__dict__.clear()
             self.__dict__.update(before)
@@ -154,19 +220,17 @@ class KernelEstimator(BaseEstimator):
     def _deadline(self, fitting: Fitting) -> float:
         return fitting.watch.started + (self.max_time or math.inf)
 
-    def _operator(
-        self, fitting: Fitting, weights: np.ndarray, accuracy: float, kernel: Kernel | None = None
-    ) -> KernelOperator:
+    def _plan(self, fitting: Fitting, weights: np.ndarray) -> Callable[..., KernelOperator]:
+        """Fix the kernel. The result makes its operator, given the accuracy of an entry."""
         rows = fitting.rows
         with fitting.watch("ingest"):
             described = outline(rows)
-            parameters = self.kernel, self.gamma, self.degree, self.coef0, self.standardize
-            kernel = kernel or resolve_kernel(rows, described, *parameters, weights)
-            self.gamma_ = kernel.gamma
-            dtype = np.float64 if len(rows) <= _FLOAT64_ROWS else None
-            return KernelOperator.over(
-                rows, candidate_tiles(kernel, described), fitting.job.budget, accuracy, dtype
-            )
+            if not fitting.continues:
+                parameters = self.kernel, self.gamma, self.degree, self.coef0, self.standardize
+                self._kernel = resolve_kernel(rows, described, *parameters, weights)
+            self.gamma_, tiles = self._kernel.gamma, candidate_tiles(self._kernel, described)
+        dtype = np.float64 if len(rows) <= _FLOAT64_ROWS else None
+        return partial(KernelOperator.over, rows, tiles, fitting.job.budget, dtype=dtype)
 
     def _warn_unless_converged(self) -> None:
         report = self.report_

@@ -36,8 +36,8 @@ class SupportVectorMachine(KernelEstimator):
         raise NotImplementedError
 
     def _session(self, fitting: Fitting, weights: np.ndarray, problems: Problems) -> Session:
-        operator = self._operator(
-            fitting, weights, min(_ENTRY_ERROR, _COST_ERROR / problems.costs.max())
+        operator = self._plan(fitting, weights)(
+            min(_ENTRY_ERROR, _COST_ERROR / problems.costs.max())
         )
         settings = self._settings(rho=None if isinstance(self.rho, str) else float(self.rho))
         return Session(

@@ -225,3 +225,8 @@ def _create_whole(path: str, data: bytes) -> None:
     finally:
         if os.path.exists(draft):
             os.unlink(draft)
+
+
+def save_block(block: Any, store: Store) -> None:
+    """``Store.save`` with the block first, so that the task runs where the block is."""
+    store.save(block)

@@ -6,6 +6,7 @@ from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
 
 NAMES = ("rbf", "linear", "poly", "sigmoid", "laplacian", "precomputed")
 
@@ -26,12 +27,15 @@ class Kernel:
         """Whether values depend on the difference of two rows alone, and fall with distance."""
         return self.function in ("rbf", "laplacian")
 
-    @property
-    def definite(self) -> bool:
-        """Whether every kernel matrix is known to be positive semidefinite."""
-        if self.function == "poly":
-            return self.coef0 >= 0
-        return self.stationary or self.function == "linear"
+    def standardized(self, rows: Any) -> Any:
+        """Sparse rows stay sparse unless they are to be centred."""
+        if self.scale is None:
+            return rows
+        if self.mean is not None:
+            return ((rows.toarray() if sp.issparse(rows) else rows) - self.mean) / self.scale
+        return (
+            sp.csr_matrix(rows.multiply(1 / self.scale)) if sp.issparse(rows) else rows / self.scale
+        )
 
 
 def is_number(value: Any) -> bool:

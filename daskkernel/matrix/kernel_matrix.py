@@ -6,18 +6,19 @@ from typing import Any
 import numpy as np
 
 from daskkernel.io.ingest import as_matrix
-from daskkernel.io.rows import as_vectors, check_shape, is_lazy
+from daskkernel.io.rows import check_shape
 from daskkernel.io.store import Store, absolute_url
 from daskkernel.kernels.definition import Kernel, check_kernel
 from daskkernel.kernels.planning import candidate_tiles
 from daskkernel.matrix.job import Job, resolve_kernel
 from daskkernel.matrix.operator import KernelOperator
-from daskkernel.matrix.statistics import outline
+from daskkernel.matrix.statistics import outline, rows_hash
 from daskkernel.matrix.stored import StoredMatrix
+from daskkernel.matrix.symmetric import SymmetricMatrix
 from daskkernel.matrix.tiled import Place, product_operator
 from daskkernel.native.threads import slices
-from daskkernel.runtime.blocks import RowBlocks
-from daskkernel.runtime.current import current_client
+from daskkernel.runtime.blocks import RowBlocks, concatenated
+from daskkernel.runtime.current import current_client, current_executor
 from daskkernel.runtime.graphs import lazy_array, unique_name
 from daskkernel.runtime.memory import parse_limit
 
@@ -25,7 +26,7 @@ _ACCURACY = 3e-6  # of an entry, so that a product's error stays under 1e-5
 _CHUNK_EDGE = 4096
 
 
-class KernelMatrix:
+class KernelMatrix(SymmetricMatrix):
     """The matrix ``K[i, j] = k(X[i], X[j])``, which is never held whole.
 
     Making one computes nothing. At its first use the rows are checked and placed on the workers of
@@ -41,8 +42,6 @@ class KernelMatrix:
     memory_limit : str, int or None
         Cap on each process's memory.
     """
-
-    __array_ufunc__ = None  # so that ``array @ K`` comes here
 
     def __init__(
         self,
@@ -77,10 +76,11 @@ class KernelMatrix:
         tiles = candidate_tiles(resolve_kernel(rows, described, *self._parameters), described)
         return KernelOperator.over(rows, tiles, job.budget, _ACCURACY, self._dtype)
 
-    def _products(self, repeated: bool = False) -> Any:
-        """An operator for ``@``. For ``repeated`` use it holds as many tiles as fit."""
-        job, operator = self._prepare()
-        return product_operator(operator, job.budget.blocks * repeated)
+    def _job(self) -> Job:
+        return self._prepare()[0]
+
+    def _products(self, room: float = 0) -> Any:
+        return product_operator(self._prepare()[1], room)
 
     @property
     def kernel(self) -> Kernel:
@@ -96,15 +96,6 @@ class KernelMatrix:
     @property
     def dtype(self) -> np.dtype:
         return self._prepare()[1].tile.dtype if self._dtype is None else np.dtype(self._dtype)
-
-    def __matmul__(self, vectors: Any) -> Any:
-        """``K @ V`` in float64, for V of shape (n,) or (n, k). A Dask V gives a lazy result."""
-        if is_lazy(vectors):
-            return self.to_dask() @ vectors.astype(np.float64)
-        return self._products() @ as_vectors(vectors, self.shape[0])
-
-    def __rmatmul__(self, vectors: Any) -> Any:
-        return (self @ np.transpose(vectors)).T
 
     def to_dask(self) -> Any:
         """The entries, as a lazy Dask array of square chunks."""
@@ -163,9 +154,33 @@ class StoredKernelMatrix(KernelMatrix):
             )
         return self._stored.rows(job.executor)
 
-    def _products(self, repeated: bool = False) -> Any:
-        job = Job.start(self._memory_limit)
-        return self._stored.tiled(job.executor, job.budget.blocks * repeated)
+    def _job(self) -> Job:
+        return Job.start(self._memory_limit)
+
+    def _products(self, room: float = 0) -> Any:
+        return self._stored.tiled(current_executor(), room)
+
+    def _row_sums(self) -> np.ndarray:
+        return self._stored.row_sums()
+
+    def append(self, X_new: Any) -> "StoredKernelMatrix":
+        """Add rows, computing only their tiles, with the same ``gamma``. Returns this matrix.
+
+        If it is interrupted, the store still holds the old matrix, and the same call resumes.
+        """
+        if self._parameters[0] == "precomputed":
+            raise ValueError(
+                "Rows cannot be appended to a precomputed kernel. Store the larger matrix."
+            )
+        with self._job().running() as job:
+            if (given := check_shape(as_matrix(X_new))) != self._stored.features:
+                raise ValueError(
+                    f"X_new has {given} features, but the stored rows have {self._stored.features}."
+                )
+            old, new = self._rows(job), job.ingest(X_new)[0]
+            operator = self._operator_over(concatenated([old, new]), job)
+            self._stored, self._prepared = self._stored.extended(operator, rows_hash(new)), None
+        return self
 
     @property
     def kernel(self) -> Kernel:

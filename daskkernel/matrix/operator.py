@@ -54,7 +54,13 @@ class KernelOperator:
 
     @classmethod
     def over(
-        cls, rows: RowBlocks, tiles: list[Tile], budget: Budget, accuracy: float, dtype: Any = None
+        cls,
+        rows: RowBlocks,
+        tiles: list[Tile],
+        budget: Budget,
+        accuracy: float,
+        dtype: Any = None,
+        hold: bool = True,
     ) -> "KernelOperator":
         """With the fastest of ``tiles`` whose typical entry is within ``accuracy``."""
         tile = choose_tile(tiles, accuracy, dtype)
@@ -64,7 +70,7 @@ class KernelOperator:
             else choose_tile(tiles, _EXACT, np.float64)
         )
         points = rows.each(tile.pack, tile.row_bytes)
-        if points.nbytes <= budget.rows - rows.held * min(rows.nbytes, 0.6 * budget.rows):
+        if hold and points.nbytes <= budget.rows - rows.held * min(rows.nbytes, 0.6 * budget.rows):
             points = points.hold("pack-rows")
         return cls(rows, points, tile, exact_tile, budget)
 

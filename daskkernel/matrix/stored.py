@@ -5,13 +5,13 @@ counts only once a numbered record lists it, so an interrupted write leaves the 
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from daskkernel.io.errors import StoreError
-from daskkernel.io.store import Store
+from daskkernel.io.store import Store, save_block
 from daskkernel.io.workspace import require_visible
 from daskkernel.kernels.definition import Kernel
 from daskkernel.kernels.tile import Tile
@@ -91,14 +91,11 @@ def _write_tiles(
     return sums
 
 
-def _save(block: Any, store: Store) -> None:
-    store.save(block)
-
-
 @dataclass(frozen=True, eq=False)
 class StoredMatrix:
     store: Store
     kernel: dict[str, Any]
+    features: int
     dtype: np.dtype
     segments: list[Segment]
 
@@ -113,7 +110,7 @@ class StoredMatrix:
                 f"The kernel matrix in {store.url} is incomplete. Call to_zarr again to finish it."
             )
         segments = [Segment(**segment) for segment in record["segments"]]
-        return cls(store, record["kernel"], np.dtype(record["dtype"]), segments)
+        return cls(store, record["kernel"], record["features"], np.dtype(record["dtype"]), segments)
 
     @classmethod
     def write(
@@ -122,7 +119,13 @@ class StoredMatrix:
         """Keeps whatever an earlier attempt at the same matrix has finished."""
         identity = identity or matrix_fingerprint(operator)
         store.claim(KIND, identity)
-        empty = cls(store, describe_kernel(operator.tile.kernel), operator.tile.dtype, [])
+        empty = cls(
+            store,
+            describe_kernel(operator.tile.kernel),
+            operator.tile.features,
+            operator.tile.dtype,
+            [],
+        )
         return empty.extended(operator, identity)
 
     def __len__(self) -> int:
@@ -151,7 +154,7 @@ class StoredMatrix:
         cuts = RowBlocks(executor, [], segment.row_blocks, 0).slices
         executor.map(
             "write-rows",
-            _save,
+            save_block,
             [(rows.section(cut), folder / f"rows-{k}") for k, cut in enumerate(cuts)],
         )
         places = lower_places(start, stop, segment.edge)
@@ -170,6 +173,7 @@ class StoredMatrix:
         segments = [*self.segments, segment]
         record = {
             "kernel": self.kernel,
+            "features": self.features,
             "dtype": self.dtype.name,
             "segments": [vars(s) for s in segments],
         }
@@ -178,7 +182,7 @@ class StoredMatrix:
             raise StoreError(
                 f"Another writer has added rows to {self.store.url}. Open it again, then append."
             )
-        return StoredMatrix(self.store, self.kernel, self.dtype, segments)
+        return replace(self, segments=segments)
 
     def row_sums(self) -> np.ndarray:
         """The statistics that centring needs."""
@@ -213,6 +217,5 @@ class StoredMatrix:
     def tiled(self, executor: Executor, room: float = 0) -> TiledMatrix:
         require_visible(self.store, executor)
         places = [place for s in self.segments for place in lower_places(s.start, s.stop, s.edge)]
-        return TiledMatrix.of(
-            executor, [defer(self.read, place) for place in places], places, self.dtype, room
-        )
+        tiles = [defer(self.read, place) for place in places]
+        return replace(TiledMatrix.of(executor, tiles, places, self.dtype, room), stored=True)

@@ -2,17 +2,18 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from daskkernel.matrix.operator import KernelOperator
 from daskkernel.native.threads import even_slices, interruptible, slices
+from daskkernel.native.two_sided import two_sided_product
 from daskkernel.runtime.executor import Executor, defer, value
 
 _EDGE = 1024  # a tile is used twice in a row, the second time from the cache
-_WORTH_TILING = 0.8  # nanoseconds an entry from which symmetry saves more than a second pass costs
+WORTH_TILING = 0.8  # nanoseconds an entry from which symmetry saves more than a second pass costs
 
 
 class Place(NamedTuple):
@@ -45,9 +46,13 @@ def recomputed(operator: KernelOperator, places: Sequence[Place]) -> list[Any]:
 
 def add_product(out: np.ndarray, place: Place, tile: np.ndarray, vectors: np.ndarray) -> None:
     """Add the share of a tile, and of its mirror image, to a product."""
-    out[place.rows] += tile @ vectors[place.columns].astype(tile.dtype, copy=False)
-    if place.rows != place.columns:
-        out[place.columns] += tile.T @ vectors[place.rows].astype(tile.dtype, copy=False)
+    right, left = (vectors[part].astype(tile.dtype, copy=False) for part in reversed(place))
+    if place.rows == place.columns:
+        out[place.rows] += tile @ right
+    else:
+        direct, mirrored = two_sided_product(tile, right, left)
+        out[place.rows] += direct
+        out[place.columns] += mirrored
 
 
 def _product(tiles: list[Any], places: list[Place], vectors: np.ndarray) -> np.ndarray:
@@ -80,6 +85,7 @@ class TiledMatrix:
     dtype: np.dtype
     held: list[tuple[Any, list[Place]]]  # batches of tiles, with their places
     streamed: list[tuple[Any, list[Place]]]
+    stored: bool = False
 
     @classmethod
     def of(
@@ -103,6 +109,12 @@ class TiledMatrix:
     def __len__(self) -> int:
         return self.size
 
+    def extended(self, operator: KernelOperator) -> "TiledMatrix":
+        """Also holding the tiles of the rows of ``operator`` that follow these."""
+        places = lower_places(self.size, len(operator), _EDGE)
+        new = self.of(operator.executor, recomputed(operator, places), places, self.dtype, math.inf)
+        return replace(new, held=self.held + new.held)
+
     def __matmul__(self, vectors: np.ndarray) -> np.ndarray:
         executor = self.executor
         shared = executor.share(vectors.astype(self.dtype))
@@ -113,15 +125,25 @@ class TiledMatrix:
         return sum(executor.collect(parts))  # type: ignore[return-value]
 
 
+def fits_in(operator: KernelOperator, room: float) -> bool:
+    return len(operator) * (len(operator) + _EDGE) / 2 * operator.tile.dtype.itemsize <= room
+
+
+def residence(products: Any) -> str:
+    """Where the tiles of an operator come from, for the report."""
+    if not isinstance(products, TiledMatrix):
+        return "recomputed"
+    return "stored" if products.stored else "recomputed" if products.streamed else "held"
+
+
 def product_operator(operator: KernelOperator, room: float = 0) -> Any:
     """The fastest way to multiply by the whole matrix, with ``room`` bytes for holding tiles."""
     tile, budget, size = operator.tile, operator.budget, len(operator)
     everywhere = (
         not operator.points.held or operator.points.nbytes <= budget.rows / budget.processes
     )
-    fits = size * (size + _EDGE) / 2 * tile.dtype.itemsize <= room
     shortcut = operator.product_time(size) < size * size * tile.cost / 4
-    if shortcut or not everywhere or not (fits or tile.cost > _WORTH_TILING):
+    if shortcut or not everywhere or not (fits_in(operator, room) or tile.cost > WORTH_TILING):
         return operator
     places = lower_places(0, size, max(_EDGE, math.ceil(size / 256)))
     return TiledMatrix.of(operator.executor, recomputed(operator, places), places, tile.dtype, room)

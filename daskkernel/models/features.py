@@ -1,11 +1,13 @@
-"""A linear function of random features."""
+"""Linear functions: of random features, or of the columns themselves."""
 
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
 
 from daskkernel.compression.fourier import FourierMap
+from daskkernel.kernels.definition import Kernel
 from daskkernel.native.threads import slices
 
 _RUN = 1024
@@ -24,3 +26,31 @@ class FourierFunction:
         for rows in slices(len(out), _RUN):
             out[rows] = self.feature_map.features(block[rows]) @ self.weights
         return out
+
+
+@dataclass(frozen=True, eq=False)
+class LinearFunction:
+    """``(x - origin) @ weights``: all that an expansion in the linear kernel comes to."""
+
+    origin: np.ndarray | None
+    weights: np.ndarray  # (features, outputs)
+
+    @classmethod
+    def of(cls, kernel: Kernel, weights: np.ndarray) -> "LinearFunction":
+        """From weights on the standardized columns."""
+        return cls(
+            kernel.mean,
+            np.ascontiguousarray(
+                weights if kernel.scale is None else weights / kernel.scale[:, None]
+            ),
+        )
+
+    def time(self, rows: int) -> float:
+        return rows * min(len(self.weights), 1000) * (1 + 0.02 * self.weights.shape[1])
+
+    def __call__(self, block: Any) -> np.ndarray:
+        if self.origin is None:
+            return block @ self.weights
+        if sp.issparse(block):
+            return block @ self.weights - self.origin @ self.weights
+        return (block - self.origin) @ self.weights

@@ -10,6 +10,8 @@ from typing import Any
 import numpy as np
 from numba.extending import get_cython_function_address
 
+from daskkernel.native.jit import compiled
+
 
 @cache
 def _routine(library: str, name: str, arity: int) -> Any:
@@ -53,20 +55,25 @@ def solve_upper(upper: np.ndarray, right: np.ndarray) -> np.ndarray:
     return out
 
 
-def inverse_root(matrix: np.ndarray) -> np.ndarray | None:
-    """Upper triangular ``Z`` with ``Z @ Z.T = inv(matrix)``, or None if not positive definite.
+def signed_root(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """``(Z, signs)`` with ``inv(matrix) = Z @ diag(signs) @ Z.T``, for a symmetric matrix.
 
-    Overwrites ``matrix``.
+    By Cholesky if it is positive definite, and else by its eigenvalues, kept away from zero.
     """
-    size, info = len(matrix), np.zeros(1, np.int32)
-    matrix = np.ascontiguousarray(matrix)
+    size, info, root = len(matrix), np.zeros(1, np.int32), np.array(matrix, order="C")
     if size:
-        _call("lapack", "potrf", matrix.dtype, "L", size, matrix, size, info)
-        if info[0]:
-            return None
-        _call("lapack", "trtri", matrix.dtype, "L", "N", size, matrix, size, info)
-    for row in range(0, size, 256):
-        band = matrix[row : row + 256]
-        band[:, :row] = 0
-        band[:, row : row + 256] = np.triu(band[:, row : row + 256])
-    return matrix
+        _call("lapack", "potrf", root.dtype, "L", size, root, size, info)
+    if info[0]:
+        values, vectors = np.linalg.eigh(matrix)
+        least = 4 * np.finfo(root.dtype).eps * np.abs(values).max() + np.finfo(root.dtype).tiny
+        return vectors / np.sqrt(np.maximum(np.abs(values), least)), np.where(values > 0, 1.0, -1.0)
+    if size:
+        _call("lapack", "trtri", root.dtype, "L", "N", size, root, size, info)
+    _clear_lower(root)
+    return root, np.ones(size)
+
+
+@compiled
+def _clear_lower(matrix: Any) -> None:
+    for row in range(len(matrix)):
+        matrix[row, :row] = 0

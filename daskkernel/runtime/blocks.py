@@ -91,16 +91,10 @@ class RowBlocks:
         """All the rows as one block. Only they travel, not the blocks that they were taken from."""
         return defer(join_rows, *self.hold("take-rows").blocks)
 
-    def regroup(self, groups: list[np.ndarray]) -> "RowBlocks":
-        """A block for each group of increasing positions. Rows move between workers alone."""
-        sources = [self.take(group) for group in groups]
-        blocks = [
-            source.joined() if self.held else source.section(slice(0, len(source)))
-            for source in sources
-        ]
-        if self.held:
-            blocks = self.executor.spread("move-rows", join_rows, [(block,) for block in blocks])
-        return replace(self, blocks=blocks, sizes=[len(group) for group in groups])
+    def gathered(self, rows: np.ndarray) -> Any:
+        """The rows at increasing positions as one deferred block. Streamed ones are read on use."""
+        taken = self.take(rows)
+        return taken.joined() if self.held else defer(join_rows, *taken.blocks)
 
     def section(self, rows: slice) -> Any:
         """Consecutive rows as one deferred block."""
@@ -109,3 +103,12 @@ class RowBlocks:
     def fetch(self) -> Any:
         """All the rows, brought to this process."""
         return join_rows(*self.executor.map("fetch-rows", join_rows, [(b,) for b in self.blocks]))
+
+
+def concatenated(parts: list[RowBlocks]) -> RowBlocks:
+    blocks, sizes = (
+        [b for part in parts for b in part.blocks],
+        [n for part in parts for n in part.sizes],
+    )
+    row_bytes = sum(part.nbytes for part in parts) / sum(sizes)
+    return RowBlocks(parts[0].executor, blocks, sizes, row_bytes, all(part.held for part in parts))

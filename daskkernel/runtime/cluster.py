@@ -146,9 +146,9 @@ class ClusterExecutor(Executor):
         return [self._submit(name, Deferred(function, call), seat) for call, seat in seated]
 
     def keep_and_tell(
-        self, name: str, function: Callable[..., Any], calls: Calls
+        self, name: str, function: Callable[..., Any], calls: Calls, spread: bool = False
     ) -> tuple[list[Any], list[Any]]:
-        pairs = self.keep(name, function, calls)
+        pairs = (self.spread if spread else self.keep)(name, function, calls)
         told = self.map(f"{name}-reply", operator.getitem, [(pair, 1) for pair in pairs])
         return [defer(operator.getitem, pair, 0) for pair in pairs], told
 

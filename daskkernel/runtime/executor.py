@@ -64,7 +64,7 @@ class Executor:
         return self.collect(self.keep(name, function, calls))
 
     def keep_and_tell(
-        self, name: str, function: Callable[..., Any], calls: Calls
+        self, name: str, function: Callable[..., Any], calls: Calls, spread: bool = False
     ) -> tuple[list[Any], list[Any]]:
         """For a function that returns a pair: keep the first items, and bring the second here."""
         pairs = self.map(name, function, calls)

@@ -15,7 +15,7 @@ from daskkernel.matrix.job import Job
 from daskkernel.matrix.operator import KernelOperator
 from daskkernel.matrix.statistics import outline
 from daskkernel.models.expansion import Expansion, Function
-from daskkernel.models.features import FourierFunction
+from daskkernel.models.features import FourierFunction, LinearFunction
 from daskkernel.runtime.blocks import RowBlocks
 
 ADMM_ROW_BYTES = 90  # the problem, two states and the solve with ones, on the workers
@@ -54,7 +54,7 @@ class LowRank:
 
     @property
     def name(self) -> str:
-        return "fourier" if isinstance(self.feature_map, FourierMap) else "nystrom"
+        return self.feature_map.name
 
     @property
     def rank(self) -> int:
@@ -64,7 +64,7 @@ class LowRank:
     def features(self) -> RowBlocks:
         """Held if that fits, and else streamed from Zarr."""
         operator = self.operator
-        source = operator.rows if self.name == "fourier" else operator.points
+        source = operator.points if self.name == "nystrom" else operator.rows
         spill = None if self.rank <= held_rank(operator) else self.job.workspace.spill()
         return feature_rows(
             source, self.feature_map, operator.tile.dtype, spill, operator.budget.task / 3
@@ -82,6 +82,8 @@ class LowRank:
         """The function whose values on the training rows are ``F @ weights``."""
         if self.name == "fourier":
             return FourierFunction(self.feature_map, weights)
+        if self.name == "none":
+            return LinearFunction.of(self.operator.tile.kernel, weights)
         order, weights = np.argsort(self.feature_map.rows), self.feature_map.whitener @ weights
         return expansion_over(self.operator, self.feature_map.rows[order], weights[order], accuracy)
 

@@ -29,6 +29,8 @@ class FitReport:
         objective as it is minimised, summed over the problems.
     residual : float or None
         For a discriminant: the relative residual of its linear system.
+    blocks : "recomputed", "held" or "stored"
+        Where the kernel's tiles came from.
     history : tuple of Iteration
         Of the problem that took the most iterations.
     timings : dict
@@ -45,6 +47,7 @@ class FitReport:
     kkt_violation: float | None = None
     objective: float | None = None
     residual: float | None = None
+    blocks: str = "recomputed"
     history: tuple[Iteration, ...] = field(default=(), repr=False)
     timings: dict[str, float] = field(default_factory=dict)
 

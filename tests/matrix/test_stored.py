@@ -86,3 +86,49 @@ def test_a_folder_that_is_not_ours_is_left_alone(tmp_path, name):
 def test_blocks_of_zeros_are_kept(tmp_path):
     K = dk.KernelMatrix(np.zeros((20, 2)), kernel="linear").to_zarr(tmp_path / "K")
     assert not (K @ np.ones(20)).any()
+
+
+MORE = wave(37, 3, seed=1)[0]
+ALL = np.vstack([X, MORE])
+
+
+def test_append_writes_only_new_tiles_and_updates_the_centring(path):
+    written = {file: file.stat().st_mtime_ns for file in path.rglob("*") if file.is_file()}
+    dk.KernelMatrix.from_zarr(path).append(MORE[:1]).append(da.from_array(MORE[1:], chunks=10))
+    K, true = dk.KernelMatrix.from_zarr(path), dense_kernel(ALL, ALL, gamma=0.5)
+    centring = np.eye(137) - 1 / 137
+    assert all(file.stat().st_mtime_ns == time for file, time in written.items())
+    assert relative_error(K @ ALL, true @ ALL) < 1e-5
+    assert np.abs(K.centered().to_dask().compute() - centring @ true @ centring).max() < 1e-5
+
+
+def test_an_interrupted_append_leaves_the_old_matrix_whole(path, monkeypatch):
+    write, budget = store_module.Store.write, iter(range(9))
+
+    def failing(self, *arguments):
+        if next(budget, None) is None:
+            raise KeyboardInterrupt
+        write(self, *arguments)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(store_module.Store, "write", failing)
+        with pytest.raises(KeyboardInterrupt):
+            dk.KernelMatrix.from_zarr(path).append(MORE + 1)
+    K = dk.KernelMatrix.from_zarr(path)
+    assert relative_error(K @ X, TRUE @ X) < 1e-5
+    assert relative_error(K.append(MORE) @ ALL, dense_kernel(ALL, ALL, gamma=0.5) @ ALL) < 1e-5
+
+
+def test_the_second_of_two_appenders_is_refused(path):
+    first, second = dk.KernelMatrix.from_zarr(path), dk.KernelMatrix.from_zarr(path)
+    first.append(MORE)
+    with pytest.raises(StoreError, match="Another writer"):
+        second.append(MORE[:5])
+    with pytest.raises(ValueError, match="2 features"):
+        first.append(MORE[:, :2])
+    assert (
+        relative_error(
+            dk.KernelMatrix.from_zarr(path) @ ALL, dense_kernel(ALL, ALL, gamma=0.5) @ ALL
+        )
+        < 1e-5
+    )

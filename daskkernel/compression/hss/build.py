@@ -26,9 +26,10 @@ from daskkernel.runtime.executor import Executor
 _SUBTREE_ROWS = 65_536  # at most, so that tasks end evenly and a lost one is cheap
 _TYPICAL_ROW_BYTES = 16_000
 _MOST_ROW_BYTES = 32_000  # that ranks may grow to by spilling, where memory allows less
-_NODE_BYTES = 160  # working memory for a node, in squares of its children's rank
-_FIRST_AIM = 0.35  # of tol; sampling and nesting both make the true error larger than the estimate
-_FIRST_OVERSAMPLING = 12
+_NODE_BYTES = 120  # working memory for a node, in squares of its children's rank
+_FIRST_AIM = 0.3  # of tol; sampling and nesting both make the true error larger than the estimate
+# For each squared digit of tol. With fewer, sparse regions of real data miss their neighbours.
+_OVERSAMPLING = 5
 _ATTEMPTS = 4
 _PROBE_VECTORS, _LEAST_PROBE_ROWS, _PROBE_TIME = (
     8,
@@ -150,7 +151,7 @@ def build(
     """An HSS matrix within ``tol``. Unless ``insist``, the first attempt is taken as it is."""
     operator, budget, size = operator.exact, job.budget, len(operator)
     tile, executor = operator.tile, job.executor
-    working = budget.task + budget.blocks / budget.processes / budget.threads / 2
+    working = budget.task + (1 - MATRIX_SHARE) * budget.blocks / budget.processes / budget.threads
     budget.require(
         f"An HSS leaf of {leaf_size} rows",
         _NODE_BYTES * min(leaf_size, size) ** 2 / 4 - working,
@@ -160,15 +161,15 @@ def build(
     subtree_rows = min(_SUBTREE_ROWS, size / executor.slots, budget.task / 3 / _TYPICAL_ROW_BYTES)
     upper = min(depth, depth_for(size, math.ceil(subtree_rows)))
     groups = cluster_rows(operator.rows, upper, tile.kernel.scale)
-    calls = [(block, tile, depth - upper) for block in operator.rows.regroup(groups).blocks]
-    leaves, told = executor.keep_and_tell("hss-arrange", _arrange, calls)
+    calls = [(operator.rows.gathered(group), tile, depth - upper) for group in groups]
+    leaves, told = executor.keep_and_tell("hss-arrange", _arrange, calls, spread=True)
     members = [group[order] for group, (order, _) in zip(groups, told, strict=True)]
     sizes = np.concatenate([sizes for _, sizes in told])
 
     probe = _Probe.of(operator, np.random.default_rng(seed))
     most_rank = min(max_rank or size, int(math.sqrt(working / _NODE_BYTES)))
     row_bytes = max(budget.blocks / size, _MOST_ROW_BYTES) / 3
-    aim, oversampling = _FIRST_AIM * tol, _FIRST_OVERSAMPLING
+    aim, oversampling = _FIRST_AIM * tol, int(_OVERSAMPLING * max(2.5, -math.log10(tol)) ** 2)
     for _ in range(_ATTEMPTS):
         allowed = (aim * probe.row_norm) ** 2 / (2 * max(depth, 1))
         recipe, matrix = Recipe(tile, allowed, oversampling, most_rank, row_bytes, seed), None

@@ -7,17 +7,8 @@ import numpy as np
 from daskkernel.compression.hss.flat import kept_or_spilled
 from daskkernel.compression.hss.nodes import Elimination, Levels, Node, Subtree, pairs
 from daskkernel.io.workspace import Spill
-from daskkernel.native.lapack import inverse_root
+from daskkernel.native.lapack import signed_root
 from daskkernel.native.threads import interruptible, matmul, parallel_map
-
-
-def _signed_root(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    root = inverse_root(matrix.copy())
-    if root is not None:
-        return root, np.ones(len(matrix))
-    values, vectors = np.linalg.eigh(matrix)
-    sizes = np.maximum(np.abs(values), 1e-15 * np.abs(values).max() + 1e-300)
-    return vectors / np.sqrt(sizes), np.where(values > 0, 1.0, -1.0)
 
 
 def _eliminate(node: Node, matrix: np.ndarray) -> tuple[Elimination, np.ndarray]:
@@ -27,7 +18,7 @@ def _eliminate(node: Node, matrix: np.ndarray) -> tuple[Elimination, np.ndarray]
     own, cross = matrix[:rank, :rank], matrix[:rank, rank:]
     decoupled = cross - matmul(own, transfer)
     correction = matmul(transfer.T, (cross + decoupled) / 2)
-    root, signs = _signed_root(matrix[rank:, rank:] - correction - correction.T)
+    root, signs = signed_root(matrix[rank:, rank:] - correction - correction.T)
     coupling = matmul(decoupled, root)
     signed = coupling if (signs > 0).all() else coupling * signs
     return Elimination(node.order, transfer, root, signs, coupling), own - signed @ coupling.T

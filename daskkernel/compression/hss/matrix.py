@@ -16,6 +16,7 @@ from daskkernel.io.store import Store, absolute_url
 from daskkernel.kernels.definition import is_number
 from daskkernel.matrix.job import Job
 from daskkernel.matrix.kernel_matrix import KernelMatrix
+from daskkernel.matrix.symmetric import SymmetricMatrix
 from daskkernel.runtime.executor import defer
 from daskkernel.runtime.graphs import lazy_array, unique_name
 
@@ -48,14 +49,12 @@ class HSSFactor:
         return solution
 
 
-class HSSMatrix:
+class HSSMatrix(SymmetricMatrix):
     """A kernel matrix as dense leaf blocks and nested low-rank bases on a balanced cluster tree.
 
     Its storage, products and solves are linear in the rows. It suits rows of few dimensions,
     however narrow the kernel. Make one with ``from_kernel`` or ``from_zarr``.
     """
-
-    __array_ufunc__ = None  # so that ``array @ H`` comes here
 
     def __init__(self, operator: HssOperator) -> None:
         self._operator = operator
@@ -134,12 +133,17 @@ class HSSMatrix:
         chunks = (len(operator.leaf_sizes) // count,) * count, (edge,), (edge,)
         return lazy_array(name, tasks, chunks, self.dtype, operator.job.workspace)
 
-    def __matmul__(self, vectors: Any) -> Any:
-        """``H @ V``, for a shape (n,) or (n, k)."""
-        return self._operator @ vectors
+    def _job(self) -> Job:
+        return self._operator.job
 
-    def __rmatmul__(self, vectors: Any) -> Any:
-        return (self @ np.transpose(vectors)).T
+    def _products(self, room: float = 0) -> Any:
+        return self._operator
+
+    def _lazy_product(self, vectors: Any) -> Any:
+        """Computed now, since the two passes cannot run inside a task."""
+        import dask.array
+
+        return dask.array.from_array(self @ vectors.compute(), name=unique_name("hss-product"))
 
     def factor(self, shift: float) -> HSSFactor:
         if not (is_number(shift) and shift > 0):

@@ -4,7 +4,6 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
-import scipy.linalg
 
 from daskkernel.compression.hss.field import Field
 from daskkernel.compression.hss.nodes import Node
@@ -12,16 +11,17 @@ from daskkernel.kernels.points import concatenate, count
 from daskkernel.kernels.tile import Tile
 from daskkernel.native.jit import compiled
 from daskkernel.native.lapack import pivoted_cholesky, solve_upper
-from daskkernel.native.threads import interruptible, slices
+from daskkernel.native.threads import interruptible, matmul, slices
 
-_GRAM_RESOLUTION = 3e-15  # of a squared residual, relative to the trace; under it, QR is needed
+_GRAM_RESOLUTION = 3e-15  # of a squared residual, relative to the trace; under it, two are needed
+_FIRST_STAGE = 1e-8
 _RUN = 512  # outside points that are evaluated at once
 
 
 class Recipe(NamedTuple):
     tile: Tile
     allowed: float  # squared error for each row, at each level
-    oversampling: int  # outside points that are evaluated for each active row
+    oversampling: int  # outside points that are evaluated for each independent active row
     most_rank: int
     row_bytes: float  # that one level may take for each row
     seed: int
@@ -67,10 +67,22 @@ def _sketch(
 
 
 def _pivoted_triangle(sketch: np.ndarray, allowed: float) -> tuple[np.ndarray, np.ndarray]:
-    if allowed < _GRAM_RESOLUTION * np.einsum("ij,ij->", sketch, sketch):
-        upper, order = scipy.linalg.qr(sketch, mode="r", pivoting=True, overwrite_a=True)
-        return order.astype(np.intp), upper[: sketch.shape[1]]
-    return pivoted_cholesky(sketch.T @ sketch, allowed / max(sketch.shape[1], 1))
+    """The order and triangle of a pivoted QR, down to a squared residual of ``allowed``.
+
+    A Gram matrix is several times faster, but resolves only half the digits. Where more are
+    needed, the leading columns are projected out, and the rest have a Gram matrix of their own.
+    """
+    gram, width = sketch.T @ sketch, max(sketch.shape[1], 1)
+    if allowed >= _GRAM_RESOLUTION * (trace := np.trace(gram)):
+        return pivoted_cholesky(gram, allowed / width)
+    order, upper = pivoted_cholesky(gram, _FIRST_STAGE * trace / width)
+    rank, sketch = len(upper), sketch.take(order, axis=1)
+    rest = sketch[:, rank:] - matmul(
+        sketch[:, :rank], solve_upper(upper[:, :rank], upper[:, rank:])
+    )
+    later, corner = pivoted_cholesky(rest.T @ rest, allowed / width)
+    columns = np.concatenate([np.arange(rank), rank + later])
+    return order[columns], np.vstack([upper[:, columns], np.pad(corner, ((0, 0), (rank, 0)))])
 
 
 def _compress(
@@ -80,11 +92,15 @@ def _compress(
     width, allowed = len(active.weights), recipe.allowed * active.size
     negligible = math.sqrt(allowed / active.size / (100 * field.weights @ field.weights))
     outside, weights = field.sample(
-        recipe.tile, active.leaves, recipe.oversampling * max(width, 32), negligible, rng
+        recipe.tile,
+        active.leaves,
+        recipe.oversampling * max(min(width, field.counts[active.leaves].sum()), 16),
+        negligible,
+        rng,
     )
-    order, upper = _pivoted_triangle(
-        _sketch(recipe.tile, active.points, outside, weights, rng) * active.weights, allowed
-    )
+    sketch = _sketch(recipe.tile, active.points, outside, weights, rng)
+    sketch *= active.weights
+    order, upper = _pivoted_triangle(sketch, allowed)
 
     left_out = np.cumsum(np.vecdot(upper, upper)[::-1])
     wanted = int(np.count_nonzero(left_out > allowed))

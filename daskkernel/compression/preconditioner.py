@@ -1,0 +1,165 @@
+"""An approximate inverse of the centred kernel plus a shift: low rank, with exact leaf blocks.
+
+``M = F F' + blockdiag(K - F F') + shift I``, with rows and columns scaled by the roots of the
+weights. The factor catches the large eigenvalues, and the leaves the local detail that it misses.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from daskkernel.compression.two_pass import TwoPassMap
+from daskkernel.kernels.tile import Tile
+from daskkernel.matrix.operator import KernelOperator
+from daskkernel.native.lapack import signed_root
+from daskkernel.native.threads import even_slices, interruptible
+
+
+class Leaf(NamedTuple):
+    root: np.ndarray  # the inverse of this leaf's block of M - F F' is root @ root.T
+    features: np.ndarray  # root.T @ F
+
+    @property
+    def size(self) -> int:
+        return len(self.root)
+
+    def up(self, right: np.ndarray) -> tuple[Any, Any]:
+        reduced = self.root.T @ right.astype(self.root.dtype)
+        return reduced, (self.features.T @ reduced).astype(np.float64)
+
+    def down(self, reduced: np.ndarray, reply: np.ndarray) -> np.ndarray:
+        return self.root @ (reduced - self.features @ reply.astype(reduced.dtype))
+
+
+def _leaves(
+    rows: Any,
+    order: list[np.ndarray],
+    roots: list[np.ndarray],
+    tile: Tile,
+    feature_map: Any,
+    shift: float,
+) -> tuple[list[Leaf], np.ndarray]:
+    leaves, gram = [], np.zeros((feature_map.rank,) * 2)
+    for members, root in interruptible(zip(order, roots, strict=True)):
+        points, random = tile.pack(rows[members]), feature_map.name == "fourier"
+        features = feature_map.features(rows[members] if random else points).astype(
+            tile.dtype, copy=False
+        )
+        block = tile.block(points, points)
+        if not random:  # random features can overshoot the kernel
+            block -= features @ features.T
+        if (root != 1).any():
+            block *= np.outer(root, root)
+            features = features * root[:, None].astype(tile.dtype)
+        block[np.diag_indices(len(block))] += shift
+        factor = signed_root(block)[0]
+        leaves.append(Leaf(factor, factor.T @ features))
+        gram += (wide := leaves[-1].features.astype(np.float64)).T @ wide
+    return leaves, gram
+
+
+def _diagonal(leaves: list[Leaf], core_root: np.ndarray) -> np.ndarray:
+    parts = []
+    for root, features in interruptible(leaves):
+        low_rank = root @ (features @ core_root.astype(root.dtype))
+        parts.append(np.vecdot(root, root) - np.vecdot(low_rank, low_rank))
+    return np.concatenate(parts)
+
+
+def _replies(core_root: np.ndarray, messages: list[np.ndarray]) -> list[np.ndarray]:
+    return [core_root @ (core_root.T @ sum(messages))] * len(messages)
+
+
+@dataclass(frozen=True, eq=False)
+class LeafFactor:
+    """``M``, factored; each block is a list of leaves."""
+
+    executor: Any
+    tile: Tile
+    feature_map: Any
+    shift: float
+    blocks: list[Any]
+    members: list[np.ndarray]
+    gram: np.ndarray
+
+    @classmethod
+    def empty(cls, tile: Tile, feature_map: Any, shift: float) -> "LeafFactor":
+        return cls(None, tile, feature_map, shift, [], [], np.eye(feature_map.rank))
+
+    def __len__(self) -> int:
+        return sum(map(len, self.members))
+
+    def with_leaves(
+        self, operator: KernelOperator, leaves: list[np.ndarray], roots: np.ndarray
+    ) -> "LeafFactor":
+        """With more rows of ``operator``, each leaf given by increasing positions."""
+        executor, most = (
+            operator.executor,
+            max(1, int(operator.budget.task / 3 / operator.rows.row_bytes / len(leaves[0]))),
+        )
+        count = min(len(leaves), max(executor.slots, -(-len(leaves) // most)))
+        batches = [leaves[part] for part in even_slices(len(leaves), count)]
+        unions = [np.sort(np.concatenate(batch)) for batch in batches]
+        shared = executor.share(self.feature_map)
+        calls = [
+            (
+                operator.rows.gathered(union),
+                [union.searchsorted(leaf) for leaf in batch],
+                [roots[leaf] for leaf in batch],
+                self.tile,
+                shared,
+                self.shift,
+            )
+            for batch, union in zip(batches, unions, strict=True)
+        ]
+        blocks, grams = executor.keep_and_tell("factor-leaves", _leaves, calls, spread=True)
+        members = [*self.members, *map(np.concatenate, batches)]
+        return LeafFactor(
+            executor,
+            self.tile,
+            self.feature_map,
+            self.shift,
+            [*self.blocks, *blocks],
+            members,
+            self.gram + sum(grams),
+        )
+
+    @cached_property
+    def _core_root(self) -> np.ndarray:
+        return signed_root(self.gram)[0]
+
+    @property
+    def inverse(self) -> TwoPassMap:
+        replies = partial(_replies, self._core_root)
+        return TwoPassMap(
+            "precondition",
+            self.executor,
+            self.blocks,
+            self.members,
+            len(self),
+            replies,
+        )
+
+    def inverse_diagonal(self) -> np.ndarray:
+        executor, out = self.executor, np.empty(len(self))
+        shared = executor.share(self._core_root)
+        out[np.concatenate(self.members)] = np.concatenate(
+            executor.map("leverage", _diagonal, [(block, shared) for block in self.blocks])
+        )
+        return out
+
+
+class CentredInverse:
+    """The inverse of ``P M P`` on the vectors that ``P`` keeps, from the inverse of ``M``."""
+
+    def __init__(self, inverse: Any, roots: np.ndarray) -> None:
+        self._inverse, self._roots = inverse, roots
+        solved = inverse(roots)
+        self._solved = solved / (solved @ roots)
+        self.correction = solved * self._solved  # what centring takes from the diagonal
+
+    def __call__(self, vectors: np.ndarray) -> np.ndarray:
+        solved = self._inverse(vectors)
+        return solved - np.outer(self._solved, self._roots @ solved)

@@ -1,0 +1,137 @@
+"""The small algebra of kernel discriminant analysis.
+
+With ``A`` the centred kernel, the pencil ``A W A a = lambda (A A + alpha R) a`` has ``W = Y Y'`` for
+an orthonormal basis ``Y`` of the centred class indicators. So its solutions lie in the span of the
+ridge regression of ``Y`` on ``A``. Row weights enter as their square roots, on both sides of ``A``.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import scipy.linalg
+import scipy.optimize
+import scipy.special
+
+from daskkernel.solvers.subspace import repeatable_signs, whitener
+
+_NO_SEPARATION = 1e-12  # eigenvalues under this are rounding
+_LEAST_SHARPNESS, _MOST_SHARPNESS = 1.0, 200.0
+
+
+class Indicators(NamedTuple):
+    roots: np.ndarray  # of the rows' weights
+    sizes: np.ndarray  # each class's weight
+    basis: np.ndarray  # Y, (rows, classes - 1)
+    mixing: np.ndarray  # Y @ mixing is roots times the centred indicators
+
+    @classmethod
+    def of(cls, codes: np.ndarray, weights: np.ndarray) -> "Indicators":
+        """Every class up to the largest code has weight."""
+        sizes, roots = np.sqrt(np.bincount(codes, weights)), np.sqrt(weights)
+        contrasts = scipy.linalg.null_space(sizes[None])
+        return cls(
+            roots,
+            sizes**2,
+            roots[:, None] * (contrasts / sizes[:, None])[codes],
+            contrasts.T * sizes,
+        )
+
+
+@dataclass(frozen=True)
+class Ridge:
+    """``R`` is ``A`` for the "rkhs" penalty, and the identity for "coef"."""
+
+    penalty: str
+    alpha: float
+
+    @classmethod
+    def of_strength(cls, penalty: str, strength: float) -> "Ridge":
+        """With a shift of that size."""
+        return cls(penalty, float(strength if penalty == "rkhs" else strength**2))
+
+    @property
+    def shift(self) -> complex:
+        """The regression's coefficients are the real part of ``(A + shift I)^-1 Y``."""
+        return self.alpha if self.penalty == "rkhs" else 1j * self.alpha**0.5
+
+    def gains(self, eigenvalues: np.ndarray) -> np.ndarray:
+        return (1 / (eigenvalues + self.shift)).real
+
+    def cost(self, coef: np.ndarray, fitted: np.ndarray) -> np.ndarray:
+        """``alpha coef' R coef``, where ``fitted`` is ``A coef``."""
+        cost = self.alpha * coef.T @ (fitted if self.penalty == "rkhs" else coef)
+        return (cost + cost.T) / 2
+
+
+def held_out_errors(errors: np.ndarray, leverage: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """A linear fit's errors if one copy of each row were left out of it."""
+    return errors / np.maximum(1 - leverage / np.maximum(weights, 1), 1e-9)[:, None]
+
+
+def best_ridge(
+    centred: np.ndarray, indicators: Indicators, penalty: str, strengths: np.ndarray
+) -> Ridge:
+    """The one of least leave-one-out error on a small matrix."""
+    values, vectors = np.linalg.eigh(centred)
+    values, weights, along = (
+        np.maximum(values, 0),
+        indicators.roots**2,
+        vectors.T @ indicators.basis,
+    )
+
+    def error(ridge: Ridge) -> float:
+        shares = values * ridge.gains(values)
+        leverage = vectors**2 @ shares + weights / weights.sum()
+        errors = indicators.basis - vectors @ (shares[:, None] * along)
+        return float(np.linalg.norm(held_out_errors(errors, leverage, weights) @ indicators.mixing))
+
+    return min((Ridge.of_strength(penalty, s) for s in strengths), key=error)
+
+
+class Directions(NamedTuple):
+    eigenvalues: np.ndarray  # between-class over total scatter plus penalty, largest first
+    rotation: np.ndarray  # of the regression's outputs, to unit within-class scatter plus penalty
+
+
+def directions(indicators: Indicators, fitted: np.ndarray, cost: np.ndarray) -> Directions:
+    """Solve the pencil on the span of a regression. Directions that separate nothing are zero."""
+    count, between = fitted.shape[1], indicators.basis.T @ fitted
+    basis = whitener(fitted.T @ fitted + cost, balanced=False)
+    _, roots, turn = np.linalg.svd(between @ basis, full_matrices=False)
+    rotation, values = basis @ turn.T, roots**2
+    # By difference, the within-class scatter of collapsed classes would be rounding alone.
+    within = np.sum(((fitted - indicators.basis @ between) @ rotation) ** 2, axis=0) + np.sum(
+        rotation * (cost @ rotation), axis=0
+    )
+    freedom = max(indicators.sizes.sum() - count - 1, 1)
+    rotation = rotation * np.sqrt(freedom / np.maximum(within, 1e-15)) * (values > _NO_SEPARATION)
+    rotation *= repeatable_signs(
+        indicators.mixing.T @ between @ rotation / indicators.sizes[:, None]
+    )
+    missing = count - len(values)
+    return Directions(
+        np.pad(np.minimum(values, 1), (0, missing)), np.pad(rotation, ((0, 0), (0, missing)))
+    )
+
+
+def sharpness(scores: np.ndarray, codes: np.ndarray, weights: np.ndarray) -> float:
+    """The factor on held-out scores whose softmax has the least log loss.
+
+    As in Platt's method, a share of one row in all is taken to be wrong, which keeps it finite.
+    """
+    if not weights.any():
+        return _LEAST_SHARPNESS
+    doubt = 1 / (weights.sum() + 2)
+    expected = (1 - doubt) * scores[np.arange(len(codes)), codes] + doubt * scores.mean(axis=1)
+
+    def slope(factor: float) -> float:
+        return float(
+            weights @ (np.vecdot(scipy.special.softmax(factor * scores, axis=1), scores) - expected)
+        )
+
+    if slope(_LEAST_SHARPNESS) >= 0:
+        return _LEAST_SHARPNESS
+    if slope(_MOST_SHARPNESS) <= 0:
+        return _MOST_SHARPNESS
+    return float(scipy.optimize.brentq(slope, _LEAST_SHARPNESS, _MOST_SHARPNESS, rtol=1e-6))

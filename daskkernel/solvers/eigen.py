@@ -1,0 +1,112 @@
+"""The largest eigenpairs of a symmetric operator, from block products alone."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from daskkernel.native.threads import matmul
+from daskkernel.solvers.control import CONVERGED, Iteration, Limits, Monitor
+from daskkernel.solvers.subspace import Symmetric, completed, repeatable_signs
+
+_BLOCKS = 8  # in the Lanczos basis before a restart; more would cost more than the products save
+_LEAST_BLOCK, _MOST_BLOCK = 16, 128
+
+
+class Eigenpairs(NamedTuple):
+    values: np.ndarray  # largest first
+    vectors: np.ndarray
+    residual: float  # the largest |A v - value v|, relative to the largest value
+    stop_reason: str
+
+
+def _block_width(count: int) -> int:
+    return min(max(count + 4, _LEAST_BLOCK), _MOST_BLOCK)
+
+
+def basis_width(count: int, method: str) -> int:
+    """The most columns that a method holds, once as a basis and once as its image."""
+    if method == "randomized":
+        return count + max(20, count // 10)
+    return count + _BLOCKS * _block_width(count)
+
+
+def _ritz(
+    basis: np.ndarray, image: np.ndarray, projected: np.ndarray, count: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The ``count`` largest Ritz values, their vectors, and those vectors' images."""
+    values, rotation = np.linalg.eigh((projected + projected.T) / 2)
+    rotation = np.ascontiguousarray(rotation[:, ::-1][:, :count])
+    return values[::-1][:count], matmul(basis, rotation), matmul(image, rotation)
+
+
+def _judge(
+    phase: str, ritz: tuple[np.ndarray, ...], tol: float, limits: Limits, monitor: Monitor
+) -> Eigenpairs | None:
+    values, vectors, images = ritz
+    residual = float(
+        np.linalg.norm(images - vectors * values, axis=0).max() / (np.abs(values).max() or 1)
+    )
+    limits.iterations -= 1
+    monitor.step(
+        Iteration(phase, residual, np.nan, float(values.sum())), residual, tol, lambda: None
+    )
+    reason = CONVERGED if residual <= tol else limits.reached
+    if reason is None:
+        return None
+    return Eigenpairs(values, vectors * repeatable_signs(vectors), residual, reason)
+
+
+def lanczos(
+    operator: Symmetric,
+    count: int,
+    tol: float,
+    limits: Limits,
+    monitor: Monitor,
+    rng: np.random.Generator,
+) -> Eigenpairs:
+    """Block Lanczos with full reorthogonalisation and thick restarts."""
+    size = len(operator)
+    most = min(size, basis_width(count, "lanczos"))
+    width = size if most == size else _block_width(count)
+    basis, image = np.empty((size, most), order="F"), np.empty((size, most), order="F")
+    if width == size:  # one product sees the whole matrix, and a second could add nothing
+        limits.iterations = 1
+    projected, used, block = (
+        np.zeros((most, most)),
+        0,
+        completed(np.empty((size, 0)), width, None, rng),
+    )
+    while True:
+        new, used = slice(used, used + width), used + width
+        basis[:, new], image[:, new] = block, operator @ block
+        projected[:used, new] = matmul(basis[:, :used].T, image[:, new])
+        projected[new, :used] = projected[:used, new].T
+        known = basis[:, :used], image[:, :used], projected[:used, :used]
+        if used >= count and (
+            found := _judge("lanczos", _ritz(*known, count), tol, limits, monitor)
+        ):
+            return found
+        block = completed(image[:, new], width, basis[:, :used], rng)
+        if used + width > most:
+            used = count + 2 * width
+            values, basis[:, :used], image[:, :used] = _ritz(*known, used)
+            projected[:used, :used] = np.diag(values)
+
+
+def randomized(
+    operator: Symmetric,
+    count: int,
+    tol: float,
+    limits: Limits,
+    monitor: Monitor,
+    rng: np.random.Generator,
+) -> Eigenpairs:
+    """Subspace iteration from a Gaussian sketch (Halko, Martinsson and Tropp, SIAM Review 2011)."""
+    width = min(len(operator), basis_width(count, "randomized"))
+    image = operator @ rng.standard_normal((len(operator), width))
+    while True:
+        basis = completed(image, width, None, rng)
+        image = operator @ basis
+        ritz = _ritz(basis, image, matmul(basis.T, image), count)
+        if found := _judge("randomized", ritz, tol, limits, monitor):
+            return found
