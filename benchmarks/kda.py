@@ -62,10 +62,22 @@ def dense(name, folder, dtype, alpha, gamma):
 
 
 def package_kfda(name, folder, gamma):
-    from kfda import Kfda
+    import kfda.kfda
+    from sklearn.neighbors import NearestCentroid
+
+    class ArrayCentroid(NearestCentroid):
+        """The package passes np.matrix, which scikit-learn no longer accepts."""
+
+        def fit(self, X, y):
+            return super().fit(np.asarray(X).real, y)
+
+        def predict(self, X):
+            return super().predict(np.asarray(X).real)
+
+    kfda.kfda.NearestCentroid = ArrayCentroid
 
     X, y, X_test, y_test = load(name, folder, KFDA_ROWS)
-    model = Kfda(n_components=y.max(), kernel="rbf", gamma=gamma)
+    model = kfda.Kfda(n_components=y.max(), kernel="rbf", gamma=gamma)
     yield {}
     yield {"fit": timed(model.fit, X, y)[0], "score": model.score(X_test, y_test)}
 
@@ -191,7 +203,7 @@ def eigenpairs(name, folder, mine):
         seconds, (values, vectors) = timed(lambda: dk.KernelMatrix(X, gamma=gamma).eigh(20))
     else:
         seconds, (values, vectors) = timed(
-            lambda: scipy.sparse.linalg.eigsh(rbf_kernel(X, gamma=gamma), 20, tol=1e-5)
+            lambda: scipy.sparse.linalg.eigsh(rbf_kernel(X, gamma=gamma), 20, tol=1e-3)
         )
     images = dk.KernelMatrix(X, gamma=gamma, dtype=np.float64) @ vectors
     yield {

@@ -8,12 +8,18 @@ __version__ = "0.1.0"
 if TYPE_CHECKING:
     from daskkernel.compression.hss.matrix import HSSMatrix as HSSMatrix
     from daskkernel.estimators.kda import KernelDiscriminantAnalysis as KernelDiscriminantAnalysis
+    from daskkernel.estimators.model_files import load as load
+    from daskkernel.estimators.search import KernelSearchCV as KernelSearchCV
     from daskkernel.estimators.svc import SVC as SVC
+    from daskkernel.estimators.svr import SVR as SVR
     from daskkernel.matrix.kernel_matrix import KernelMatrix as KernelMatrix
 
 # Loaded on first use: workers never import scikit-learn, and `daskkernel --help` imports nothing.
 _HOMES = {
     "SVC": "estimators.svc",
+    "SVR": "estimators.svr",
+    "KernelSearchCV": "estimators.search",
+    "load": "estimators.model_files",
     "HSSMatrix": "compression.hss.matrix",
     "KernelDiscriminantAnalysis": "estimators.kda",
     "KernelMatrix": "matrix.kernel_matrix",

@@ -15,6 +15,7 @@ from daskkernel.kernels.tile import Tile
 from daskkernel.matrix.operator import KernelOperator
 from daskkernel.native.lapack import signed_root
 from daskkernel.native.threads import even_slices, interruptible
+from daskkernel.runtime.blocks import take_rows
 
 
 class Leaf(NamedTuple):
@@ -43,7 +44,7 @@ def _leaves(
 ) -> tuple[list[Leaf], np.ndarray]:
     leaves, gram = [], np.zeros((feature_map.rank,) * 2)
     for members, root in interruptible(zip(order, roots, strict=True)):
-        points, random = tile.pack(rows[members]), feature_map.name == "fourier"
+        points, random = tile.pack(take_rows(rows, members)), feature_map.name == "fourier"
         features = feature_map.features(rows[members] if random else points).astype(
             tile.dtype, copy=False
         )

@@ -4,7 +4,7 @@ import math
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -14,16 +14,16 @@ from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.utils import check_array
 from sklearn.utils.validation import validate_data
 
+from daskkernel.estimators import model_files
 from daskkernel.estimators.parameters import check_parameters
 from daskkernel.estimators.seen import NOTHING, Borrowed, Held, Seen
 from daskkernel.estimators.targets import as_vector, check_length, check_weights
 from daskkernel.io.ingest import as_matrix, compute_vectors
 from daskkernel.io.rows import check_shape, is_lazy
 from daskkernel.kernels.definition import Kernel
-from daskkernel.kernels.planning import candidate_tiles
-from daskkernel.matrix.job import Job, resolve_kernel
+from daskkernel.matrix.job import Job
 from daskkernel.matrix.operator import KernelOperator
-from daskkernel.matrix.statistics import outline
+from daskkernel.matrix.plan import KernelChoice, Plan
 from daskkernel.models.expansion import Function
 from daskkernel.models.rowwise import RowFunction, apply_lazily, apply_now
 from daskkernel.runtime.blocks import RowBlocks
@@ -43,6 +43,7 @@ class Fitting:
 
     job: Job
     X: Any
+    features: int
     rows: RowBlocks
     y: Any
     sample_weight: Any
@@ -51,6 +52,7 @@ class Fitting:
     classes: np.ndarray | None = None  # that are known, although y may lack them
     incremental: bool = False  # more rows may follow
     continues: bool = False  # the last fit's rows come first, and its kernel stays
+    shared: dict[str, Any] = field(default_factory=dict)  # among the fits of one search path
 
 
 class KernelEstimator(BaseEstimator):
@@ -77,6 +79,7 @@ class KernelEstimator(BaseEstimator):
     _function: Function
     _kernel: Kernel
     _seen: Seen | None
+    _path_parameter: tuple[str, int]  # what a search walks along, and in which direction
 
     def _keep_parameters(self, arguments: dict[str, Any]) -> None:
         self.__dict__.update({name: value for name, value in arguments.items() if name != "self"})
@@ -157,7 +160,9 @@ class KernelEstimator(BaseEstimator):
         raise NotImplementedError
 
     @contextmanager
-    def _fitting(self, X: Any, y: Any, sample_weight: Any, reset: bool = True) -> Iterator[Fitting]:
+    def _fitting(
+        self, X: Any, y: Any, sample_weight: Any, reset: bool = True, warn: bool = True
+    ) -> Iterator[Fitting]:
         check_parameters(vars(self))
         if y is None:
             raise ValueError(
@@ -174,12 +179,15 @@ class KernelEstimator(BaseEstimator):
                 with watch("ingest"):
                     rows, vectors = job.ingest(X, y, sample_weight)
                 job = job.reserve(f"A fit of {len(rows):,} rows", _VECTOR_BYTES * len(rows))
-                yield Fitting(job, X, rows, vectors[0], vectors[1], watch, progress)
+                yield Fitting(
+                    job, X, self.n_features_in_, rows, vectors[0], vectors[1], watch, progress
+                )
         except BaseException:
             self.__dict__.clear()
             self.__dict__.update(before)
             raise
-        self._warn_unless_converged()
+        if warn:
+            self._warn_unless_converged()
 
     def _check_rows(self, X: Any, reset: bool) -> Any:
         """Check the shape and the feature names, computing nothing."""
@@ -222,15 +230,22 @@ class KernelEstimator(BaseEstimator):
 
     def _plan(self, fitting: Fitting, weights: np.ndarray) -> Callable[..., KernelOperator]:
         """Fix the kernel. The result makes its operator, given the accuracy of an entry."""
-        rows = fitting.rows
+        choice = KernelChoice(
+            self.kernel, self.gamma, self.degree, self.coef0, self.standardize, shift_invariant=True
+        )
         with fitting.watch("ingest"):
-            described = outline(rows)
-            if not fitting.continues:
-                parameters = self.kernel, self.gamma, self.degree, self.coef0, self.standardize
-                self._kernel = resolve_kernel(rows, described, *parameters, weights)
-            self.gamma_, tiles = self._kernel.gamma, candidate_tiles(self._kernel, described)
-        dtype = np.float64 if len(rows) <= _FLOAT64_ROWS else None
-        return partial(KernelOperator.over, rows, tiles, fitting.job.budget, dtype=dtype)
+            plan = Plan.of(fitting.rows, self._kernel if fitting.continues else choice, weights)
+        self._kernel, self.gamma_ = plan.kernel, plan.kernel.gamma
+        dtype = np.float64 if len(fitting.rows) <= _FLOAT64_ROWS else None
+        return partial(plan.operator, fitting.job.budget, dtype=dtype)
+
+    def save(self, path: Any) -> None:
+        """Write the model to one file, which ``daskkernel.load`` reads without running any code.
+
+        An existing file is replaced only by a complete one.
+        """
+        self._require_fitted()
+        model_files.save(self, path)
 
     def _warn_unless_converged(self) -> None:
         report = self.report_
@@ -281,7 +296,7 @@ class KernelEstimator(BaseEstimator):
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.pairwise = self.kernel == "precomputed"
-        tags.input_tags.sparse = self.kernel != "precomputed"
+        tags.input_tags.sparse = True
         return tags
 
 

@@ -104,6 +104,7 @@ class KernelDiscriminantAnalysis(
     solver: str
     priors: Any
     classes_: np.ndarray
+    _path_parameter = "alpha", -1
     _last: Any
     _reusable: Reusable | None = None
 
@@ -201,7 +202,7 @@ class KernelDiscriminantAnalysis(
         ):
             with watch("solve"):
                 own = LowRank(job, operator, IdentityMap(self._kernel, operator.tile.features))
-                return on_factor(own, indicators, ridge, approximate=False)
+                return on_factor(own, indicators, ridge, self.tol, approximate=False)
         if not self.polish and self.compression != "hss":
             with watch("compress"):
                 factor = LowRank.choose(
@@ -213,7 +214,7 @@ class KernelDiscriminantAnalysis(
                     settings.seed,
                 )
             with watch("solve"):
-                return on_factor(factor, indicators, ridge, approximate=True)
+                return on_factor(factor, indicators, ridge, self.tol, approximate=True)
         if self.solver == "randomized":
             with watch("solve"):
                 return on_top_eigenvectors(operator, indicators, ridge, settings, limits, monitor)

@@ -5,15 +5,24 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import ClassifierMixin
+from sklearn.exceptions import NotFittedError
 from sklearn.metrics import accuracy_score
+from sklearn.utils.metaestimators import available_if
 
 from daskkernel.estimators import targets
 from daskkernel.estimators.base import Fitting
 from daskkernel.estimators.svm import SupportVectorMachine
 from daskkernel.models.decisions import Decisions
-from daskkernel.models.voting import PairExpansion
+from daskkernel.models.probability import Probabilities
+from daskkernel.training.calibration import calibrate
 from daskkernel.training.problems import REST, Problems
-from daskkernel.training.session import Session
+from daskkernel.training.session import Model, Session
+
+
+def _has_probabilities(model: "SVC") -> bool:
+    if not model.probability:
+        raise AttributeError("predict_proba is not available when probability=False")
+    return True
 
 
 class SVC(ClassifierMixin, SupportVectorMachine):
@@ -105,12 +114,16 @@ class SVC(ClassifierMixin, SupportVectorMachine):
     multi_class: str
     decision_function_shape: str
     classes_: np.ndarray
+    _probabilities: Probabilities | None
 
     def _problems(self, fitting: Fitting, weights: np.ndarray) -> Problems:
-        self.classes_, codes = targets.encode_labels(fitting.y, len(weights))
+        self.classes_, codes = targets.encode_labels(fitting.y, len(weights), fitting.classes)
         self.class_weight_ = targets.class_weights(self.class_weight, self.classes_, codes, weights)
         costs = (self.C * self.class_weight_)[codes] * weights
-        targets.require_two_classes(self.classes_, codes, costs)
+        if (
+            fitting.classes is None or len(self.classes_) < 2
+        ):  # else later batches may bring the others
+            targets.require_two_classes(self.classes_, codes, costs)
         classes = range(len(self.classes_))
         if len(classes) == 2:
             return Problems(codes, costs, [(1, 0)])
@@ -121,24 +134,47 @@ class SVC(ClassifierMixin, SupportVectorMachine):
         )
         return Problems(codes, costs, contests)
 
-    def _support_order(self, problems: Problems, support: np.ndarray) -> Any:
-        return np.argsort(problems.targets[support], kind="stable")
+    def _sides(self, problems: Problems) -> list[Any]:
+        names = [*self.classes_.tolist(), None]
+        return [(names[first], names[second]) for first, second in problems.contests or []]
 
-    def _adopt_coefficients(self, session: Session, problems: Problems, coef: Any) -> None:
-        codes, classes = problems.targets[self.support_], len(self.classes_)
-        self.n_support_ = np.bincount(codes, minlength=classes).astype(np.int32)
-        paired = classes > 2 and self.multi_class == "ovo"
-        self._decisions = Decisions(self.classes_, self.intercept_, paired)
-        if not paired:
-            return super()._adopt_coefficients(session, problems, coef)
-        entries = coef.tocoo()
-        own = codes[entries.col]
-        other = np.array(problems.contests).sum(axis=1)[entries.row] - own
-        self.dual_coef_ = np.zeros((classes - 1, len(codes)))
-        self.dual_coef_[other - (other > own), entries.col] = entries.data
-        kernel, weights = session.operator.tile.kernel, np.ascontiguousarray(self.dual_coef_.T)
-        self._function = PairExpansion(
-            kernel, self.support_vectors_, weights, self._accuracy, self.n_support_
+    def _conclude(
+        self, session: Session, problems: Problems, weights: np.ndarray, model: Model
+    ) -> None:
+        self._decisions, self._probabilities = (
+            Decisions(self.classes_, model.intercepts, problems.paired),
+            None,
+        )
+        self.probA_ = self.probB_ = np.zeros(0)
+        if self.probability:
+            self._probabilities = calibrate(
+                session, problems, weights, self._decisions, self._accuracy
+            )
+            self.probA_, self.probB_ = -self._probabilities.slopes, -self._probabilities.shifts
+
+    def _calibrated(self) -> Probabilities:
+        self._require_fitted()
+        if self._probabilities is None:
+            raise NotFittedError(
+                "predict_proba is not available when fitted with probability=False. Fit again."
+            )
+        return self._probabilities
+
+    @available_if(_has_probabilities)
+    def predict_proba(self, X: Any) -> Any:
+        """Calibrated probabilities, in the order of ``classes_``. The largest is the prediction's."""
+        return self._apply(
+            X, "predict-proba", self._calibrated(), len(self.classes_) ** 2, self.classes_
+        )
+
+    @available_if(_has_probabilities)
+    def predict_log_proba(self, X: Any) -> Any:
+        return self._apply(
+            X,
+            "predict-proba",
+            self._calibrated().logarithms,
+            len(self.classes_) ** 2,
+            self.classes_,
         )
 
     def decision_function(self, X: Any) -> Any:

@@ -1,16 +1,18 @@
 """What support vector classification and regression share."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
 
-from daskkernel.compression.low_rank import project
 from daskkernel.estimators.base import Fitting, KernelEstimator
 from daskkernel.estimators.targets import check_weights
-from daskkernel.models.expansion import Expansion, Zero
+from daskkernel.models.features import LinearFunction
+from daskkernel.training.assembly import linear_weights
+from daskkernel.training.compressing import Compressor
 from daskkernel.training.problems import Problems
-from daskkernel.training.session import Session, coefficient_matrix
-from daskkernel.training.svm import Fit
+from daskkernel.training.session import Model, Session
 
 # An entry's rounding error, alone and times the largest cost. Beyond either, repairing a float32
 # solution takes longer than solving in float64.
@@ -22,67 +24,92 @@ class SupportVectorMachine(KernelEstimator):
     rho: Any
     warm_start: bool
 
-    support_: np.ndarray
-    dual_coef_: np.ndarray
-    intercept_: np.ndarray
-
-    def _fit(self, fitting: Fitting) -> None:
-        weights = check_weights(fitting.sample_weight, len(fitting.rows))
-        problems = self._problems(fitting, weights)
-        session = self._session(fitting, weights, problems)
-        self._adopt(session, problems, session.fit(problems))
+    _path_parameter = "C", +1
+    _solved_at: float  # C
+    _coef: Any  # sparse, (problems, support vectors)
 
     def _problems(self, fitting: Fitting, weights: np.ndarray) -> Problems:
         raise NotImplementedError
 
-    def _session(self, fitting: Fitting, weights: np.ndarray, problems: Problems) -> Session:
-        operator = self._plan(fitting, weights)(
-            min(_ENTRY_ERROR, _COST_ERROR / problems.costs.max())
-        )
-        settings = self._settings(rho=None if isinstance(self.rho, str) else float(self.rho))
-        return Session(
-            fitting.job,
-            operator,
-            settings,
-            self._deadline(fitting),
-            fitting.watch,
-            fitting.progress,
-        )
+    def _sides(self, problems: Problems) -> list[Any]:
+        """What names each problem from one fit to the next."""
+        return [None]
+
+    def _conclude(
+        self, session: Session, problems: Problems, weights: np.ndarray, model: Model
+    ) -> None:
+        """Set what only a classifier or only a regressor has."""
 
     @property
     def _accuracy(self) -> float:
         """The rounding error that a decision may have."""
         return min(self.tol, 1e-3) / 2
 
-    def _adopt(self, session: Session, problems: Problems, fits: list[Fit]) -> None:
-        """Set the fitted attributes."""
-        rows = session.operator.rows
-        coef = coefficient_matrix(fits, len(rows))
-        support = np.unique(coef.indices)
-        order = self._support_order(problems, support)
-        vectors = (
-            rows.take(support).fetch()[order]
-            if len(support)
-            else np.zeros((0, self.n_features_in_))
+    def _fit(self, fitting: Fitting) -> None:
+        weights = check_weights(fitting.sample_weight, len(fitting.rows))
+        problems = self._problems(fitting, weights)
+        if (self.warm_start or fitting.continues) and self.__sklearn_is_fitted__():
+            problems = replace(
+                problems, starts=self._starts(problems), growth=self.C / self._solved_at
+            )
+        session = self._session(fitting, weights, problems)
+        fits = session.fit(problems)
+        model = session.model(problems, fits, self._accuracy)
+
+        vectors, sparse = model.vectors, sp.issparse(model.rows)
+        self.support_, self.support_vectors_ = vectors.support.astype(np.int32), model.rows
+        self.dual_coef_ = sp.csr_matrix(vectors.dual_coef) if sparse else vectors.dual_coef
+        self.n_support_, self.intercept_ = vectors.sizes.astype(np.int32), model.intercepts
+        self.n_iter_: Any = np.array([fit.iterations for fit in fits])
+        self._solved_at = float(self.C)
+        self.shape_fit_ = len(fitting.rows), self.n_features_in_
+        self._function, self._coef, self._solved = (
+            model.function,
+            vectors.coef,
+            self._sides(problems),
         )
-        self.support_, self.support_vectors_ = support[order].astype(np.int32), vectors
-        self.intercept_ = np.array([fit.intercept for fit in fits])
-        self._adopt_coefficients(session, problems, coef[:, self.support_])
-        self.n_iter_ = np.array([fit.iterations for fit in fits])
-        if (factor := session.compressor.final_factor) is not None:
-            self._function = factor.function(project(factor.features, coef), self._accuracy)
-        self.shape_fit_ = len(rows), self.n_features_in_
+        self._conclude(session, problems, weights, model)
         self.report_ = session.report(fits)
         self.fit_status_ = int(not self.report_.converged)
+        if self.kernel == "linear" and self._kernel.mean is not None and not self.standardize:
+            self.intercept_ = model.intercepts - self.coef_ @ self._kernel.mean  # rows were centred
 
-    def _support_order(self, problems: Problems, support: np.ndarray) -> Any:
-        return slice(None)
-
-    def _adopt_coefficients(self, session: Session, problems: Problems, coef: Any) -> None:
-        self.dual_coef_ = coef.toarray()
-        kernel = session.operator.tile.kernel
-        self._function = (
-            Expansion(kernel, self.support_vectors_, self.dual_coef_.T, self._accuracy)
-            if coef.nnz
-            else Zero(coef.shape[0])
+    def _session(self, fitting: Fitting, weights: np.ndarray, problems: Problems) -> Session:
+        """A path of C over the same rows keeps its operator and its factor."""
+        settings = self._settings(rho=None if isinstance(self.rho, str) else float(self.rho))
+        compressor, accuracy = (
+            fitting.shared.get("compressor"),
+            min(_ENTRY_ERROR, _COST_ERROR / problems.costs.max()),
         )
+        if compressor is None or compressor.true.tile.error > accuracy:
+            operator = self._plan(fitting, weights)(accuracy)
+            compressor = fitting.shared["compressor"] = Compressor(fitting.job, operator, settings)
+        uses = fitting.shared.get("uses", 1) * (2 if getattr(self, "probability", False) else 1)
+        return Session(
+            compressor, fitting.rows, uses, self._deadline(fitting), fitting.watch, fitting.progress
+        )
+
+    def _starts(self, problems: Problems) -> Any:
+        """The last coefficients, for each problem that the last fit also had."""
+        last, known = self._coef, {sides: k for k, sides in enumerate(self._solved)}
+        found = [
+            (k, known[sides]) for k, sides in enumerate(self._sides(problems)) if sides in known
+        ]
+        choice = sp.csr_matrix(
+            (np.ones(len(found)), np.reshape(found, (-1, 2)).T), shape=(len(problems), len(known))
+        )
+        parts = last.data, self.support_[last.indices], last.indptr
+        return choice @ sp.csr_matrix(parts, shape=(len(known), self.shape_fit_[0]))
+
+    @property
+    def coef_(self) -> Any:
+        """The weight of each column, for the linear kernel; of each scaled one if ``standardize``."""
+        self._require_fitted()
+        if self._kernel.function != "linear":
+            raise AttributeError("coef_ is only available when using a linear kernel")
+        function, rows, scale = self._function, self.support_vectors_, self._kernel.scale
+        if isinstance(function, LinearFunction):
+            coef = function.weights.T * (1 if scale is None else scale)
+        else:
+            coef = linear_weights(self._kernel, rows, self._coef.T).T
+        return sp.csr_matrix(coef) if sp.issparse(rows) else coef

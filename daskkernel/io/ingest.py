@@ -115,7 +115,7 @@ def _from_dask(
 
     features, chunks = check_shape(X), _chunks(X)
     allowance = _RAW_SHARE * budget.rows / len(chunks)
-    if hasattr(X, "nbytes") and X.size * 8 <= _RAW_SHARE * budget.rows:
+    if hasattr(X, "chunks") and X.size * 8 <= _RAW_SHARE * budget.rows:
         allowance = math.inf
     options = allowance, _block_bytes(budget), workspace.spill()
     admit = dask.delayed(_admit, name="check-rows", pure=False)
@@ -174,6 +174,8 @@ def as_matrix(X: Any) -> Any:
     """Lists become arrays, and Zarr arrays become Dask arrays; the rest stays as it is."""
     if is_lazy(X) or sp.issparse(X) or hasattr(X, "iloc") or np.ma.is_masked(X):
         return X
+    if hasattr(X, "to_dask") and hasattr(X, "eigh"):  # a kernel matrix, as a precomputed kernel
+        return X.to_dask()
     if type(X).__module__.startswith("zarr"):
         import dask.array
 

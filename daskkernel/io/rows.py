@@ -65,7 +65,7 @@ def _check_finite(block: Any, place: str, first_row: int) -> None:
 
 def as_block(block: Any, features: int, first_row: int = 0, place: str = "") -> Any:
     """A finite, C-ordered float array or a canonical CSR matrix, copied only where needed."""
-    block = _sparse(block) if sp.issparse(block) else _dense(block)
+    block = _sparse(block.tocsr()) if hasattr(type(block), "tocsr") else _dense(block)
     if block.ndim != 2 or block.shape[1] != features:
         raise ValueError(
             f"X should have {features} columns, but its rows{place} have the shape {block.shape}."

@@ -67,7 +67,11 @@ class BuiltinTile(Tile):
         return super().product(left, right, weights)
 
     def product(self, left: Points, right: Points, weights: np.ndarray) -> np.ndarray:
-        if self.kernel.function != "linear":
+        entries = count(left) * count(right)
+        if (
+            self.kernel.function != "linear"
+            or self.features * weights.shape[1] > entries * self.cost
+        ):
             return self._tiled_product(left, right, weights)
         directions = self._matrix(right).T @ weights
         return np.asarray(self._matrix(left) @ directions.astype(self.dtype), np.float64)

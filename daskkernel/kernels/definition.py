@@ -29,10 +29,10 @@ class Kernel:
 
     def standardized(self, rows: Any) -> Any:
         """Sparse rows stay sparse unless they are to be centred."""
+        if self.mean is not None:
+            rows = (rows.toarray() if sp.issparse(rows) else rows) - self.mean
         if self.scale is None:
             return rows
-        if self.mean is not None:
-            return ((rows.toarray() if sp.issparse(rows) else rows) - self.mean) / self.scale
         return (
             sp.csr_matrix(rows.multiply(1 / self.scale)) if sp.issparse(rows) else rows / self.scale
         )

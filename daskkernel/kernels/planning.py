@@ -9,6 +9,7 @@ import scipy.sparse as sp
 
 from daskkernel.kernels.builtin import GemmTile, SparseTile, inner_product_form
 from daskkernel.kernels.definition import Kernel
+from daskkernel.kernels.given import CallableTile
 from daskkernel.kernels.packing import Centre, pack_sparse
 from daskkernel.kernels.spatial import DifferenceTile
 from daskkernel.kernels.tile import Tile
@@ -93,6 +94,10 @@ def _is_narrow(kernel: Kernel, outline: Outline) -> bool:
 def candidate_tiles(kernel: Kernel, outline: Outline) -> list[Tile]:
     """Every tile that could evaluate ``kernel`` on such rows, fastest first."""
     features = outline.sample.shape[1]
+    if callable(kernel.function):
+        return [
+            CallableTile.of(kernel, features, 12 * outline.sample.size / outline.sample.shape[0])
+        ]
     centre = _centre(kernel, outline.sample)
     filled, typical, largest = _sizes(kernel, outline, centre)
     if not kernel.stationary and _roundoffs(kernel, largest, False) > 1e150:
@@ -129,6 +134,6 @@ def candidate_tiles(kernel: Kernel, outline: Outline) -> list[Tile]:
 
 def choose_tile(tiles: list[Tile], accuracy: float, dtype: Any = None) -> Tile:
     """The fastest tile whose typical entry is within ``accuracy``, or else the most accurate."""
-    allowed = [tile for tile in tiles if dtype is None or tile.dtype == dtype]
+    allowed = [tile for tile in tiles if dtype is None or tile.dtype == dtype] or tiles
     accurate = (tile for tile in allowed if tile.error <= accuracy)
     return next(accurate, None) or min(allowed, key=lambda tile: tile.error)

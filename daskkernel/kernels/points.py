@@ -1,7 +1,7 @@
 """Rows in the form that a tile reads: centred, scaled, and in its working precision."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -16,6 +16,10 @@ class DensePoints(NamedTuple):
         if isinstance(rows, slice):
             return DensePoints(self.values[rows], self.offsets[rows])
         return DensePoints(self.values.take(rows, axis=0), self.offsets.take(rows))
+
+    @staticmethod
+    def join(pieces: Sequence["DensePoints"]) -> "DensePoints":
+        return DensePoints(*map(np.concatenate, zip(*pieces, strict=True)))
 
 
 class SparsePoints(NamedTuple):
@@ -33,30 +37,34 @@ class SparsePoints(NamedTuple):
         parts = _take_sparse(self.values, self.columns, self.starts, rows)
         return SparsePoints._make((*parts, self.offsets[rows]))
 
+    @staticmethod
+    def join(pieces: Sequence["SparsePoints"]) -> "SparsePoints":
+        return SparsePoints(
+            np.concatenate([p.values[p.starts[0] : p.starts[-1]] for p in pieces]),
+            np.concatenate([p.columns[p.starts[0] : p.starts[-1]] for p in pieces]),
+            np.cumsum(np.concatenate([[0], *(np.diff(p.starts) for p in pieces)])),
+            np.concatenate([p.offsets for p in pieces]),
+        )
 
-Points = DensePoints | SparsePoints
+
+class Points(Protocol):
+    """A named tuple with a number for each point in ``offsets``, and a static ``join``."""
+
+    @property
+    def values(self) -> Any: ...
+
+    @property
+    def offsets(self) -> Any: ...
+
+    def take(self, rows: Any) -> Any: ...
 
 
 def count(points: Points) -> int:
     return len(points.offsets)
 
 
-def nbytes(points: Points) -> int:
-    return sum(part.nbytes for part in points)
-
-
 def concatenate(pieces: Sequence[Any]) -> Points:
-    if len(pieces) == 1:
-        return pieces[0]
-    offsets = np.concatenate([piece.offsets for piece in pieces])
-    if isinstance(pieces[0], DensePoints):
-        return DensePoints(np.concatenate([piece.values for piece in pieces]), offsets)
-    return SparsePoints(
-        np.concatenate([p.values[p.starts[0] : p.starts[-1]] for p in pieces]),
-        np.concatenate([p.columns[p.starts[0] : p.starts[-1]] for p in pieces]),
-        np.cumsum(np.concatenate([[0], *(np.diff(p.starts) for p in pieces)])),
-        offsets,
-    )
+    return pieces[0] if len(pieces) == 1 else pieces[0].join(pieces)
 
 
 @compiled

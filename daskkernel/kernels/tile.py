@@ -52,10 +52,6 @@ class Tile(ABC):
         self.fill(left, right, out)
         return out
 
-    def mirrored_block(self, columns: Points, rows: Points) -> np.ndarray:
-        """``block(rows, columns).T``, contiguous."""
-        return self.block(columns, rows)
-
     def diagonal(self, points: Points) -> np.ndarray:
         if self.kernel.stationary:
             return np.ones(count(points))

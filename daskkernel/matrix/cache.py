@@ -12,7 +12,7 @@ from daskkernel.native.jit import compiled
 from daskkernel.native.threads import parallel_map, shares, slices
 from daskkernel.solvers.descent import WORKING_SET
 
-_WORTH_CACHING = 1.2  # nanoseconds an entry; storing one costs about half of that
+WORTH_CACHING = 1.2  # nanoseconds an entry; storing one costs about half of that
 _READ_COST = 0.3
 _RUN = 1024  # columns of the missing rows that are computed at once
 _LEAST_SIZE = 2000  # smaller problems end before a row is needed twice
@@ -97,7 +97,11 @@ class RowCache:
 class CachedKernel:
     cache: RowCache
     members: np.ndarray  # these rows, among the cache's
-    entry_cost = _READ_COST
+
+    @property
+    def entry_cost(self) -> float:
+        """Of a typical mix of cached and new entries."""
+        return _READ_COST + self.cache.kernel.entry_cost / 4
 
     def __len__(self) -> int:
         return len(self.members)
@@ -140,7 +144,7 @@ class CachedKernel:
 def cached_if_worthwhile(kernel: LocalKernel, room: float) -> LocalKernel | CachedKernel:
     size, tile = len(kernel), kernel.tile
     capacity = int(min(size, room / size / tile.dtype.itemsize))
-    dear = tile.product_time(size, WORKING_SET) > size * WORKING_SET * _WORTH_CACHING
+    dear = tile.product_time(size, WORKING_SET) > size * WORKING_SET * WORTH_CACHING
     if not dear or min(size, capacity) < _LEAST_SIZE:
         return kernel
     return CachedKernel(RowCache(kernel, capacity), np.arange(size))

@@ -9,10 +9,10 @@ from daskkernel.io.ingest import as_matrix
 from daskkernel.io.rows import check_shape
 from daskkernel.io.store import Store, absolute_url
 from daskkernel.kernels.definition import Kernel, check_kernel
-from daskkernel.kernels.planning import candidate_tiles
-from daskkernel.matrix.job import Job, resolve_kernel
+from daskkernel.matrix.job import Job
 from daskkernel.matrix.operator import KernelOperator
-from daskkernel.matrix.statistics import outline, rows_hash
+from daskkernel.matrix.plan import KernelChoice, Plan
+from daskkernel.matrix.statistics import rows_hash
 from daskkernel.matrix.stored import StoredMatrix
 from daskkernel.matrix.symmetric import SymmetricMatrix
 from daskkernel.matrix.tiled import Place, product_operator
@@ -72,9 +72,9 @@ class KernelMatrix(SymmetricMatrix):
         return self._prepared
 
     def _operator_over(self, rows: RowBlocks, job: Job) -> KernelOperator:
-        described = outline(rows)
-        tiles = candidate_tiles(resolve_kernel(rows, described, *self._parameters), described)
-        return KernelOperator.over(rows, tiles, job.budget, _ACCURACY, self._dtype)
+        return Plan.of(rows, KernelChoice(*self._parameters)).operator(
+            job.budget, _ACCURACY, self._dtype
+        )
 
     def _job(self) -> Job:
         return self._prepare()[0]

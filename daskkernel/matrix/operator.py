@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from daskkernel.kernels.given import entries
 from daskkernel.kernels.planning import choose_tile
 from daskkernel.kernels.tile import Tile
 from daskkernel.matrix.cache import cached_if_worthwhile
@@ -80,6 +81,11 @@ class KernelOperator:
     @property
     def executor(self) -> Executor:
         return self.rows.executor
+
+    @property
+    def plain_rows(self) -> RowBlocks:
+        """The rows as arrays or CSR matrices, for a precomputed kernel too."""
+        return self.rows.each(entries) if self.tile.kernel.function == "precomputed" else self.rows
 
     @property
     def entry_error(self) -> float:

@@ -74,7 +74,9 @@ def matrix_fingerprint(operator: KernelOperator) -> str:
     # Statistics differ in their last bits with the cut into blocks.
     measured = [np.float32(x) for x in (kernel.gamma, kernel.mean, kernel.scale) if x is not None]
     named = describe_kernel(kernel) | {"gamma": None}
-    return fingerprint(rows_hash(operator.rows), named, *measured, str(operator.tile.dtype), *parts)
+    return fingerprint(
+        rows_hash(operator.plain_rows), named, *measured, str(operator.tile.dtype), *parts
+    )
 
 
 def _write_tiles(
@@ -135,7 +137,7 @@ class StoredMatrix:
         """Add the rows of ``operator`` that follow the stored ones; ``identity`` is their fingerprint."""
         executor, start, stop = operator.executor, len(self), len(operator)
         require_visible(self.store, executor)
-        rows = operator.rows.take(slice(start, stop))
+        rows = operator.plain_rows.take(slice(start, stop))
         edge = min(
             _MOST_EDGE, 1 << int(math.log2(operator.budget.task / 4 / self.dtype.itemsize) / 2)
         )

@@ -26,3 +26,11 @@ class Decisions:
 
     def labels(self, values: np.ndarray) -> np.ndarray:
         return self.classes[self.winners(values)]
+
+
+@dataclass(frozen=True)
+class Estimates:
+    intercept: float
+
+    def __call__(self, values: np.ndarray) -> np.ndarray:
+        return values[:, 0] + self.intercept

@@ -54,3 +54,20 @@ class LinearFunction:
         if sp.issparse(block):
             return block @ self.weights - self.origin @ self.weights
         return (block - self.origin) @ self.weights
+
+
+@dataclass(frozen=True, eq=False)
+class ColumnFunction:
+    """An expansion in a precomputed kernel: some of a query's columns, times weights."""
+
+    columns: np.ndarray
+    weights: Any  # (columns, outputs), dense or sparse
+
+    def time(self, rows: int) -> float:
+        return rows * (len(self.columns) + 0.1 * self.weights.size)
+
+    def __call__(self, block: Any) -> np.ndarray:
+        chosen = block[:, self.columns]
+        return np.asarray(
+            (chosen.toarray() if sp.issparse(chosen) else chosen) @ self.weights, np.float64
+        )

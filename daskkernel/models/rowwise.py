@@ -33,7 +33,13 @@ class RowFunction:
         source = rows.iloc if hasattr(rows, "iloc") else rows
         runs = threads.slices(size, max(256, _RUN_VALUES // width))
         if len(runs) <= 1:
-            return self.finish(self.function(as_block(rows, self.features, first_row, place)))
+            with np.errstate(over="ignore", invalid="ignore"):
+                values = self.function(as_block(rows, self.features, first_row, place))
+            if not np.isfinite(values).all():
+                raise ValueError(
+                    "The kernel overflows on these rows. Scale them as the training rows were."
+                )
+            return self.finish(values)
         return np.concatenate(
             [self(source[run], first_row + run.start, place) for run in threads.interruptible(runs)]
         )

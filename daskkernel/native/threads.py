@@ -63,6 +63,11 @@ class _SerialBlas:
 _serial_blas = _SerialBlas()
 
 
+def nested() -> bool:
+    """Whether the calling thread is one of several in a parallel loop."""
+    return bool(_context.stops)
+
+
 def cores() -> int:
     """How many cores the calling thread may use."""
     return _context.cores

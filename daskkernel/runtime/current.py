@@ -6,6 +6,7 @@ from typing import Any
 import dask
 import dask.system
 
+from daskkernel.native import threads
 from daskkernel.runtime.executor import Executor
 
 _SERIAL = ("sync", "synchronous", "single-threaded")
@@ -14,7 +15,7 @@ _LOCAL = (*_SERIAL, "threads", "threading")
 
 def _inside_task() -> bool:
     worker = sys.modules.get("distributed.worker")
-    return worker is not None and hasattr(worker.thread_state, "key")
+    return threads.nested() or (worker is not None and hasattr(worker.thread_state, "key"))
 
 
 def local_executor() -> Executor:

@@ -18,3 +18,10 @@ def lazy_array(name: str, tasks: dict[Any, Any], chunks: Any, dtype: Any, owner:
     layer = MaterializedLayer(tasks)
     weakref.finalize(layer, id, owner)
     return dask.array.Array(HighLevelGraph({name: layer}, {name: set()}), name, chunks, dtype)
+
+
+def lazy_rows(rows: Any, features: int) -> Any:
+    """``RowBlocks`` as a Dask array."""
+    name = unique_name("rows")
+    tasks = {(name, k, 0): rows.executor.as_task(block) for k, block in enumerate(rows.blocks)}
+    return lazy_array(name, tasks, (tuple(rows.sizes), (features,)), float)

@@ -16,7 +16,8 @@ from daskkernel.solvers.problem import Problem
 from daskkernel.solvers.smo import padded, smo
 
 WORKING_SET = 1024  # its block stays in the L3 cache; half or twice as many is about 20% slower
-_LEAST_WORKING_SET = 256
+_WHOLE = 1.6  # working sets; a problem up to that size is solved as one
+_STEP_OVERHEAD = 2.5e5  # nanoseconds in the interpreter
 REDUCTION = 0.05  # of the gap, that a working set or a shrunk problem is solved to
 _SHRUNK = 0.6  # share of the rows under which a shrunk problem is worth its copy
 _MOST_STEPS = 30_000  # of SMO on a working set, before the other rows have their say
@@ -68,9 +69,14 @@ def absorb(
 
 def _working_set(kernel: LocalOperator, state: Survey, moved: int) -> np.ndarray:
     """``moved`` is the number of rows that the last step changed."""
-    # A block should cost no more than the update that follows it.
-    size = min(WORKING_SET, max(_LEAST_WORKING_SET, 3 * moved, int(8 * math.sqrt(len(kernel)))))
-    if len(kernel) <= 1.25 * size:
+    # A block should cost no more than the rest of its step.
+    size = int(
+        min(
+            WORKING_SET,
+            max(math.sqrt(64 * len(kernel) + _STEP_OVERHEAD / kernel.entry_cost), 3 * moved),
+        )
+    )
+    if len(kernel) <= _WHOLE * size:
         return np.arange(len(kernel))
     seeds = np.sort([state.rising[0], state.falling[0]])
     # Where the seeds have too few neighbours, violators fill the set.
@@ -110,7 +116,7 @@ def _step(
         residual -= kernel.times(rows[moved], change[moved])
     limits.iterations -= steps
     entries = len(rows) ** 2 + len(kernel) * len(moved)
-    limits.work -= entries * kernel.entry_cost + steps * len(rows) * _STEP_TIME + 1e5
+    limits.work -= entries * kernel.entry_cost + steps * len(rows) * _STEP_TIME + _STEP_OVERHEAD
     return len(moved)
 
 

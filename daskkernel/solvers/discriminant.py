@@ -10,13 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 import scipy.linalg
-import scipy.optimize
-import scipy.special
 
 from daskkernel.solvers.subspace import repeatable_signs, whitener
 
 _NO_SEPARATION = 1e-12  # eigenvalues under this are rounding
-_LEAST_SHARPNESS, _MOST_SHARPNESS = 1.0, 200.0
 
 
 class Indicators(NamedTuple):
@@ -113,25 +110,3 @@ def directions(indicators: Indicators, fitted: np.ndarray, cost: np.ndarray) -> 
     return Directions(
         np.pad(np.minimum(values, 1), (0, missing)), np.pad(rotation, ((0, 0), (0, missing)))
     )
-
-
-def sharpness(scores: np.ndarray, codes: np.ndarray, weights: np.ndarray) -> float:
-    """The factor on held-out scores whose softmax has the least log loss.
-
-    As in Platt's method, a share of one row in all is taken to be wrong, which keeps it finite.
-    """
-    if not weights.any():
-        return _LEAST_SHARPNESS
-    doubt = 1 / (weights.sum() + 2)
-    expected = (1 - doubt) * scores[np.arange(len(codes)), codes] + doubt * scores.mean(axis=1)
-
-    def slope(factor: float) -> float:
-        return float(
-            weights @ (np.vecdot(scipy.special.softmax(factor * scores, axis=1), scores) - expected)
-        )
-
-    if slope(_LEAST_SHARPNESS) >= 0:
-        return _LEAST_SHARPNESS
-    if slope(_MOST_SHARPNESS) <= 0:
-        return _MOST_SHARPNESS
-    return float(scipy.optimize.brentq(slope, _LEAST_SHARPNESS, _MOST_SHARPNESS, rtol=1e-6))

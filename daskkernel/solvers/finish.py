@@ -18,6 +18,7 @@ from daskkernel.solvers.problem import Problem
 
 _ROUND_TIME = 4e8  # nanoseconds of work between two reports, at least
 _RESOLUTION = 1e-14  # of a residual, relative to the largest target
+_SMALL_REGRESSION = 5000
 _IDLE_ROUNDS = 6  # that improve neither the gap nor the objective, before the finish is stuck
 _REPAIRS = 4  # of a rounded residual, before the precision is raised or given up on
 
@@ -105,7 +106,9 @@ class _Finish:
     @property
     def goal(self) -> float:
         """A little under ``tol``, to leave room for rounding; never under what rounding resolves."""
-        return max(0.9 * self.tol, _RESOLUTION * np.abs(self.problem.target).max())
+        # Away from its rows a regression errs by several times the gap, and small ones are cheap.
+        share = 0.2 if self.problem.epsilon and len(self.problem) <= _SMALL_REGRESSION else 0.9
+        return max(share * self.tol, _RESOLUTION * np.abs(self.problem.target).max())
 
     def trusted(self) -> bool:
         return (
@@ -161,7 +164,10 @@ def finish(
     reason = None
     while reason is None:
         state = survey(problem, run.coef, run.residual)
-        gap, objective = max(state.gap, 0), problem.objective(run.coef, run.residual)
+        gap, (objective, duality_gap) = (
+            max(state.gap, 0),
+            problem.assess(run.coef, run.residual, state.intercept),
+        )
         monitor.step(
             Iteration("finish", abs(run.coef.sum()), gap, objective), gap, tol, lambda: run.coef
         )
@@ -176,5 +182,4 @@ def finish(
             hint = None
         elif not run.raise_precision():
             reason = STALLED
-    duality_gap = problem.duality_gap(run.coef, run.residual, state.intercept)
     return Solution(run.coef, state.intercept, reason, objective, duality_gap, gap)

@@ -54,7 +54,7 @@ def _leaders(scores: Any) -> Any:
 
 
 @compiled
-def _survey(coef: Any, residual: Any, low: Any, high: Any, epsilon: float) -> Any:
+def survey_arrays(coef: Any, residual: Any, low: Any, high: Any, epsilon: float) -> Any:
     raising, lowering, total, free, broken = _slopes(coef, residual, low, high, epsilon)
     (gain, rising), (saving, falling) = _leaders(raising), _leaders(lowering)
     count = np.count_nonzero(free)
@@ -66,7 +66,7 @@ def _survey(coef: Any, residual: Any, low: Any, high: Any, epsilon: float) -> An
 
 
 def survey(problem: Problem, coef: np.ndarray, residual: np.ndarray) -> Survey:
-    found = Survey(*_survey(coef, residual, problem.low, problem.high, problem.epsilon))
+    found = Survey(*survey_arrays(coef, residual, problem.low, problem.high, problem.epsilon))
     if np.isnan(found.gap):
         raise ValueError(
             "The kernel or the coefficients overflowed, or the kernel returned NaN. "

@@ -5,6 +5,22 @@ from typing import Any
 
 import numpy as np
 
+from daskkernel.native.jit import compiled
+
+
+@compiled(reordering=True)
+def objective_and_gap(
+    target: Any, low: Any, high: Any, epsilon: float, coef: Any, residual: Any, intercept: float
+) -> tuple[float, float]:
+    norm = gain = loss = 0.0
+    for i in range(len(coef)):
+        error = residual[i] - intercept
+        norm += coef[i] * (target[i] - residual[i]) / 2
+        gain += coef[i] * target[i] - epsilon * abs(coef[i])
+        loss += high[i] * max(error - epsilon, 0.0) + low[i] * min(error + epsilon, 0.0)
+    primal = norm + loss
+    return norm - gain, max(primal + norm - gain, 0.0) / abs(primal) if primal else 0.0
+
 
 @dataclass(frozen=True, eq=False)
 class Problem:
@@ -32,18 +48,13 @@ class Problem:
     def take(self, rows: Any) -> "Problem":
         return Problem(self.target[rows], self.low[rows], self.high[rows], self.epsilon)
 
-    def objective(self, coef: np.ndarray, residual: np.ndarray) -> float:
-        penalty = self.epsilon and self.epsilon * np.abs(coef).sum()
-        return float(penalty - (coef @ self.target + coef @ residual) / 2)
-
-    def duality_gap(self, coef: np.ndarray, residual: np.ndarray, intercept: float) -> float:
-        """The primal objective less the dual one, relative to the primal."""
-        errors = residual - intercept
-        loss = self.high @ np.maximum(errors - self.epsilon, 0)
-        loss += self.low @ np.minimum(errors + self.epsilon, 0)
-        primal = (coef @ self.target - coef @ residual) / 2 + loss
-        gap = primal + self.objective(coef, residual)
-        return float(max(gap, 0) / abs(primal)) if primal else 0.0
+    def assess(
+        self, coef: np.ndarray, residual: np.ndarray, intercept: float
+    ) -> tuple[float, float]:
+        """The objective, and the duality gap relative to the primal objective."""
+        return objective_and_gap(
+            self.target, self.low, self.high, self.epsilon, coef, residual, intercept
+        )
 
     def feasible(self, coef: np.ndarray) -> np.ndarray:
         """A nearby point within the bounds that sums to zero; it has no new non-zeros."""

@@ -25,19 +25,40 @@ def slope_offsets(coef: float, low: float, high: float, epsilon: float) -> tuple
 
 
 @inlined
+def _from_edge(
+    coef: float, low: float, high: float, epsilon: float, edge: float
+) -> tuple[float, float]:
+    up, down = slope_offsets(coef, low, high, epsilon)
+    return up + edge, down + edge
+
+
+@inlined
 def _argmax(best: Any, where: Any) -> Any:
     top = simd.largest(best)
     return top, int(simd.largest(simd.if_greater(top, best, 0.0, where)))
 
 
 @compiled
-def _iterate(
-    block: Any, coef: Any, low: Any, high: Any, epsilon: float, work: Any, tol: float, limit: int
+def iterate(
+    block: Any,
+    coef: Any,
+    given: Any,
+    low: Any,
+    high: Any,
+    epsilon: float,
+    work: Any,
+    tol: float,
+    limit: int,
 ) -> int:
+    """As ``smo``, with ``work`` zeros of shape (4, padded(size)) in the block's dtype."""
     residual, up, down, diagonal = work[0], work[1], work[2], work[3]
     size, stride = len(coef), block.shape[1]
+    # Each residual is kept from the edge of the tube that it is near, where float32 is finest.
+    edge = np.empty(size)
     for i in range(size):
-        up[i], down[i] = slope_offsets(coef[i], low[i], high[i], epsilon)
+        edge[i] = epsilon if (coef[i] if coef[i] else given[i]) > 0 else -epsilon
+        residual[i] = given[i] - edge[i]
+        up[i], down[i] = _from_edge(coef[i], low[i], high[i], epsilon, edge[i])
         diagonal[i] = block[i, i] / 2
     for i in range(size, stride):
         up[i], down[i] = -np.inf, np.inf
@@ -82,8 +103,8 @@ def _iterate(
         step = min((top - (residual[j] + down[j])) / curvature, room_i, room_j)
         coef[i] = ceiling if step == room_i else coef[i] + step
         coef[j] = floor if step == room_j else coef[j] - step
-        up[i], down[i] = slope_offsets(coef[i], low[i], high[i], epsilon)
-        up[j], down[j] = slope_offsets(coef[j], low[j], high[j], epsilon)
+        up[i], down[i] = _from_edge(coef[i], low[i], high[i], epsilon, edge[i])
+        up[j], down[j] = _from_edge(coef[j], low[j], high[j], epsilon, edge[j])
     return limit
 
 
@@ -103,5 +124,4 @@ def smo(
     the intercept from it first, since it is tracked in the block's precision.
     """
     work = aligned_zeros(4 * block.shape[1], block.dtype).reshape(4, -1)
-    work[0, : len(coef)] = residual
-    return _iterate(block, coef, low, high, epsilon, work, tol, limit)
+    return iterate(block, coef, residual, low, high, epsilon, work, tol, limit)

@@ -14,6 +14,7 @@ from daskkernel.kernels.spatial import DifferenceTile
 from daskkernel.matrix.job import Job
 from daskkernel.matrix.operator import KernelOperator
 from daskkernel.matrix.statistics import spread_sample
+from daskkernel.matrix.tabulated import is_tabulated, tabulated
 from daskkernel.solvers.control import Limits
 from daskkernel.solvers.descent import WORKING_SET, descend
 from daskkernel.solvers.problem import Problem
@@ -87,6 +88,7 @@ class Compressor:
 
     def __init__(self, job: Job, operator: KernelOperator, settings: Settings) -> None:
         self.job, self.true, self.settings = job, operator, settings
+        self._table = operator  # tabulated, once that pays
         self._hss: tuple[np.ndarray, HssOperator] | None = None
 
     @cached_property
@@ -116,15 +118,14 @@ class Compressor:
         """The factor on which the model is to be optimal, if it is such a model."""
         return None if self.settings.polish else self.low_rank
 
-    def plain_route(self) -> Route | None:
+    def plain_route(self, entries: float, tiny: bool) -> Route | None:
         """For small problems, which need no ADMM; None if the settings ask for it all the same."""
         if (factor := self.final_factor) is not None:
             return Route(factor.compressed, None, factor.name, factor.rank)
-        return (
-            Route(self.true)
-            if self.settings.polish and self.settings.compression in ("auto", "none")
-            else None
-        )
+        if not (self.settings.polish and self.settings.compression in ("auto", "none")):
+            return None
+        self._table = tabulated(self._table, entries, tiny)
+        return Route(self._table)
 
     def _hss_over(self, rows: np.ndarray) -> HssOperator:
         if self._hss is None or not np.array_equal(self._hss[0], rows):
@@ -143,6 +144,12 @@ class Compressor:
 
     def route(self, rows: np.ndarray, problem: Problem, cold: bool) -> Route:
         settings, true = self.settings, self.true.take(rows)
+        if (
+            settings.polish
+            and is_tabulated(self._table)
+            and settings.compression in ("auto", "none")
+        ):
+            return Route(self._table.take(rows))
         if settings.polish and (not cold or settings.compression == "none"):
             return Route(true)
         if settings.polish and settings.compression == "auto":

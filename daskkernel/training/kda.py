@@ -10,7 +10,8 @@ from daskkernel.matrix.centered import Centred
 from daskkernel.matrix.local import threaded_fill
 from daskkernel.matrix.operator import KernelOperator
 from daskkernel.matrix.statistics import spread_sample
-from daskkernel.solvers.discriminant import Directions, Indicators, Ridge, best_ridge, sharpness
+from daskkernel.solvers.calibration import sharpness
+from daskkernel.solvers.discriminant import Directions, Indicators, Ridge, best_ridge
 from daskkernel.training.regression import Regression
 
 _TRIAL_ROWS = 600

@@ -13,8 +13,8 @@ from daskkernel.matrix.tiled import product_operator, residence
 from daskkernel.solvers.block_cg import block_cg, by_parts, relative_residual
 from daskkernel.solvers.control import CONVERGED, STALLED, Limits, Monitor
 from daskkernel.solvers.discriminant import Indicators, Ridge
+from daskkernel.training.assembly import expansion_over
 from daskkernel.training.krylov_setup import Setup
-from daskkernel.training.low_rank import expansion_over
 from daskkernel.training.regression import Regression
 from daskkernel.training.settings import Settings
 from daskkernel.training.spectral import accuracy_for
@@ -120,7 +120,7 @@ def on_true_kernel(
             operator,
             np.arange(len(operator)),
             np.ascontiguousarray(terms.real),
-            accuracy_for(indicators) * min(1, 1e3 * tol),
+            accuracy_for(indicators, tol),
         ),
         weights @ outputs.real / weights.sum(),
         fitted,

@@ -21,6 +21,7 @@ from daskkernel.training.settings import Settings
 
 # At these sizes, a larger leaf or rank costs as much as the products that it saves.
 _LEAVES, _LEAST_LEAF, _MOST_LEAF = 16, 1024, 4096
+_IDLE_LEAF = 128  # where the landmarks leave less than the shift for a leaf to catch
 _ROWS_PER_LANDMARK, _LEAST_RANK, _MOST_RANK = 15, 64, 2000
 _PRECONDITIONER_SHARE = 0.8  # of the budget for blocks, at most; fewer products beat held tiles
 _MOST_GROWTH = 1.25  # of the rows or the shift, up to which an old preconditioner still serves
@@ -139,7 +140,11 @@ def _leaf_factor(
     ):
         low_rank = LowRank.choose(job, operator, settings.compression, rank, 1e-7, settings.seed)
         factor, built_for = LeafFactor.empty(operator.tile, low_rank.feature_map, shift), size
-    new = operator.rows.take(slice(len(factor), size))
+    if getattr(factor.feature_map, "error", 1) * leaf < shift and not settings.leaf_size:
+        leaf = min(leaf, _IDLE_LEAF)
+    if len(factor) == size:
+        return factor, built_for
+    new = operator.plain_rows.take(slice(len(factor), size))
     leaves = cluster_rows(new, depth_for(len(new), leaf), operator.tile.kernel.scale)
     return factor.with_leaves(operator, [len(factor) + rows for rows in leaves], roots), built_for
 
@@ -158,12 +163,16 @@ def _products(
     """Tiles are held if they fit, or else stored, unless computing them beats reading them."""
     store, dtype = job.workspace.store, operator.tile.dtype
     if fits_in(operator, room) and last.held and last.held.dtype == dtype and not job.executor.trip:
-        return last.held.extended(operator), None
+        return last.held if len(last.held) == len(operator) else last.held.extended(operator), None
     if store is None or fits_in(operator, room) or operator.tile.cost <= WORTH_TILING:
         return product_operator(operator, room), None
     identity, stored = matrix_fingerprint(operator), None
     if last.stored and last.stored.dtype == dtype:
         with suppress(StoreError):  # it is gone, or another model has added other rows to it
-            stored = last.stored.extended(operator, identity)
+            stored = (
+                last.stored
+                if len(last.stored) == len(operator)
+                else last.stored.extended(operator, identity)
+            )
     stored = stored or StoredMatrix.write(operator, store / f"kernel-{identity}", identity)
     return stored.tiled(job.executor, room), stored

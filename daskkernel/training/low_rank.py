@@ -14,9 +14,10 @@ from daskkernel.kernels.planning import candidate_tiles
 from daskkernel.matrix.job import Job
 from daskkernel.matrix.operator import KernelOperator
 from daskkernel.matrix.statistics import outline
-from daskkernel.models.expansion import Expansion, Function
+from daskkernel.models.expansion import Function
 from daskkernel.models.features import FourierFunction, LinearFunction
 from daskkernel.runtime.blocks import RowBlocks
+from daskkernel.training.assembly import expansion_over
 
 ADMM_ROW_BYTES = 90  # the problem, two states and the solve with ones, on the workers
 _RANK_BYTES = 64  # working memory, in squares of the rank: Gram matrices and their factors
@@ -86,10 +87,3 @@ class LowRank:
             return LinearFunction.of(self.operator.tile.kernel, weights)
         order, weights = np.argsort(self.feature_map.rows), self.feature_map.whitener @ weights
         return expansion_over(self.operator, self.feature_map.rows[order], weights[order], accuracy)
-
-
-def expansion_over(
-    operator: KernelOperator, rows: np.ndarray, weights: np.ndarray, accuracy: float
-) -> Expansion:
-    """``k(x, X[rows]) @ weights`` for increasing positions, as a model that needs no cluster."""
-    return Expansion(operator.tile.kernel, operator.rows.take(rows).fetch(), weights, accuracy)

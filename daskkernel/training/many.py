@@ -41,19 +41,17 @@ def _solve_batch(
     ]
 
 
-def small_problems(operator: KernelOperator, problems: Problems) -> list[int]:
+def small_problems(operator: KernelOperator, problems: Problems, left: list[int]) -> list[int]:
     """Those that are better solved each on one thread than one after another on all of them."""
     executor, budget = operator.executor, operator.budget
     held = operator.rows.held * operator.rows.nbytes + operator.points.held * operator.points.nbytes
-    if len(problems) == 1 or (executor.trip and held > budget.rows / budget.processes):
+    if len(left) <= 1 or (executor.trip and held > budget.rows / budget.processes):
         return []
     capacity = replace(operator, budget=budget.inside_task()).capacity
-    sizes = [problems.size(k) for k in range(len(problems))]
-    plenty = len(problems) >= 2 * executor.slots
+    sizes = {k: problems.size(k) for k in left}
+    plenty = len(left) >= 2 * executor.slots
     small = [
-        k
-        for k, size in enumerate(sizes)
-        if size <= capacity and (plenty or size == round_size(size))
+        k for k, size in sizes.items() if size <= capacity and (plenty or size == round_size(size))
     ]
     return sorted(small, key=lambda k: -sizes[k])
 

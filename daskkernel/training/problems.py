@@ -20,12 +20,22 @@ class Problems:
     contests: list[tuple[int, int]] | None  # (positive, negative or REST); None for regression
     epsilon: float = 0.0
     starts: Any = None  # CSR, (problems, rows): coefficients to start from
+    growth: float = 1.0  # of C, since those were found
 
     def __len__(self) -> int:
         return 1 if self.contests is None else len(self.contests)
 
-    def scaled(self, factor: Any, starts: Any = None) -> "Problems":
-        return replace(self, costs=self.costs * factor, starts=starts)
+    @cached_property
+    def classes(self) -> int:
+        return 1 + max(map(max, self.contests or [(0, 0)]))
+
+    @property
+    def paired(self) -> bool:
+        """Whether these are the pairs of more than two classes."""
+        return not self._takes_all(0)
+
+    def scaled(self, factor: Any) -> "Problems":
+        return replace(self, costs=self.costs * factor, starts=None)
 
     @cached_property
     def _paying(self) -> np.ndarray:
@@ -34,7 +44,7 @@ class Problems:
     @cached_property
     def _members(self) -> list[np.ndarray]:
         classes = self.targets[self._paying]
-        ends = np.cumsum(np.bincount(classes, minlength=1 + np.max(self.contests or 0)))
+        ends = np.cumsum(np.bincount(classes, minlength=self.classes))
         return np.split(self._paying[np.argsort(classes, kind="stable")], ends[:-1])
 
     def _takes_all(self, k: int) -> bool:
@@ -60,12 +70,21 @@ class Problems:
             self.targets[chosen] == self.contests[k][0], self.costs[chosen]
         )
 
-    def start(self, k: int, rows: np.ndarray, problem: Problem) -> np.ndarray | None:
-        if self.starts is None or len(rows) == 0:
-            return None
+    def given_start(self, k: int) -> tuple[np.ndarray, np.ndarray]:
+        """The rows with a coefficient to start from, and those coefficients."""
+        if self.starts is None:
+            return np.zeros(0, np.intp), np.zeros(0)
         own = slice(*self.starts.indptr[k : k + 2])
-        known, values = self.starts.indices[own], self.starts.data[own]
+        return self.starts.indices[own], self.starts.data[own]
+
+    def start(self, k: int, rows: np.ndarray, problem: Problem) -> np.ndarray | None:
+        """A row that was at a bound moves with it, since it mostly stays there."""
+        known, values = self.given_start(k)
+        if len(known) == 0:
+            return None
         places = np.minimum(np.searchsorted(rows, known), len(rows) - 1)
         present, coef = rows[places] == known, np.zeros(len(rows))
         coef[places[present]] = values[present]
+        bound = np.where(coef > 0, problem.high, problem.low)
+        coef = np.where(np.isclose(coef * self.growth, bound, rtol=1e-12, atol=0), bound, coef)
         return problem.feasible(coef) if present.any() else None

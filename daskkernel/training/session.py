@@ -1,22 +1,30 @@
 """Fitting SVMs to rows that are already on the workers."""
 
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 
+from daskkernel.compression.low_rank import project
 from daskkernel.matrix.job import Job
 from daskkernel.matrix.operator import KernelOperator
+from daskkernel.models.expansion import Function
+from daskkernel.runtime.blocks import RowBlocks
 from daskkernel.runtime.progress import Progress
 from daskkernel.solvers.control import CONVERGED, Monitor
+from daskkernel.training.assembly import SupportVectors
 from daskkernel.training.compressing import Compressor
 from daskkernel.training.many import small_problems, solve_side_by_side
 from daskkernel.training.problems import Problems
 from daskkernel.training.report import FitReport, Stopwatch
 from daskkernel.training.settings import Settings
 from daskkernel.training.svm import Fit, solve
+from daskkernel.training.tiny import solve_tiny, tiny_problems
+
+# A fit evaluates about this many rows of its kernel: all of a small one, and a share of a large one.
+_DENSE_ROWS, _USED_SHARE = 300, 0.15
+_MODEL_COPIES = 3  # of the support vectors, while they are joined and put in order
 
 
 def coefficient_matrix(fits: list[Fit], size: int) -> Any:
@@ -30,42 +38,93 @@ def coefficient_matrix(fits: list[Fit], size: int) -> Any:
     return sp.csr_matrix(parts, shape=(len(fits), size))
 
 
+class Model(NamedTuple):
+    vectors: SupportVectors
+    rows: Any  # the support vectors themselves
+    function: Function
+    intercepts: np.ndarray
+
+
 @dataclass(frozen=True, eq=False)
 class Session:
-    job: Job
-    operator: KernelOperator
-    settings: Settings
+    compressor: Compressor
+    queries: RowBlocks  # the rows, as a model takes them
+    uses: int  # how many such fits will share this kernel
     deadline: float
     watch: Stopwatch
     progress: Progress
 
-    @cached_property
-    def compressor(self) -> Compressor:
-        return Compressor(self.job, self.operator, self.settings)
+    @property
+    def job(self) -> Job:
+        return self.compressor.job
+
+    @property
+    def operator(self) -> KernelOperator:
+        return self.compressor.true
+
+    @property
+    def settings(self) -> Settings:
+        return self.compressor.settings
 
     def fit(self, problems: Problems) -> list[Fit]:
-        fits: dict[int, Fit] = {}
+        """Each problem goes the way that suits its size: in batches, side by side, or alone."""
+        settings, tiny, numbers = self.settings, tiny_problems(problems), range(len(problems))
+        entries = self.uses * sum(
+            min(size, _DENSE_ROWS + _USED_SHARE * size) * size
+            for size in map(problems.size, numbers)
+        )
         with self.watch("compress"):
-            plain = self.compressor.plain_route()
-        if plain and (small := small_problems(plain.operator, problems)):
-            with self.watch("finish"):
-                for wave in solve_side_by_side(
-                    plain, problems, small, self.settings, self.deadline
-                ):
+            plain = self.compressor.plain_route(entries, bool(tiny))
+        with self.watch("finish"):
+            fits = (
+                solve_tiny(plain.operator, problems, tiny, settings, self.deadline) if plain else {}
+            )
+            if plain and (
+                small := small_problems(
+                    plain.operator, problems, [k for k in numbers if k not in fits]
+                )
+            ):
+                for wave in solve_side_by_side(plain, problems, small, settings, self.deadline):
                     fits |= wave
                     self.progress.count("problems", len(fits), len(problems))
-        for k in sorted(set(range(len(problems))) - set(fits)):
-            monitor = Monitor(self.progress)
-            fits[k] = solve(
-                problems,
-                k,
-                self.compressor.route,
-                self.settings,
-                self.deadline,
-                monitor,
-                self.watch,
+        for k in numbers:
+            if k not in fits:
+                monitor = Monitor(self.progress)
+                fits[k] = solve(
+                    problems, k, self.compressor.route, settings, self.deadline, monitor, self.watch
+                )
+        return [fits[k] for k in numbers]
+
+    def model(
+        self, problems: Problems, fits: list[Fit], accuracy: float, for_user: bool = True
+    ) -> Model:
+        operator, factor = self.operator, self.compressor.final_factor
+        coef = coefficient_matrix(fits, len(operator))
+        vectors, intercepts = (
+            SupportVectors.of(problems, coef),
+            np.array([fit.intercept for fit in fits]),
+        )
+        needed = _MODEL_COPIES * len(vectors.support) * operator.rows.row_bytes
+        if factor is None:
+            if operator.tile.kernel.function != "precomputed":
+                self.job.budget.reserve(
+                    f"A model of {len(vectors.support):,} support vectors",
+                    needed,
+                    ", or pass polish=False",
+                )
+            rows = vectors.fetch(operator)
+            return Model(
+                vectors,
+                rows,
+                vectors.function(operator.tile.kernel, rows, problems.paired, accuracy),
+                intercepts,
             )
-        return [fits[k] for k in range(len(problems))]
+        # Such a model does not need its support vectors, so it shows them only if they are few.
+        shown = for_user and needed <= min(self.job.budget.client_room, self.job.budget.room) / 4
+        rows = vectors.fetch(operator) if shown else np.zeros((0, operator.tile.features))
+        return Model(
+            vectors, rows, factor.function(project(factor.features, coef), accuracy), intercepts
+        )
 
     def report(self, fits: list[Fit]) -> FitReport:
         reason = next((fit.stop_reason for fit in fits if fit.stop_reason != CONVERGED), CONVERGED)

@@ -12,11 +12,11 @@ from daskkernel.native.threads import interruptible, slices
 from daskkernel.solvers import eigen
 from daskkernel.solvers.control import CONVERGED, MAX_TIME, Limits, Monitor
 from daskkernel.solvers.discriminant import Indicators, Ridge, held_out_errors
-from daskkernel.training.low_rank import LowRank, expansion_over
+from daskkernel.training.assembly import expansion_over
+from daskkernel.training.low_rank import LowRank
 from daskkernel.training.regression import Regression
 from daskkernel.training.settings import Settings
 
-ACCURACY = 1e-4  # of the regression's outputs, which are of size 1 / sqrt(rows)
 _RUN = 2048
 _RANDOMIZED_RANK, _RANDOMIZED_PASSES = 1000, 2
 
@@ -46,12 +46,13 @@ def _fitted_and_leverage(
     return np.concatenate(parts)
 
 
-def accuracy_for(indicators: Indicators) -> float:
-    return ACCURACY / float(np.linalg.norm(indicators.roots))
+def accuracy_for(indicators: Indicators, tol: float) -> float:
+    """Of the regression's outputs, which are of size ``1 / sqrt(rows)``; logits are ten times them."""
+    return 0.1 * tol / float(np.linalg.norm(indicators.roots))
 
 
 def on_factor(
-    factor: LowRank, indicators: Indicators, ridge: Ridge, approximate: bool
+    factor: LowRank, indicators: Indicators, ridge: Ridge, tol: float, approximate: bool
 ) -> Regression:
     """The exact solution for the kernel ``F F'``, in two passes over ``F``."""
     features, roots, weights = factor.features, indicators.roots, indicators.roots**2
@@ -74,7 +75,7 @@ def on_factor(
     found = np.concatenate(executor.map("factor-fitted", _fitted_and_leverage, calls))
     fitted, leverage = roots[:, None] * found[:, :-1], weights * (found[:, -1] + 1 / weights.sum())
     return Regression(
-        factor.function(linear, accuracy_for(indicators)),
+        factor.function(linear, accuracy_for(indicators, tol)),
         mean @ linear,
         fitted,
         ridge.cost(coef, values[:, None] * coef),
@@ -122,7 +123,7 @@ def on_top_eigenvectors(
         vectors**2 @ (values * ridge.gains(values)) + weights / weights.sum(),
     )
     return Regression(
-        expansion_over(operator, np.arange(size), terms, accuracy_for(indicators)),
+        expansion_over(operator, np.arange(size), terms, accuracy_for(indicators, settings.tol)),
         weights @ outputs / weights.sum(),
         fitted,
         ridge.cost(coef, fitted),

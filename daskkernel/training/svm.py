@@ -20,7 +20,7 @@ from daskkernel.training.settings import Settings
 _START_GAP, _START_ITERATIONS = 7e-4, 100
 # Steps after which a fit without max_iter is given up; hard problems take about 50 for each row.
 _STEPS_PER_ROW, _LEAST_STEPS = 2000, 30_000_000
-_WALKOVER = 1e6  # a decision that no fitted one outweighs
+WALKOVER = 1e6  # a decision that no fitted one outweighs
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +42,7 @@ class Fit:
 
 def _walkover(problem: Problem) -> Fit:
     """One side has no rows, so the other wins everywhere."""
-    intercept = _WALKOVER * (int(problem.high.any()) - int(problem.low.any()))
+    intercept = WALKOVER * (int(problem.high.any()) - int(problem.low.any()))
     return Fit(
         np.zeros(0, np.intp), np.zeros(0), intercept, CONVERGED, 0, 0.0, 0.0, 0.0, "none", 0, []
     )

@@ -151,6 +151,10 @@ def build(
     """An HSS matrix within ``tol``. Unless ``insist``, the first attempt is taken as it is."""
     operator, budget, size = operator.exact, job.budget, len(operator)
     tile, executor = operator.tile, job.executor
+    if tile.kernel.function == "precomputed":
+        raise ValueError(
+            "HSS needs the rows themselves, not a precomputed kernel. Use compression='nystrom'."
+        )
     working = budget.task + (1 - MATRIX_SHARE) * budget.blocks / budget.processes / budget.threads
     budget.require(
         f"An HSS leaf of {leaf_size} rows",

@@ -62,7 +62,7 @@ def _sketch(
     gains = (2 * rng.integers(0, 2, buckets.shape) - 1) * (weights / math.sqrt(2))[:, None]
     gains[buckets[:, 0] == buckets[:, 1]] *= (math.sqrt(2), 0)
     for run in interruptible(slices(len(weights), _RUN)):
-        _fold(tile.mirrored_block(outside.take(run), active), gains[run], buckets[run], sketch)
+        _fold(tile.block(outside.take(run), active), gains[run], buckets[run], sketch)
     return sketch
 
 

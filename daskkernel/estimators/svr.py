@@ -1,0 +1,76 @@
+"""Support vector regression."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.base import RegressorMixin
+from sklearn.metrics import r2_score
+
+from daskkernel.estimators.base import Fitting
+from daskkernel.estimators.svm import SupportVectorMachine
+from daskkernel.estimators.targets import regression_targets
+from daskkernel.models.decisions import Estimates
+from daskkernel.training.problems import Problems
+from daskkernel.training.session import Model, Session
+
+
+class SVR(RegressorMixin, SupportVectorMachine):
+    """Support vector regression, solved to the exact optimum.
+
+    It minimises ``|f|^2 / 2 + C sum(max(0, |y - f(x)| - epsilon))``. The other parameters, and the
+    attributes, are those of ``SVC``.
+    """
+
+    def __init__(
+        self,
+        C: float = 1.0,
+        *,
+        epsilon: float = 0.1,
+        kernel: Any = "rbf",
+        gamma: float | str = "scale",
+        degree: int = 3,
+        coef0: float = 0.0,
+        tol: float = 1e-3,
+        warm_start: bool = False,
+        max_iter: int | None = -1,
+        max_time: float | None = None,
+        standardize: bool = False,
+        compression: str = "auto",
+        rank: int | None = None,
+        leaf_size: int | None = None,
+        rho: float | str = "auto",
+        polish: bool = True,
+        store: Any = None,
+        memory_limit: Any = None,
+        device: str = "cpu",
+        verbose: Any = "auto",
+        random_state: Any = None,
+        cache_size: float = 200,
+        shrinking: bool = True,
+    ) -> None:
+        self._keep_parameters(locals())
+
+    epsilon: float
+
+    def _problems(self, fitting: Fitting, weights: np.ndarray) -> Problems:
+        return Problems(
+            regression_targets(fitting.y, len(weights)), self.C * weights, None, self.epsilon
+        )
+
+    def _conclude(
+        self, session: Session, problems: Problems, weights: np.ndarray, model: Model
+    ) -> None:
+        self._estimates, self.n_iter_ = Estimates(float(model.intercepts[0])), int(self.n_iter_[0])
+
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Any:  # type: ignore[override]
+        """Add rows, and reach the optimum over all the rows seen, as ``SVC.partial_fit`` does."""
+        return super().partial_fit(X, y, sample_weight=sample_weight)
+
+    def predict(self, X: Any) -> Any:
+        """Lazy for Dask input."""
+        self._require_fitted()
+        return self._apply(X, "predict", self._estimates, 1)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The coefficient of determination."""
+        return self._score(r2_score, X, y, sample_weight)

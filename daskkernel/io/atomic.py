@@ -1,0 +1,28 @@
+"""Replacing a file only by a complete one."""
+
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+
+@contextmanager
+def replacing(path: Any) -> Iterator[Path]:
+    """A new name beside ``path`` to write to. If all goes well, it then takes the place of ``path``."""
+    target = Path(path).expanduser().resolve()
+    if not target.parent.is_dir() or (target.exists() and not target.is_file()):
+        raise OSError(
+            f"Cannot write {path}: it is not a plain file in an existing folder. Choose another name."
+        )
+    draft = target.with_name(f".{uuid.uuid4().hex[:8]}.{target.name}")
+    try:
+        yield draft
+        with open(draft, "rb+") as file:
+            os.fsync(file.fileno())
+        if target.exists():
+            draft.chmod(target.stat().st_mode)
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)

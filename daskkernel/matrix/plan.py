@@ -1,0 +1,78 @@
+"""From rows and kernel parameters to an operator."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from daskkernel.kernels.definition import Kernel
+from daskkernel.kernels.planning import Outline, candidate_tiles
+from daskkernel.kernels.tile import Tile
+from daskkernel.matrix.operator import KernelOperator
+from daskkernel.matrix.precomputed import as_points
+from daskkernel.matrix.statistics import Moments, moments, outline, pooled
+from daskkernel.runtime.blocks import RowBlocks
+from daskkernel.runtime.memory import Budget
+
+
+@dataclass(frozen=True, eq=False)
+class KernelChoice:
+    """A kernel as the user names it, before the data has had its say."""
+
+    function: Any
+    gamma: Any
+    degree: int
+    coef0: float
+    standardize: bool = False
+    shift_invariant: bool = False  # the coefficients sum to zero, so linear rows may be centred
+
+    def resolve(self, rows: RowBlocks, described: Outline, weights: np.ndarray | None) -> Kernel:
+        """A weight counts as that many copies of its row."""
+        mean = scale = entries = None
+        features, dense, gamma = (
+            described.sample.shape[1],
+            not sp.issparse(described.sample),
+            self.gamma,
+        )
+        if self.standardize:
+            columns = moments(rows, weights, by_column=True)
+            scale = np.sqrt(np.where(columns.variance > 0, columns.variance, 1.0))
+            mean = columns.mean if dense else None
+            centred = columns.mean * (not dense) / scale
+            entries = pooled(Moments(columns.weight, centred, columns.variance / scale**2))
+        elif self.shift_invariant and self.function == "linear" and dense:
+            mean = np.quantile(described.sample, 0.5, axis=0, method="lower").astype(np.float64)
+        if isinstance(gamma, str):
+            variance = 1.0
+            if gamma == "scale" and self.function in ("rbf", "poly", "sigmoid", "laplacian"):
+                variance = float((entries or moments(rows, weights, by_column=False)).variance[0])
+            gamma = 1 / (features * variance) if variance > 0 else 1.0
+        return Kernel(self.function, float(gamma), int(self.degree), float(self.coef0), mean, scale)
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    rows: RowBlocks
+    tiles: list[Tile]
+
+    @classmethod
+    def of(
+        cls, rows: RowBlocks, kernel: Kernel | KernelChoice, weights: np.ndarray | None = None
+    ) -> "Plan":
+        described = outline(rows)
+        if kernel.function == "precomputed":
+            points, tile = as_points(rows, described.sample.shape[1])
+            return cls(points, [tile])
+        if isinstance(kernel, KernelChoice):
+            kernel = kernel.resolve(rows, described, weights)
+        return cls(rows, candidate_tiles(kernel, described))
+
+    @property
+    def kernel(self) -> Kernel:
+        return self.tiles[0].kernel
+
+    def operator(
+        self, budget: Budget, accuracy: float, dtype: Any = None, hold: bool = True
+    ) -> KernelOperator:
+        return KernelOperator.over(self.rows, self.tiles, budget, accuracy, dtype, hold)

@@ -1,0 +1,122 @@
+"""From coefficients on the training rows to a model that needs no cluster."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from daskkernel.kernels.definition import Kernel
+from daskkernel.matrix.operator import KernelOperator
+from daskkernel.models.expansion import Expansion, Function, Zero
+from daskkernel.models.features import ColumnFunction, LinearFunction
+from daskkernel.models.skeleton import compacted
+from daskkernel.models.voting import PairExpansion
+from daskkernel.training.problems import Problems
+
+_MOST_LINEAR_WEIGHTS = 20_000_000  # beyond this, sparse support vectors are the smaller model
+
+
+def linear_weights(kernel: Kernel, rows: Any, weights: Any) -> Any:
+    """Of shape (features, outputs), on the standardized columns; sparse if both factors are."""
+    return kernel.standardized(rows).astype(np.float64, copy=False).T @ weights
+
+
+def _dense(matrix: Any) -> np.ndarray:
+    return matrix.toarray() if sp.issparse(matrix) else matrix
+
+
+def _is_short_linear(kernel: Kernel, rows: Any, weights: Any) -> bool:
+    return kernel.function == "linear" and rows.shape[1] * weights.shape[1] <= _MOST_LINEAR_WEIGHTS
+
+
+def expansion(
+    kernel: Kernel, positions: np.ndarray, rows: Any, weights: Any, accuracy: float
+) -> Function:
+    """The cheapest form of ``k(x, rows) @ weights``, for rows at those positions of the input."""
+    if len(positions) == 0:
+        return Zero(weights.shape[1])
+    if kernel.function == "precomputed":
+        return ColumnFunction(positions, weights)
+    if _is_short_linear(kernel, rows, weights):
+        return LinearFunction.of(kernel, _dense(linear_weights(kernel, rows, weights)))
+    return compacted(Expansion(kernel, rows, np.ascontiguousarray(_dense(weights)), accuracy))
+
+
+def fetch_rows(operator: KernelOperator, positions: np.ndarray) -> Any:
+    """The rows at increasing positions; none for a precomputed kernel."""
+    if operator.tile.kernel.function == "precomputed":
+        return np.zeros((0, 0))
+    return (
+        operator.rows.take(positions).fetch()
+        if len(positions)
+        else np.zeros((0, operator.exact_tile.features))
+    )
+
+
+def expansion_over(
+    operator: KernelOperator, positions: np.ndarray, weights: np.ndarray, accuracy: float
+) -> Function:
+    return expansion(
+        operator.tile.kernel, positions, fetch_rows(operator, positions), weights, accuracy
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class SupportVectors:
+    """The solutions of a model's problems, laid out as LIBSVM does."""
+
+    support: np.ndarray  # sorted by class, if there are classes
+    coef: Any  # sparse, (problems, support)
+    dual_coef: np.ndarray  # the same; for one-vs-one, (classes - 1, support)
+    sizes: np.ndarray  # support vectors of each class
+
+    @classmethod
+    def of(cls, problems: Problems, coef: Any) -> "SupportVectors":
+        support = np.flatnonzero(np.bincount(coef.indices, minlength=coef.shape[1]))
+        codes = (
+            np.zeros(len(support), np.intp)
+            if problems.contests is None
+            else problems.targets[support]
+        )
+        order = np.argsort(codes, kind="stable")
+        support, codes, places = (
+            support[order],
+            codes[order],
+            np.empty(coef.shape[1], coef.indices.dtype),
+        )
+        places[support] = np.arange(len(support))
+        coef = sp.csr_matrix(
+            (coef.data, places[coef.indices], coef.indptr), shape=(coef.shape[0], len(support))
+        )
+        sizes = np.bincount(codes, minlength=problems.classes)
+        if not problems.paired:
+            return cls(support, coef, coef.toarray(), sizes)
+        own = codes[coef.indices]
+        other = np.array(problems.contests).sum(axis=1).repeat(np.diff(coef.indptr)) - own
+        dual_coef = np.zeros((len(sizes) - 1, len(support)))
+        dual_coef[other - (other > own), coef.indices] = coef.data
+        return cls(support, coef, dual_coef, sizes)
+
+    def fetch(self, operator: KernelOperator) -> Any:
+        order = np.argsort(self.support)
+        rows = fetch_rows(operator, self.support[order])
+        return rows[np.argsort(order)] if rows.shape[0] else rows
+
+    def function(self, kernel: Kernel, rows: Any, paired: bool, accuracy: float) -> Function:
+        direct = (
+            kernel.function == "precomputed"
+            or len(self.support) == 0
+            or _is_short_linear(kernel, rows, self.coef.T)
+        )
+        if direct or not paired:
+            return expansion(
+                kernel,
+                self.support,
+                rows,
+                self.coef.T.tocsr() if paired else self.dual_coef.T,
+                accuracy,
+            )
+        return PairExpansion(
+            kernel, rows, np.ascontiguousarray(self.dual_coef.T), accuracy, self.sizes
+        )

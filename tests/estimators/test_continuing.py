@@ -1,0 +1,131 @@
+"""Warm starts, partial fits and searches."""
+
+import pickle
+
+import dask
+import dask.array as da
+import numpy as np
+import pytest
+from sklearn.base import clone
+from sklearn.exceptions import FitFailedWarning
+from sklearn.model_selection import GridSearchCV, GroupKFold
+from sklearn.pipeline import make_pipeline
+
+import daskkernel as dk
+from tests.support import blobs, dense_kernel
+
+X, y = blobs(900, 3, spread=1.5)
+
+
+def outputs(model):
+    return (
+        model.predict(X)
+        if isinstance(model, dk.SVR)
+        else model.set_params(decision_function_shape="ovo").decision_function(X)
+    )
+
+
+@pytest.mark.parametrize("kind", [dk.SVC, dk.SVR])
+def test_a_warm_start_reaches_the_same_optimum_in_fewer_steps(kind):
+    warm, cold = kind(C=10, warm_start=True).fit(X, y), kind(C=9).fit(X, y)
+    warm.set_params(C=9).fit(X, y)
+    np.testing.assert_allclose(outputs(warm), outputs(cold), atol=1e-2)
+    assert np.sum(warm.n_iter_) < np.sum(cold.n_iter_)
+    assert np.sum(warm.fit(X, y).n_iter_) < 20
+    np.testing.assert_allclose(
+        outputs(warm.fit(X[500:], 2 - y[500:])), outputs(cold.fit(X[500:], 2 - y[500:])), atol=1e-2
+    )
+
+
+@pytest.mark.parametrize("kind", [dk.SVC, dk.SVR])
+@pytest.mark.parametrize("first", ["fit", "memory", "store"])
+def test_partial_fit_reaches_the_optimum_over_all_rows(anywhere, kind, first, tmp_path):
+    order = np.argsort(y == 0, kind="stable")
+    rows, labels = X[order], y[order]
+    model = kind(gamma=0.2, tol=1e-6, store=tmp_path if first == "store" else None)
+    if first == "fit":
+        model.fit(rows[:400], labels[:400])
+    else:
+        model = pickle.loads(
+            pickle.dumps(model.partial_fit(buffer := rows[:400].copy(), labels[:400]))
+        )
+        buffer[:] = 0
+    with pytest.raises(ValueError, match="NaN"):
+        model.partial_fit(rows[:5] * np.nan, labels[:5])
+    model.partial_fit(da.from_array(rows[400:899], chunks=200), labels[400:899]).partial_fit(
+        rows[899:], labels[899:]
+    )
+    np.testing.assert_allclose(
+        outputs(model), outputs(kind(gamma=0.2, tol=1e-6).fit(rows, labels)), atol=1e-4
+    )
+    assert any(tmp_path.glob("rows-*")) == (first == "store")
+
+
+def test_partial_fit_may_begin_with_one_class_and_never_continues_from_lost_rows():
+    model = dk.SVC().partial_fit(X[y == 1], y[y == 1], classes=[0, 1, 2])
+    assert set(model.predict(X)) == {1}
+    model = dk.SVC().fit(rows := X.copy(), y)
+    rows *= 2
+    for unable, message in (
+        (model, "have changed"),
+        (pickle.loads(pickle.dumps(model)), "first batch"),
+    ):
+        with pytest.raises(ValueError, match=message):
+            unable.partial_fit(X, y)
+
+
+@pytest.mark.parametrize(
+    ("model", "grid"),
+    [
+        (dk.SVC(tol=1e-5, class_weight="balanced"), {"C": [10, 0.1, 1], "gamma": ["scale", 2.0]}),
+        (dk.SVC(tol=1e-5, kernel="precomputed"), {"C": [0.1, 3]}),
+        (
+            dk.SVR(tol=1e-5, standardize=True),
+            [{"C": [1, 10]}, {"kernel": ["linear"], "epsilon": [0.3]}],
+        ),
+        (
+            dk.KernelDiscriminantAnalysis(tol=1e-6),
+            {"alpha": [0.01, 1.0, "auto"], "gamma": [0.05, 1.0]},
+        ),
+    ],
+    ids=["SVC", "precomputed", "SVR", "KDA"],
+)
+def test_a_search_has_the_results_of_grid_search(anywhere, model, grid):
+    rows = dense_kernel(X, X, gamma=0.2) if model.kernel == "precomputed" else X
+    ours = dk.KernelSearchCV(model, grid, cv=3, return_train_score=True).fit(
+        da.from_array(rows, chunks=400), y
+    )
+    with dask.config.set(scheduler="threads"):
+        theirs = GridSearchCV(model, grid, cv=3, return_train_score=True).fit(rows, y)
+    assert ours.cv_results_.keys() == theirs.cv_results_.keys()
+    for name, column in theirs.cv_results_.items():
+        if name.startswith("param"):
+            assert list(
+                ours.cv_results_[name].tolist() if name != "params" else ours.cv_results_[name]
+            ) == list(column.tolist() if name != "params" else column)
+        elif name.endswith("_score"):
+            np.testing.assert_allclose(ours.cv_results_[name], column, atol=1e-4)
+    assert (ours.best_params_, ours.n_splits_) == (theirs.best_params_, 3)
+    assert ours.score(rows, y) == pytest.approx(theirs.score(rows, y), abs=1e-4)
+
+
+def test_several_scorers_groups_weights_and_failures():
+    options = {
+        "cv": GroupKFold(3),
+        "scoring": ["accuracy", "neg_log_loss"],
+        "refit": "neg_log_loss",
+    }
+    model, grid = dk.KernelDiscriminantAnalysis(tol=1e-6), {"alpha": [0.1, 3.0]}
+    given = {"groups": np.arange(900) % 7, "sample_weight": 1 + np.arange(900) % 2}
+    ours, theirs = (
+        kind(model, grid, **options).fit(X, y, **given)
+        for kind in (dk.KernelSearchCV, GridSearchCV)
+    )
+    assert ours.best_score_ == pytest.approx(theirs.best_score_, abs=1e-4)
+    with pytest.warns(FitFailedWarning, match="C must be"):
+        search = dk.KernelSearchCV(dk.SVC(), {"C": [-1, 1]}, cv=2).fit(X, y)
+    assert (search.best_params_, list(search.cv_results_["rank_test_score"])) == ({"C": 1}, [2, 1])
+    assert (
+        clone(dk.KernelSearchCV(make_pipeline(dk.SVC()), {"svc__C": [1]})).fit(X, y).best_score_
+        > 0.7
+    )

@@ -1,0 +1,110 @@
+import json
+import pickle
+import shutil
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.sparse as sp
+from sklearn.base import clone
+
+import daskkernel as dk
+from tests.support import blobs, dense_kernel
+
+X, y = blobs(60, 3)
+NAMES = np.array(["a", "bb", "é"], object)[y]
+KDA = dk.KernelDiscriminantAnalysis
+CASES = {
+    "pairs": (
+        dk.SVC(probability=True, class_weight={"a": 2}, standardize=True),
+        pd.DataFrame(X, columns=list("wxyz")),
+        NAMES,
+    ),
+    "sparse": (dk.SVC(multi_class="ovr", kernel="poly"), sp.csr_matrix(X), y),
+    "linear": (dk.SVC(kernel="linear"), X, y > 0),
+    "precomputed": (dk.SVC(kernel="precomputed"), dense_kernel(X, X), y),
+    "fourier": (dk.SVR(compression="fourier", rank=16, polish=False), X, X[:, 0]),
+    "discriminant": (KDA(priors=[0.2, 0.3, 0.5]), X, NAMES),
+}
+RELEASED = Path(__file__).with_name("model-files-1")
+
+
+def outputs(model, rows):
+    methods = (
+        "decision_function",
+        "predict_proba",
+        "transform",
+        *["predict"] * isinstance(model, dk.SVR),
+    )
+    return np.column_stack(
+        [getattr(model, method)(rows) for method in methods if hasattr(model, method)]
+    )
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_a_model_comes_back_whole(case, tmp_path):
+    model, rows, labels = CASES[case]
+    model = clone(model).fit(rows, labels)
+    model.save(tmp_path / "model")
+    for copy in dk.load(tmp_path / "model"), pickle.loads(pickle.dumps(model)):
+        np.testing.assert_array_equal(outputs(copy, rows), outputs(model, rows))
+        np.testing.assert_array_equal(copy.predict(rows), model.predict(rows))
+        assert (copy.get_params(), copy.report_.timings) == (
+            model.get_params(),
+            model.report_.timings,
+        )
+    assert [file.name for file in tmp_path.iterdir()] == ["model"]
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_files_of_format_1_keep_opening(case):
+    with np.load(RELEASED / "outputs.npz") as expected:
+        np.testing.assert_allclose(
+            outputs(dk.load(RELEASED / f"{case}.dkm"), CASES[case][1]), expected[case], atol=1e-6
+        )
+
+
+def test_a_model_needs_no_cluster_and_no_store(client, tmp_path):
+    model = dk.SVC(store=tmp_path / "store").fit(X, y)
+    (tmp_path / "model").write_bytes(pickle.dumps((model, X)))
+    shutil.rmtree(tmp_path / "store")
+    script = (
+        "import pickle, socket; socket.socket.connect = None;"
+        "model, X = pickle.load(open('model', 'rb')); print(model.predict(X).tolist())"
+    )
+    printed = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True)
+    assert json.loads(printed) == model.predict(X).tolist()
+
+
+def test_a_failed_save_says_why_and_keeps_the_old_file(tmp_path):
+    dk.SVC().fit(X, y).save(path := tmp_path / "model")
+    before = path.read_bytes()
+    with pytest.raises(ValueError, match="callable kernel"):
+        dk.SVC(kernel=lambda A, B: A @ B.T).fit(X, y).save(path)
+    assert path.read_bytes() == before
+
+
+def test_damaged_foreign_and_later_files_are_refused(tmp_path):
+    dk.SVC().fit(X, y).save(path := tmp_path / "model")
+    whole = path.read_bytes()
+    at = whole.index(b"\x93NUMPY") + 130
+    for contents in (
+        whole[:-40],
+        whole[:at] + bytes([whole[at] ^ 1]) + whole[at + 1 :],
+        pickle.dumps(print),
+    ):
+        path.write_bytes(contents)
+        with pytest.raises(ValueError, match="damaged"):
+            dk.load(path)
+    for document, message in (
+        ({"format": 2}, "Upgrade"),
+        ({"format": 1, "estimator": "load", "state": {}}, "not a daskkernel"),
+    ):
+        with zipfile.ZipFile(path, "w") as archive:
+            archive.writestr("model.json", json.dumps(document))
+        with pytest.raises(ValueError, match=message):
+            dk.load(path)

@@ -1,0 +1,103 @@
+"""Inputs whose sizes, offsets or degeneracy have broken kernel solvers."""
+
+import tracemalloc
+import warnings
+
+import dask.array as da
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from sklearn.exceptions import ConvergenceWarning
+
+import daskkernel as dk
+
+LINE = np.arange(4.0)[:, None]
+
+
+@pytest.mark.parametrize("form", [np.asarray, sp.csr_matrix])
+@pytest.mark.parametrize(
+    ("offset", "dtype"), [(0, np.float64), (1e6, np.float32), (1.7e9, np.float64)]
+)
+def test_a_common_offset_changes_nothing(offset, dtype, form):
+    rows = form((LINE + offset).astype(dtype))
+    decisions = dk.SVC(C=10, gamma=0.5, tol=1e-6).fit(rows, [0, 0, 1, 1]).decision_function(rows)
+    np.testing.assert_allclose(decisions, [-1.19754, -1, 1, 1.19754], atol=1e-4)
+    if form is np.asarray:
+        decisions = dk.SVC(C=10, kernel="linear").fit(rows, [0, 0, 1, 1]).decision_function(rows)
+        np.testing.assert_allclose(decisions, [-3, -1, 1, 3], atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    "form", [np.asarray, sp.csr_matrix, lambda rows: da.from_array(rows, chunks=7)]
+)
+def test_constant_rows(form):
+    model = dk.SVC().fit(form(np.full((100, 1), 14.62)), np.arange(100) < 70)
+    assert (model.gamma_, model.predict([[14.62]])[0]) == (1, True)
+
+
+def test_gamma_is_that_of_all_entries_however_they_are_chunked():
+    rows = da.from_array(np.c_[LINE, np.full(4, 7.0)], chunks=1)
+    assert dk.SVC().fit(rows, [0, 0, 1, 1]).gamma_ == pytest.approx(0.0610687, rel=1e-6)
+
+
+def test_a_huge_polynomial_kernel():
+    rows = np.array([[1, 1e5], [2, 1e5]])
+    decisions = dk.SVC(kernel="poly", degree=2, gamma=0.5).fit(rows, [0, 1]).decision_function(rows)
+    np.testing.assert_allclose(decisions, [-1, 1], atol=1e-2)
+
+
+@pytest.mark.parametrize("C", [1, 1e3, 1e10])
+def test_inseparable_rows_at_any_cost(C):
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", ConvergenceWarning)
+        model = dk.SVC(C, kernel="linear").fit(LINE, [0, 1, 0, 1])
+    assert (C > 1e3 and len(caught) == 1) or np.allclose(
+        [*model.coef_[0], *model.intercept_], [2 / 3, -1], atol=2e-3
+    )
+
+
+def test_overflow_is_named_and_the_next_fit_works():
+    model, rows = dk.SVC(kernel="poly", degree=200, gamma=1.0), 10 * LINE + 10
+    with pytest.raises(ValueError, match="overflow"):
+        model.fit(rows, [0, 0, 1, 1])
+    assert list(model.set_params(degree=1).fit(rows, [0, 0, 1, 1]).predict(rows)) == [0, 0, 1, 1]
+    with pytest.raises(ValueError, match="overflow"):
+        model.set_params(degree=3).fit(rows, [0, 0, 1, 1]).predict([[1e200]])
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"compression": "nystrom"}, {"compression": "hss", "leaf_size": 2}, {"polish": False}],
+    ids=str,
+)
+def test_an_indefinite_kernel(options):
+    rows, labels = np.array([[1.0], [2.0]]).repeat(3, axis=0), [0, 0, 0, 1, 1, 1]
+    for kind in dk.SVC, dk.KernelDiscriminantAnalysis:
+        assert np.isfinite(
+            kind(kernel="sigmoid", gamma=1.0, **options).fit(rows, labels).decision_function(rows)
+        ).all()
+
+
+@pytest.mark.parametrize(
+    ("values", "low", "high"), [([1, 1.02, 1.04, 1.1], 1.0, 1.1), ([5] * 4, 4.9, 5.1)]
+)
+def test_a_regression_without_support_vectors(values, low, high, tmp_path):
+    dk.SVR(epsilon=0.1).fit(LINE, values).save(tmp_path / "model")
+    predictions = dk.load(tmp_path / "model").predict(LINE)
+    assert low <= predictions[0] <= high
+    assert np.ptp(predictions) == 0
+
+
+@pytest.mark.parametrize("columns", [4, 10_000_000])
+def test_sparse_rows_with_wide_indices_and_very_many_columns(columns):
+    rows = sp.csr_array(
+        (np.ones(4), np.arange(4) * (columns // 4), np.arange(5)), shape=(4, columns)
+    )
+    rows.indices, rows.indptr = rows.indices.astype(np.int64), rows.indptr.astype(np.int64)
+    dk.SVC(gamma=1.0).fit(sp.eye(4, 60_000, format="csr"), [0, 0, 1, 1]).predict(sp.eye(4, 60_000))
+    tracemalloc.start()
+    decisions = dk.SVC(gamma=1.0).fit(rows, [0, 0, 1, 1]).decision_function(rows)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    np.testing.assert_allclose(decisions, np.array([-1, -1, 1, 1]) * 0.864665, atol=1e-5)
+    assert peak < 100e6
