@@ -13,7 +13,7 @@ demo: $(VENV)/has-package
 	$(BIN)/daskkernel demo
 
 test: $(VENV)/has-test
-	$(BIN)/python -m pytest -q
+	$(BIN)/python -m pytest -q -n 2 --dist loadfile
 
 lint: $(VENV)/has-lint
 	$(BIN)/ruff check .

@@ -127,7 +127,7 @@ def _small(folder):
 def small(folder):
     header("workload", "rows", "fit ms", "scikit-learn's", "one row ms", "scikit-learn's")
     isolated(_small, folder)
-    script = "import numpy as np, daskkernel as dk; X = np.random.rand(500, 5); dk.SVC().fit(X, X[:, 0] > 0.5)"
+    script = "import numpy, daskkernel as dk; X = numpy.random.rand(500, 5); dk.SVC().fit(X, X[:, 0] > .5)"
     with tempfile.TemporaryDirectory() as cache:
         command = ["env", f"NUMBA_CACHE_DIR={cache}", sys.executable, "-c", script]
         times = [timed(subprocess.check_call, command)[0] for _ in range(2)]

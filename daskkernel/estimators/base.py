@@ -176,6 +176,8 @@ class KernelEstimator(BaseEstimator):
                 Job.start(self.memory_limit, self.store).running() as job,
                 Progress(self.verbose) as progress,
             ):
+                if isinstance(X.shape[0], int):  # refused before any row is read
+                    job.reserve(f"A fit of {X.shape[0]:,} rows", _VECTOR_BYTES * X.shape[0])
                 with watch("ingest"):
                     rows, vectors = job.ingest(X, y, sample_weight)
                 job = job.reserve(f"A fit of {len(rows):,} rows", _VECTOR_BYTES * len(rows))

@@ -20,6 +20,7 @@ from daskkernel.training.krylov_setup import Reusable, Setup
 from daskkernel.training.low_rank import LowRank, workable_rank
 from daskkernel.training.regression import Regression
 from daskkernel.training.report import FitReport
+from daskkernel.training.resuming import LanczosJournal
 from daskkernel.training.spectral import on_factor, on_top_eigenvectors
 
 _BLOCK_COPIES = 14  # of a (rows, classes) array in the client, while Lanczos runs
@@ -223,8 +224,16 @@ class KernelDiscriminantAnalysis(
         )
         self._reusable = setup.reusable if fitting.incremental else None
         with watch("solve"):
-            start = self._start(fitting, indicators, ridge, classes)
-            return on_true_kernel(setup, indicators, ridge, start, settings, limits, monitor)
+            journal = LanczosJournal(job, operator, settings, indicators.basis, ridge.shift)
+            start = (
+                self._start(fitting, indicators, ridge, classes)
+                if journal.start is None
+                else journal.start
+            )
+            monitor.save = journal.offer
+            regression = on_true_kernel(setup, indicators, ridge, start, settings, limits, monitor)
+            journal.offer(lambda: regression.solution, final=True)
+            return regression
 
     def _start(
         self, fitting: Fitting, indicators: Indicators, ridge: Ridge, classes: np.ndarray

@@ -1,6 +1,7 @@
 """The disk space of one job: under ``store=`` if given, or else a temporary folder."""
 
 import os
+import platform
 import shutil
 import tempfile
 import uuid
@@ -10,6 +11,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import dask
+import psutil
 
 from daskkernel.io.errors import StoreError
 from daskkernel.io.store import Store, absolute_url
@@ -61,6 +63,18 @@ def _remove(folder: Store) -> None:
         shutil.rmtree(folder.url, ignore_errors=True)
 
 
+def _remove_abandoned(store: Store) -> None:
+    """What a killed process of this machine had spilled."""
+    for name in store.names():
+        owner = (store / name).record("open") if name.startswith("spill-") else None
+        if (
+            owner
+            and owner["machine"] == platform.node()
+            and not psutil.pid_exists(owner["process"])
+        ):
+            _remove(store / name)
+
+
 class Workspace:
     """Spilled blocks last until ``close``. Whatever else is under ``store`` stays, for resuming."""
 
@@ -71,6 +85,7 @@ class Workspace:
         if self.store is not None:
             self.store.claim(KIND)
             require_visible(self.store, executor)
+            _remove_abandoned(self.store)
 
     def spill(self) -> Spill:
         if self._spill is None:
@@ -82,7 +97,7 @@ class Workspace:
             else:
                 root, folder = self.store, self.store / f"spill-{uuid.uuid4().hex}"
             self._cleanup = weakref.finalize(self, _remove, folder)
-            folder.add_record("open", {})
+            folder.add_record("open", {"machine": platform.node(), "process": os.getpid()})
             self._spill = Spill(root, folder)
         return self._spill
 

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from daskkernel.io.rows import block_bytes
+from daskkernel.io.rows import MOST_FEATURES, block_bytes
 from daskkernel.kernels.planning import Outline
-from daskkernel.native.jit import compiled
+from daskkernel.native.jit import compiled, inlined
 from daskkernel.runtime.blocks import RowBlocks, join_rows, take_rows
 
 _SAMPLE_ROWS = 255
@@ -140,24 +140,33 @@ def outline(rows: RowBlocks) -> Outline:
     return Outline(len(rows), join_rows(*samples), np.min(low, axis=0), np.max(high, axis=0))
 
 
-def _mix(words: np.ndarray) -> np.ndarray:
+@inlined
+def _mix(word: Any) -> Any:
     """The SplitMix64 finaliser: each output bit depends on every input bit."""
-    words = (words ^ (words >> 30)) * np.uint64(0xBF58476D1CE4E5B9)
-    words = (words ^ (words >> 27)) * np.uint64(0x94D049BB133111EB)
-    return words ^ (words >> 31)
+    word = (word ^ (word >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    word = (word ^ (word >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return word ^ (word >> np.uint64(31))
+
+
+@compiled
+def _entries_hash(values: Any, columns: Any, starts: Any, first_row: int) -> Any:
+    """A sum over the non-zero entries. Dense rows have no ``columns``."""
+    total = np.uint64(0)
+    for row in range(len(starts) - 1):
+        for k in range(starts[row], starts[row + 1]):
+            place = (first_row + row) * MOST_FEATURES + (
+                columns[k] if len(columns) else k - starts[row]
+            )
+            if values[k]:
+                total += _mix(_mix(np.uint64(place)) ^ np.float64(values[k]).view(np.uint64))
+    return total
 
 
 def _block_hash(block: Any, first_row: int) -> int:
-    total = 0
-    for start in range(
-        0, block.shape[0], step := max(1, (1 << 16) * block.shape[0] // max(1, block.size))
-    ):
-        entries = sp.coo_matrix(block[start : start + step])
-        kept = entries.data != 0
-        places = (entries.row[kept].astype(np.uint64) + np.uint64(first_row + start)) << 28
-        places = _mix(places + entries.col[kept].astype(np.uint64))
-        total += int(_mix(places ^ entries.data[kept].astype(np.float64).view(np.uint64)).sum())
-    return total
+    if sp.issparse(block):
+        return int(_entries_hash(block.data, block.indices, block.indptr, first_row))
+    starts = np.arange(len(block) + 1) * block.shape[1]
+    return int(_entries_hash(block.ravel(), np.zeros(0, np.int32), starts, first_row))
 
 
 def rows_hash(rows: RowBlocks) -> str:

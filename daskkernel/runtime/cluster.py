@@ -49,11 +49,6 @@ def _run(call: Deferred, cores: int, *blocks: Any) -> Any:
         return value(_substitute(call, _Slot, lambda slot: blocks[slot.position]))
 
 
-def _submit_loosely(client: Any, name: str, home: str, *arguments: Any) -> Any:
-    key = f"{name}-{uuid.uuid4().hex}"
-    return client.submit(_run, *arguments, key=key, workers=[home], allow_other_workers=True)
-
-
 def _detach(call: Deferred) -> tuple[Deferred, list[Remote]]:
     """The call with numbered slots for its remote blocks, and those blocks."""
     needs: dict[Remote, _Slot] = {}
@@ -68,7 +63,9 @@ class ClusterExecutor(Executor):
         self.client = client
         self._blocks: weakref.WeakSet[Remote] = weakref.WeakSet()
         self._turns = itertools.count()
-        self._workers = self._wait_for_workers()
+        self._workers: dict[str, Any] = {}
+        self._heirs: dict[str, str] = {}  # the worker that stands in for a lost one
+        self._take_roll()
         self.processes = len(self._workers)
         super().__init__(sum(worker["nthreads"] for worker in self._workers.values()))
         self.local_cores = dask.system.CPU_COUNT
@@ -89,6 +86,29 @@ class ClusterExecutor(Executor):
             time.sleep(0.1)
         return dict(sorted(workers.items()))
 
+    def _take_roll(self) -> None:
+        """A newcomer inherits the place of a worker that has gone, so that work stays spread."""
+        before, self._workers = self._workers, self._wait_for_workers()
+        self._heirs |= {address: "" for address in before if address not in self._workers}
+        vacant = [lost for lost, heir in self._heirs.items() if not heir]
+        self._heirs |= zip(
+            vacant, [address for address in self._workers if address not in before], strict=False
+        )
+        self._rolled = time.monotonic()
+
+    def _living(self, home: str) -> str:
+        while self._heirs.get(home):
+            home = self._heirs[home]
+        return home if home in self._workers else self._seats()[hash(home) % len(self._seats())]
+
+    def _submit_loosely(self, name: str, home: str, *arguments: Any) -> Any:
+        options = {
+            "key": f"{name}-{uuid.uuid4().hex}",
+            "workers": [self._living(home)],
+            "allow_other_workers": True,
+        }
+        return self.client.submit(_run, *arguments, **options)
+
     def _check_versions(self) -> None:
         def installed() -> str:  # nested, so that it reaches a worker that lacks this package
             try:
@@ -107,10 +127,12 @@ class ClusterExecutor(Executor):
         """Without ``cores``, a task runs beside its first block, or at ``seat`` if it has none."""
         call, needs = _detach(call)
         home = seat if cores or not needs else needs[0].home or seat
-        make = partial(_submit_loosely, self.client, name, home, call, cores or 1)
+        make = partial(self._submit_loosely, name, home, call, cores or 1)
         return self._remote(make, needs, home)
 
     def _gather(self, blocks: Sequence[Remote]) -> list[Any]:
+        if time.monotonic() > self._rolled + _POLL:
+            self._take_roll()
         for attempt in range(_ATTEMPTS):
             try:
                 return self._wait([block.future for block in blocks])
@@ -119,7 +141,7 @@ class ClusterExecutor(Executor):
                     raise
                 loss = error
             time.sleep(0.1 * (1 + attempt))  # lets the news of every lost block arrive
-            self._workers = self._wait_for_workers()
+            self._take_roll()
             restore(blocks)
         raise RuntimeError(
             f"The same tasks were lost {_ATTEMPTS} times. If workers are being killed for their "
@@ -129,12 +151,13 @@ class ClusterExecutor(Executor):
     def _wait(self, futures: list[Any]) -> list[Any]:
         while True:
             try:
-                distributed.wait(futures, timeout=_POLL)
+                with self.client.as_current():
+                    distributed.wait(futures, timeout=_POLL)
                 return self.client.gather(futures)
             except TimeoutError:
                 if any(future.status == "error" for future in futures):
                     self.client.gather([f for f in futures if f.status == "error"])
-                self._workers = self._wait_for_workers()
+                self._take_roll()
 
     def _seats(self) -> list[str]:
         """Each worker's address once for each of its threads, the workers taking turns."""
@@ -154,15 +177,11 @@ class ClusterExecutor(Executor):
 
     def _scatter(self, item: Any, home: str) -> Any:
         for _ in range(_ATTEMPTS):
-            where = [
-                home
-                if home in self._workers
-                else self._seats()[next(self._turns) % len(self._seats())]
-            ]
+            where = [self._living(home)]
             try:
                 return self.client.scatter([item], workers=where, hash=False, timeout=_POLL)[0]
             except (OSError, KeyError):
-                self._workers = self._wait_for_workers()
+                self._take_roll()
         raise RuntimeError(f"No worker accepted a block of data in {_ATTEMPTS} attempts.")
 
     def place(self, values: Sequence[Any]) -> list[Any]:

@@ -54,7 +54,7 @@ class Monitor:
     """Collects the history, and passes each step on to a progress bar and a checkpoint."""
 
     show: Callable[[str, float, float], None] = _ignore  # phase, distance now, distance wanted
-    save: Callable[[str, Callable[[], Any]], None] = _ignore  # phase, a way to get the state
+    save: Callable[[Callable[[], Any]], None] = _ignore  # given a way to get the state
     history: list[Iteration] = field(default_factory=list)
 
     def step(
@@ -62,4 +62,4 @@ class Monitor:
     ) -> None:
         self.history.append(iteration)
         self.show(iteration.phase, distance, goal)
-        self.save(iteration.phase, state)
+        self.save(state)

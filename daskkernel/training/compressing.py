@@ -18,6 +18,7 @@ from daskkernel.matrix.tabulated import is_tabulated, tabulated
 from daskkernel.solvers.control import Limits
 from daskkernel.solvers.descent import WORKING_SET, descend
 from daskkernel.solvers.problem import Problem
+from daskkernel.training import coarse
 from daskkernel.training.low_rank import LowRank, held_rank
 from daskkernel.training.settings import Settings
 
@@ -42,6 +43,7 @@ class Route(NamedTuple):
     matrix: Any = None  # for ADMM, if it runs
     compression: str = "none"
     rank: int = 0
+    coarse: bool = False  # start from the solution on a sample
 
 
 @dataclass(frozen=True, eq=False)
@@ -173,7 +175,7 @@ class Compressor:
                 factor.rank,
             )
         if settings.polish and settings.compression != "hss":
-            return Route(true)
+            return Route(true, coarse=len(rows) >= coarse.LEAST_ROWS)
         hss = self._hss_over(rows)
         return Route(
             true if settings.polish else _HssFinish(hss, true),

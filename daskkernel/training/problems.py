@@ -1,6 +1,6 @@
 """The binary problems of one model, each built only when it is solved."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -21,6 +21,7 @@ class Problems:
     epsilon: float = 0.0
     starts: Any = None  # CSR, (problems, rows): coefficients to start from
     growth: float = 1.0  # of C, since those were found
+    iterates: dict[int, Any] = field(default_factory=dict)  # of ADMM, where a checkpoint has one
 
     def __len__(self) -> int:
         return 1 if self.contests is None else len(self.contests)
@@ -35,7 +36,7 @@ class Problems:
         return not self._takes_all(0)
 
     def scaled(self, factor: Any) -> "Problems":
-        return replace(self, costs=self.costs * factor, starts=None)
+        return replace(self, costs=self.costs * factor, starts=None, iterates={})
 
     @cached_property
     def _paying(self) -> np.ndarray:

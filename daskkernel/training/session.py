@@ -1,10 +1,10 @@
 """Fitting SVMs to rows that are already on the workers."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-import scipy.sparse as sp
 
 from daskkernel.compression.low_rank import project
 from daskkernel.matrix.job import Job
@@ -18,6 +18,7 @@ from daskkernel.training.compressing import Compressor
 from daskkernel.training.many import small_problems, solve_side_by_side
 from daskkernel.training.problems import Problems
 from daskkernel.training.report import FitReport, Stopwatch
+from daskkernel.training.resuming import SvmJournal, coefficient_matrix
 from daskkernel.training.settings import Settings
 from daskkernel.training.svm import Fit, solve
 from daskkernel.training.tiny import solve_tiny, tiny_problems
@@ -25,17 +26,6 @@ from daskkernel.training.tiny import solve_tiny, tiny_problems
 # A fit evaluates about this many rows of its kernel: all of a small one, and a share of a large one.
 _DENSE_ROWS, _USED_SHARE = 300, 0.15
 _MODEL_COPIES = 3  # of the support vectors, while they are joined and put in order
-
-
-def coefficient_matrix(fits: list[Fit], size: int) -> Any:
-    """CSR, of shape (problems, rows)."""
-    starts = np.cumsum([0, *(len(fit.support) for fit in fits)])
-    parts = (
-        np.concatenate([f.coef for f in fits]),
-        np.concatenate([f.support for f in fits]),
-        starts,
-    )
-    return sp.csr_matrix(parts, shape=(len(fits), size))
 
 
 class Model(NamedTuple):
@@ -75,8 +65,10 @@ class Session:
         )
         with self.watch("compress"):
             plain = self.compressor.plain_route(entries, bool(tiny))
+        journal = SvmJournal(self.job, self.operator, settings, problems)
+        problems, fits = journal.problems, journal.fits
         with self.watch("finish"):
-            fits = (
+            journal.add(
                 solve_tiny(plain.operator, problems, tiny, settings, self.deadline) if plain else {}
             )
             if plain and (
@@ -85,13 +77,23 @@ class Session:
                 )
             ):
                 for wave in solve_side_by_side(plain, problems, small, settings, self.deadline):
-                    fits |= wave
+                    journal.add(wave)
                     self.progress.count("problems", len(fits), len(problems))
         for k in numbers:
             if k not in fits:
-                monitor = Monitor(self.progress)
-                fits[k] = solve(
-                    problems, k, self.compressor.route, settings, self.deadline, monitor, self.watch
+                monitor = Monitor(self.progress, partial(journal.offer, k))
+                journal.add(
+                    {
+                        k: solve(
+                            problems,
+                            k,
+                            self.compressor.route,
+                            settings,
+                            self.deadline,
+                            monitor,
+                            self.watch,
+                        )
+                    }
                 )
         return [fits[k] for k in numbers]
 
@@ -99,7 +101,7 @@ class Session:
         self, problems: Problems, fits: list[Fit], accuracy: float, for_user: bool = True
     ) -> Model:
         operator, factor = self.operator, self.compressor.final_factor
-        coef = coefficient_matrix(fits, len(operator))
+        coef = coefficient_matrix([(fit.support, fit.coef) for fit in fits], len(operator))
         vectors, intercepts = (
             SupportVectors.of(problems, coef),
             np.array([fit.intercept for fit in fits]),

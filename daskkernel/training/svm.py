@@ -11,6 +11,7 @@ from daskkernel.solvers.admm import admm, cold_start
 from daskkernel.solvers.control import CONVERGED, MAX_ITER, STALLED, Iteration, Limits, Monitor
 from daskkernel.solvers.finish import finish
 from daskkernel.solvers.problem import Problem
+from daskkernel.training.coarse import coarse_start
 from daskkernel.training.compressing import Route
 from daskkernel.training.problems import Problems
 from daskkernel.training.report import Stopwatch
@@ -49,10 +50,15 @@ def _walkover(problem: Problem) -> Fit:
 
 
 def _admm_start(
-    route: Route, problem: Problem, settings: Settings, limits: Limits, monitor: Monitor
+    route: Route,
+    problem: Problem,
+    resumed: Any,
+    settings: Settings,
+    limits: Limits,
+    monitor: Monitor,
 ) -> tuple[np.ndarray, Any]:
     own = Limits(min(_START_ITERATIONS, limits.iterations), limits.deadline)
-    allowed, start = own.iterations, cold_start(problem, settings.rho)
+    allowed, start = own.iterations, resumed or cold_start(problem, settings.rho)
     adapt = settings.rho is None and route.compression != "hss"  # HSS would be factored again
     iterate = admm(route.matrix, problem, start, _START_GAP, own, monitor, adapt).iterate
     limits.iterations -= allowed - own.iterations
@@ -81,7 +87,12 @@ def solve(
         route = choose(rows, problem, start is None and not limits.reached)
     if route.matrix is not None:
         with watch("admm"):
-            start, hint = _admm_start(route, problem, settings, limits, monitor)
+            start, hint = _admm_start(
+                route, problem, problems.iterates.get(k), settings, limits, monitor
+            )
+    elif route.coarse:
+        with watch("coarse"):
+            start, hint = coarse_start(route.operator, problem, limits)
     with watch("finish"):
         found = finish(route.operator, problem, start, settings.tol, limits, monitor, hint)
     gave_up = found.stop_reason == MAX_ITER and settings.max_iter == math.inf

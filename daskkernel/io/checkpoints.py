@@ -1,0 +1,44 @@
+"""A solver's latest state in a store, written now and then."""
+
+import time
+import uuid
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+from daskkernel.io.store import Store
+
+_LEAST_INTERVAL = 1.0  # seconds
+_WORK_PER_WRITE = 20  # times the length of a write, that pass before the next
+
+
+class Checkpoints:
+    """``folder`` is named by the fingerprint of the problem, so no other problem ever reads it."""
+
+    def __init__(self, folder: Store) -> None:
+        self._folder, self._due = folder, time.monotonic() + _LEAST_INTERVAL
+
+    def latest(self) -> dict[str, Any]:
+        """The newest whole state. A damaged one costs only the time to reach it again."""
+        for name in sorted(self._folder.names(), reverse=True):
+            with suppress(OSError):
+                if (record := (self._folder / name).record("state")) is not None:
+                    return {key: (self._folder / name / key).load() for key in record["arrays"]}
+        return {}
+
+    def offer(self, state: Callable[[], dict[str, Any]]) -> None:
+        if time.monotonic() >= self._due:
+            self.write(state)
+
+    def write(self, state: Callable[[], dict[str, Any]]) -> None:
+        started, older = time.monotonic(), self._folder.names()
+        place, arrays = self._folder / f"{time.time_ns()}-{uuid.uuid4().hex[:8]}", state()
+        for key, array in arrays.items():
+            (place / key).save(array)
+        place.add_record("state", {"arrays": list(arrays)})
+        for name in older:
+            with suppress(OSError):  # another writer may be at it too
+                if (self._folder / name).record("state") is not None:
+                    (self._folder / name).delete()
+        ended = time.monotonic()
+        self._due = ended + max(_LEAST_INTERVAL, _WORK_PER_WRITE * (ended - started))

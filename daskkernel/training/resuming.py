@@ -1,0 +1,112 @@
+"""What a fit with ``store=`` writes as it goes, and how the next one picks it up."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from daskkernel.io.checkpoints import Checkpoints
+from daskkernel.matrix.job import Job
+from daskkernel.matrix.operator import KernelOperator
+from daskkernel.matrix.statistics import fingerprint
+from daskkernel.matrix.stored import matrix_fingerprint
+from daskkernel.solvers.admm import Iterate
+from daskkernel.training.problems import Problems
+from daskkernel.training.settings import Settings
+from daskkernel.training.svm import Fit
+
+
+def checkpoints_for(
+    job: Job, operator: KernelOperator, settings: Settings, *problem: Any
+) -> Checkpoints | None:
+    """``tol`` and the limits are left out of the name: a fit may go on from where they ended it."""
+    if job.workspace.store is None:
+        return None
+    route = replace(settings, tol=0, max_iter=0)
+    return Checkpoints(
+        job.workspace.store
+        / f"checkpoint-{fingerprint(matrix_fingerprint(operator), route, *problem)}"
+    )
+
+
+def coefficient_matrix(rows: list[tuple[np.ndarray, np.ndarray]], size: int) -> Any:
+    """CSR, of shape (problems, size), from each problem's support and its coefficients."""
+    supports, values = zip(*rows, strict=True)
+    parts = np.concatenate(values), np.concatenate(supports), np.cumsum([0, *map(len, supports)])
+    return sp.csr_matrix(parts, shape=(len(rows), size))
+
+
+class SvmJournal:
+    """The coefficients of every problem so far, and ADMM's iterate if one is in that phase."""
+
+    def __init__(
+        self, job: Job, operator: KernelOperator, settings: Settings, problems: Problems
+    ) -> None:
+        described = problems.targets, problems.costs, problems.contests, problems.epsilon
+        self._checkpoints, self.problems = (
+            checkpoints_for(job, operator, settings, *described),
+            problems,
+        )
+        self.fits: dict[int, Fit] = {}
+        if self._checkpoints and (state := self._checkpoints.latest()):
+            iterates = (
+                {int(state["admm"][0]): Iterate(state["z"], state["force"], state["admm"][1])}
+                if "admm" in state
+                else {}
+            )
+            self.problems = replace(problems, starts=state["coef"], iterates=iterates)
+
+    def _state(self, current: int = -1, state: Callable[[], Any] | None = None) -> dict[str, Any]:
+        problems, now = self.problems, state and state()
+        rows = [
+            (self.fits[k].support, self.fits[k].coef) if k in self.fits else problems.given_start(k)
+            for k in range(len(problems))
+        ]
+        if isinstance(now, np.ndarray):
+            rows[current] = problems.rows(current)[now != 0], now[now != 0]
+        admm = (
+            {"admm": np.array([current, now.rho]), "z": now.z, "force": now.force}
+            if isinstance(now, Iterate)
+            else {}
+        )
+        return {"coef": coefficient_matrix(rows, len(problems.costs)), **admm}
+
+    def offer(self, current: int, state: Callable[[], Any]) -> None:
+        if self._checkpoints:
+            self._checkpoints.offer(partial(self._state, current, state))
+
+    def add(self, fits: dict[int, Fit]) -> None:
+        self.fits |= fits
+        if self._checkpoints and fits:
+            done = len(self.fits) == len(self.problems)
+            (self._checkpoints.write if done else self._checkpoints.offer)(self._state)
+
+
+class LanczosJournal:
+    """The solution so far. A complex one is kept as its two parts side by side."""
+
+    def __init__(
+        self,
+        job: Job,
+        operator: KernelOperator,
+        settings: Settings,
+        right: np.ndarray,
+        shift: complex,
+    ) -> None:
+        self._checkpoints = checkpoints_for(
+            job, operator, settings, right.astype(np.float32), np.complex64(shift)
+        )
+        saved = self._checkpoints.latest().get("solution") if self._checkpoints else None
+        self.start = (
+            None
+            if saved is None
+            else saved.view(np.result_type(shift, np.float64))[:, : right.shape[1]]
+        )
+
+    def offer(self, state: Callable[[], Any], final: bool = False) -> None:
+        if self._checkpoints:
+            write = self._checkpoints.write if final else self._checkpoints.offer
+            write(lambda: {"solution": np.ascontiguousarray(state()).view(np.float64)})
