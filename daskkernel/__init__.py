@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from daskkernel.estimators.search import KernelSearchCV as KernelSearchCV
     from daskkernel.estimators.svc import SVC as SVC
     from daskkernel.estimators.svr import SVR as SVR
+    from daskkernel.files.libsvm import read_libsvm as read_libsvm
     from daskkernel.matrix.kernel_matrix import KernelMatrix as KernelMatrix
 
 # Loaded on first use: workers never import scikit-learn, and `daskkernel --help` imports nothing.
@@ -20,6 +21,7 @@ _HOMES = {
     "SVR": "estimators.svr",
     "KernelSearchCV": "estimators.search",
     "load": "estimators.model_files",
+    "read_libsvm": "files.libsvm",
     "HSSMatrix": "compression.hss.matrix",
     "KernelDiscriminantAnalysis": "estimators.kda",
     "KernelMatrix": "matrix.kernel_matrix",
@@ -28,6 +30,8 @@ __all__ = list(_HOMES)
 
 
 def __getattr__(name: str) -> Any:
+    if name == "plot":
+        return import_module("daskkernel.plot")
     if name not in _HOMES:
         raise AttributeError(f"module 'daskkernel' has no attribute {name!r}")
     return getattr(import_module(f"daskkernel.{_HOMES[name]}"), name)

@@ -6,16 +6,16 @@ from tests.support import local_cluster
 
 
 @pytest.fixture(scope="session")
-def _shared_client():
+def shared_client():
     with local_cluster() as cluster, Client(cluster, set_as_default=False) as client:
         yield client
 
 
 @pytest.fixture
-def client(_shared_client):
+def client(shared_client):
     """Two worker processes of one thread each, as the current client."""
-    with _shared_client.as_current(), dask.config.set(scheduler=_shared_client):
-        yield _shared_client
+    with shared_client.as_current(), dask.config.set(scheduler=shared_client):
+        yield shared_client
 
 
 @pytest.fixture(params=["threads", "cluster"])

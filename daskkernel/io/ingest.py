@@ -69,7 +69,7 @@ def _join_vector(chunks: list[Any]) -> Any:
         import pandas as pd
 
         return pd.concat(filled)
-    return np.concatenate(filled)
+    return join_rows(*filled)
 
 
 def _compute(

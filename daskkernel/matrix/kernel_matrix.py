@@ -20,7 +20,7 @@ from daskkernel.native.threads import slices
 from daskkernel.runtime.blocks import RowBlocks, concatenated
 from daskkernel.runtime.current import current_client, current_executor
 from daskkernel.runtime.graphs import lazy_array, unique_name
-from daskkernel.runtime.memory import parse_limit
+from daskkernel.runtime.memory import parse_limit, spell
 
 _ACCURACY = 3e-6  # of an entry, so that a product's error stays under 1e-5
 _CHUNK_EDGE = 4096
@@ -124,10 +124,23 @@ class KernelMatrix(SymmetricMatrix):
             StoredMatrix.open(Store(absolute_url(path))), parse_limit(memory_limit)
         )
 
+    def _known_size(self) -> int | None:
+        return size if isinstance(size := self._X.shape[0], int) else None
+
+    def facts(self) -> dict[str, Any]:
+        (function, gamma, _, _), size = self._parameters, self._known_size()
+        return {
+            "shape": "unknown until used" if size is None else f"{size:,} x {size:,}",
+            "kernel": getattr(function, "__name__", function),
+            "gamma": gamma,
+            "dense in float64": size and spell(8 * size * size),
+            "tiles": "recomputed at each use",
+        }
+
     def __repr__(self) -> str:
-        function, gamma, _, _ = self._parameters
-        size = self._X.shape[0] if isinstance(self._X.shape[0], int) else "?"
-        return f"KernelMatrix({size} x {size}, kernel={function!r}, gamma={gamma!r})"
+        return "KernelMatrix({shape}, kernel={kernel!r}, gamma={gamma!r}, {tiles})".format(
+            **self.facts()
+        )
 
 
 class StoredKernelMatrix(KernelMatrix):
@@ -198,9 +211,11 @@ class StoredKernelMatrix(KernelMatrix):
         }
         return lazy_array(name, tasks, _chunks(parts), self.dtype)
 
-    def __repr__(self) -> str:
-        size = len(self._stored)
-        return f"KernelMatrix({size} x {size}, kernel={self._parameters[0]!r}, at {self._stored.store.url})"
+    def _known_size(self) -> int:
+        return len(self._stored)
+
+    def facts(self) -> dict[str, Any]:
+        return super().facts() | {"tiles": f"{self.dtype} in {self._stored.store.url}"}
 
 
 def _chunks(parts: list[slice]) -> tuple[tuple[int, ...], ...]:

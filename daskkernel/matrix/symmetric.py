@@ -12,6 +12,7 @@ from daskkernel.kernels.definition import is_number
 from daskkernel.matrix.centered import Centred
 from daskkernel.matrix.job import Job
 from daskkernel.native import threads
+from daskkernel.runtime.display import Described
 from daskkernel.runtime.progress import Progress
 from daskkernel.solvers import eigen
 from daskkernel.solvers.control import CONVERGED, Limits, Monitor
@@ -20,7 +21,7 @@ _MOST_PRODUCTS = {"lanczos": 500, "randomized": 12}
 BASIS_COPIES = 6  # of a basis in the client: itself, its image, Ritz vectors and temporaries
 
 
-class SymmetricMatrix(ABC):
+class SymmetricMatrix(Described, ABC):
     __array_ufunc__ = None  # so that ``array @ matrix`` comes here
 
     @property
@@ -119,6 +120,9 @@ class CenteredMatrix(SymmetricMatrix):
         means = self._matrix._row_sums() / self.shape[0]
         shifts = means - means.mean() / 2
         return (self._matrix.to_dask() - shifts[:, None] - shifts).astype(self.dtype)  # type: ignore[attr-defined]
+
+    def facts(self) -> dict[str, Any]:
+        return self._matrix.facts()
 
     def __repr__(self) -> str:
         return f"{self._matrix!r}.centered()"

@@ -2,20 +2,22 @@
 
 import itertools
 import logging
+import math
 import operator
 import time
 import uuid
 import weakref
 from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, is_dataclass
 from functools import partial
 from typing import Any
 
 import dask
 import dask.system
 import distributed
-from dask.sizeof import sizeof
+import numpy as np
+import scipy.sparse as sp
 
 from daskkernel import __version__
 from daskkernel.native import threads
@@ -26,7 +28,9 @@ logger = logging.getLogger("daskkernel")
 
 _ATTEMPTS = 8  # at a round of tasks, before its loss is blamed on the tasks themselves
 _POLL = 2.0  # seconds between checks that some worker is left
-_INLINE_BYTES = 200_000  # smaller values travel inside each task that needs them
+_INLINE_BYTES = (
+    1_000_000  # larger values go straight to a worker, and not into the scheduler's graph
+)
 
 
 @dataclass(frozen=True)
@@ -47,6 +51,23 @@ def _substitute(node: Any, kind: type, replace: Callable[[Any], Any]) -> Any:
 def _run(call: Deferred, cores: int, *blocks: Any) -> Any:
     with threads.using(min(cores, dask.system.CPU_COUNT)):
         return value(_substitute(call, _Slot, lambda slot: blocks[slot.position]))
+
+
+def _plain_bytes(node: Any) -> float:
+    """The size of the arrays in a value; minus infinity if it refers to blocks."""
+    if isinstance(node, Remote | Deferred):
+        return -math.inf
+    if isinstance(node, list | tuple):
+        return sum(map(_plain_bytes, node))
+    if is_dataclass(node) and not isinstance(node, type):
+        return sum(_plain_bytes(getattr(node, field.name)) for field in fields(node))
+    return (
+        2 * node.data.nbytes
+        if sp.issparse(node)
+        else node.nbytes
+        if isinstance(node, np.ndarray)
+        else 0
+    )
 
 
 def _detach(call: Deferred) -> tuple[Deferred, list[Remote]]:
@@ -125,8 +146,12 @@ class ClusterExecutor(Executor):
 
     def _submit(self, name: str, call: Deferred, seat: str, cores: int = 0) -> Remote:
         """Without ``cores``, a task runs beside its first block, or at ``seat`` if it has none."""
-        call, needs = _detach(call)
+        needs = _detach(call)[1]
         home = seat if cores or not needs else needs[0].home or seat
+        arguments = [
+            self._placed(a, home) if _plain_bytes(a) > _INLINE_BYTES else a for a in call.arguments
+        ]
+        call, needs = _detach(Deferred(call.function, arguments))
         make = partial(self._submit_loosely, name, home, call, cores or 1)
         return self._remote(make, needs, home)
 
@@ -184,14 +209,15 @@ class ClusterExecutor(Executor):
                 self._take_roll()
         raise RuntimeError(f"No worker accepted a block of data in {_ATTEMPTS} attempts.")
 
+    def _placed(self, item: Any, home: str) -> Remote:
+        return self._remote(partial(self._scatter, item, home), home=home)
+
     def place(self, values: Sequence[Any]) -> list[Any]:
         seated = zip(values, itertools.cycle(self._seats()))
-        return [
-            self._remote(partial(self._scatter, item, seat), home=seat) for item, seat in seated
-        ]
+        return [self._placed(item, seat) for item, seat in seated]
 
     def share(self, shared: Any) -> Any:
-        return shared if sizeof(shared) < _INLINE_BYTES else self.place([shared])[0]
+        return shared if _plain_bytes(shared) < _INLINE_BYTES else self.place([shared])[0]
 
     def alone(self, name: str, function: Callable[..., Any], *arguments: Any) -> Any:
         """The workers take turns, and each borrows the threads of its idle neighbours."""

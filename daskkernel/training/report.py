@@ -4,12 +4,14 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from typing import Any
 
+from daskkernel.runtime.display import Described
 from daskkernel.solvers.control import Iteration
 
 
 @dataclass(frozen=True)
-class FitReport:
+class FitReport(Described):
     """How a fit ended. With several binary problems, each figure is the worst among them.
 
     Attributes
@@ -50,6 +52,21 @@ class FitReport:
     blocks: str = "recomputed"
     history: tuple[Iteration, ...] = field(default=(), repr=False)
     timings: dict[str, float] = field(default_factory=dict)
+
+    def facts(self) -> dict[str, Any]:
+        figures = {
+            "duality gap": self.duality_gap,
+            "KKT violation": self.kkt_violation,
+            "residual": self.residual,
+        }
+        return {
+            "stopped": self.stop_reason,
+            "optimum": "approximate" if self.approximate else "exact",
+            **{name: f"{figure:.1e}" for name, figure in figures.items() if figure is not None},
+            "compression": self.compression + (f", rank {self.rank}" if self.rank else ""),
+            "kernel tiles": f"{self.precision}, {self.blocks}",
+            "seconds": ", ".join(f"{phase} {time:.2f}" for phase, time in self.timings.items()),
+        }
 
 
 class Stopwatch:

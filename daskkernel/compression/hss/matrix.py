@@ -19,6 +19,7 @@ from daskkernel.matrix.kernel_matrix import KernelMatrix
 from daskkernel.matrix.symmetric import SymmetricMatrix
 from daskkernel.runtime.executor import defer
 from daskkernel.runtime.graphs import lazy_array, unique_name
+from daskkernel.runtime.memory import spell
 
 _REFINEMENTS = 2
 
@@ -149,6 +150,17 @@ class HSSMatrix(SymmetricMatrix):
         if not (is_number(shift) and shift > 0):
             raise ValueError(f"shift must be a positive number; got {shift!r}.")
         return HSSFactor(self._operator, shift, self._operator.factor(float(shift)))
+
+    def facts(self) -> dict[str, Any]:
+        size, leaves = len(self._operator), self._operator.leaf_sizes
+        return {
+            "shape": f"{size:,} x {size:,}",
+            "leaves": f"{len(leaves):,} of {leaves.max()} rows",
+            "top rank": int(self.ranks.max()),
+            "error": f"{self.error:.1e}",
+            "size": spell(self.nbytes),
+            "dense in float64": spell(8 * size * size),
+        }
 
     def __repr__(self) -> str:
         size = len(self._operator)

@@ -1,0 +1,161 @@
+"""``daskkernel predict``, ``score`` and ``transform``: a saved model, on a file, block by block."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import click
+
+import daskkernel as dk
+from daskkernel.cli import options as shared
+
+_model_and_data = shared.options(
+    click.argument(
+        "model_file", metavar="MODEL", type=click.Path(exists=True, dir_okay=False, path_type=Path)
+    ),
+    click.argument("data"),
+    shared.text_options,
+    shared.running_options,
+)
+_output = shared.options(
+    click.option(
+        "-o",
+        "--output",
+        type=click.Path(dir_okay=False, path_type=Path),
+        help="Write here; .csv, .tsv and .parquet are tables.",
+    ),
+    click.option(
+        "--missing", type=click.Choice(["error", "fill"]), help="By default, as in the fit."
+    ),
+)
+
+
+def _schema_of(model: Any, first: Path, target: str | None) -> Any:
+    """A model that was fitted in Python has only its feature names, or their number."""
+    from daskkernel.files.datasets import is_sparse
+    from daskkernel.files.schema import Schema
+
+    if hasattr(model, "file_schema_"):
+        return Schema(**model.file_schema_ | ({"target": target} if target else {}))
+    names = vars(model).pop("feature_names_in_", range(model.n_features_in_))
+    layout = (1, model.n_features_in_) if is_sparse(first) else None
+    return Schema(target, list(map(str, names)), means=[float("nan")] * len(names), libsvm=layout)
+
+
+@contextmanager
+def _applying(
+    model_file: Path, data: str, given: dict[str, Any], scoring: bool = False
+) -> Iterator[Any]:
+    """The model, its schema, and the file's blocks. Those are small whatever the memory limit."""
+    from daskkernel.files.datasets import stream
+    from daskkernel.files.paths import expand
+
+    paths, model = expand(data), dk.load(model_file)
+    shared.protect_inputs(given.get("output"), [*paths, model_file])
+    shared.working_limit(given["memory_limit"])
+    schema = _schema_of(model, paths[0], given.get("target"))
+    if scoring and schema.target is None and not schema.libsvm:
+        raise ValueError("Say which column holds the true values, with --target.")
+    given["missing"] = given["missing"] or ("fill" if schema.fills else "error")
+    kind = None if not scoring else "numbers" if isinstance(model, dk.SVR) else "labels"
+
+    def blocks() -> Iterator[Any]:
+        size = 0
+        for X, y in stream(paths, schema, kind, shared.reading_from(given)):
+            size += X.shape[0]
+            yield from [(X, y)] * bool(X.shape[0])
+        if size == 0:
+            raise ValueError(f"{data} has no rows.")
+
+    with shared.connected(given["scheduler"]):
+        yield model, schema, blocks()
+
+
+@click.command()
+@_model_and_data
+@_output
+@click.option("--probabilities", "--proba", is_flag=True, help="Add a column for each class.")
+def predict(model_file: Path, data: str, probabilities: bool, **given: Any) -> None:
+    """Print a prediction for each row of DATA. Columns are matched by name."""
+    from daskkernel.files.paths import named_kind
+    from daskkernel.files.writing import write
+
+    output = given["output"]
+    typed = output is not None and named_kind(output) == "parquet"
+    with _applying(model_file, data, given) as (model, schema, blocks):
+        if probabilities and not hasattr(model, "predict_proba"):
+            raise ValueError(
+                "This model has no probabilities. Fit svc with --probability, or fit kda."
+            )
+
+        def results(X: Any) -> dict[str, Any]:
+            found = model.predict(X)
+            columns = {
+                "prediction": found if typed or isinstance(model, dk.SVR) else schema.spell(found)
+            }
+            if probabilities:
+                names = [f"p({label})" for label in schema.spell(model.classes_)]
+                columns |= zip(names, model.predict_proba(X).T, strict=True)
+            return columns
+
+        write((results(X) for X, _ in blocks), output, probabilities)
+
+
+@click.command()
+@_model_and_data
+@_output
+def transform(model_file: Path, data: str, **given: Any) -> None:
+    """Project each row of DATA on a kda model's directions."""
+    from daskkernel.files.writing import write
+
+    with _applying(model_file, data, given) as (model, _, blocks):
+        if not hasattr(model, "transform"):
+            raise ValueError(
+                "Only a discriminant has directions to project on. Fit with --model kda."
+            )
+        names = model.get_feature_names_out()
+        write(
+            (dict(zip(names, model.transform(X).T, strict=True)) for X, _ in blocks),
+            given["output"],
+            True,
+        )
+
+
+def _matches(predicted: Any, truth: Any, decimal_comma: bool) -> Any:
+    import numpy as np
+
+    from daskkernel.files.schema import numeric_labels
+
+    if truth.dtype != object:
+        return predicted == truth
+    texts, places = np.unique(truth, return_inverse=True)
+    if predicted.dtype.kind not in "iuf":
+        return predicted.astype(str) == texts.astype(str)[places]
+    if (numbers := numeric_labels(texts.tolist(), decimal_comma)) is None:
+        raise ValueError(
+            f"The model's labels are numbers, but the target has values such as {texts[-1]!r}. Check --target."
+        )
+    return predicted == numbers[places]
+
+
+@click.command()
+@_model_and_data
+@click.option("--target", metavar="COLUMN", help="By default, that of the fit.")
+@click.option(
+    "--missing", type=click.Choice(["error", "fill", "drop"]), help="By default, as in the fit."
+)
+def score(model_file: Path, data: str, **given: Any) -> None:
+    """Print the accuracy on DATA, or for a regression, R squared."""
+    import numpy as np
+    from sklearn.metrics import r2_score
+
+    comma = given["decimal_comma"]
+    with _applying(model_file, data, given, scoring=True) as (model, _, blocks):
+        if isinstance(model, dk.SVR):
+            figure = r2_score(*np.hstack([(y, model.predict(X)) for X, y in blocks]))
+        else:
+            figure = np.concatenate(
+                [_matches(model.predict(X), y, comma) for X, y in blocks]
+            ).mean()
+    click.echo(f"{figure:.6f}")

@@ -1,0 +1,52 @@
+"""``daskkernel info``"""
+
+import os
+from typing import Any
+
+import click
+
+import daskkernel as dk
+
+
+def _of_model(model: Any) -> dict[str, Any]:
+    schema = getattr(model, "file_schema_", {})
+    facts = {
+        "model": " ".join(repr(model).split()),
+        "gamma": f"{model.gamma_:.6g}",
+        "features": model.n_features_in_,
+        "columns": schema.get("names") or None,
+        "target": schema.get("target") and repr(schema["target"]),
+        "classes": model.classes_.tolist() if hasattr(model, "classes_") else None,
+        "support vectors": len(model.support_) if hasattr(model, "support_") else None,
+    }
+    return facts | model.report_.facts()
+
+
+def _of_store(location: str) -> dict[str, Any]:
+    from daskkernel.files.converted import KIND
+    from daskkernel.io.store import Store, absolute_url
+
+    store = Store(absolute_url(location))
+    claim = store.open()
+    facts = {"store": claim["kind"], "format version": claim["format"]}
+    if claim["kind"] == KIND and (table := store.record("table")):
+        schema = table["schema"]
+        return facts | {
+            "rows": sum(table["sizes"]),
+            "columns": schema["names"] or schema["libsvm"][1],
+            "target": schema["target"] and repr(schema["target"]),
+        }
+    matrices: dict[str, Any] = {"kernel matrix": dk.KernelMatrix, "HSS matrix": dk.HSSMatrix}
+    if matrix := matrices.get(claim["kind"]):
+        return facts | matrix.from_zarr(location).facts()
+    return facts | {"holds": sorted(name for name in store.names() if "." not in name)}
+
+
+@click.command()
+@click.argument("path")
+def info(path: str) -> None:
+    """Describe a saved model or a store."""
+    facts = _of_model(dk.load(path)) if os.path.isfile(path) else _of_store(path)
+    for name, fact in facts.items():
+        if fact is not None:
+            click.echo(f"{name + ':':<18}{fact}")

@@ -1,0 +1,108 @@
+"""What several commands share."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import click
+
+_READER_BYTES = 150_000_000  # of the memory limit, for the file readers and their buffers
+
+
+def say(message: str) -> None:
+    """One line on standard error, with no control characters from the user's files."""
+    click.echo("".join(c if c.isprintable() else "?" for c in " ".join(message.split())), err=True)
+
+
+def options(*decorators: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    def decorate(command: Any) -> Any:
+        for decorator in reversed(decorators):
+            command = decorator(command)
+        return command
+
+    return decorate
+
+
+text_options = options(
+    click.option("--decimal-comma", is_flag=True, help="Numbers are written as 1,5."),
+    click.option(
+        "--encoding",
+        type=click.Choice(["utf-8", "utf-16", "latin-1"]),
+        default="utf-8",
+        show_default=True,
+    ),
+)
+column_options = options(
+    click.option(
+        "--target", metavar="COLUMN", help="The column to predict; LIBSVM text needs none."
+    ),
+    click.option(
+        "--ignore", metavar="COLUMN", multiple=True, help="Leave a column out. May be repeated."
+    ),
+    click.option(
+        "--categorical",
+        metavar="COLUMN",
+        multiple=True,
+        help="One-hot encode a column that has numbers.",
+    ),
+    click.option(
+        "--missing",
+        type=click.Choice(["error", "fill", "drop"]),
+        default="error",
+        show_default=True,
+        help="Fill with the column's mean, or drop the row.",
+    ),
+    text_options,
+)
+running_options = options(
+    click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster."),
+    click.option("--memory-limit", metavar="SIZE", help="Cap each process's memory, as in 2GB."),
+    click.option(
+        "--store", metavar="FOLDER", help="A folder or URL for checkpoints and spilled blocks."
+    ),
+)
+
+
+def reading_from(given: dict[str, Any]) -> Any:
+    """Takes the options about files out of ``given``."""
+    from daskkernel.files.coding import Reading
+
+    names = "ignore", "categorical", "missing", "decimal_comma", "encoding"
+    return Reading(say=say, **{name: given.pop(name) for name in names if name in given})
+
+
+def working_limit(memory_limit: str | None) -> int | None:
+    from daskkernel.runtime.memory import parse_limit
+
+    limit = parse_limit(memory_limit)
+    return limit and max(limit - _READER_BYTES, min(limit, 500_000_000))
+
+
+@contextmanager
+def connected(scheduler: str | None) -> Iterator[None]:
+    if scheduler is None:
+        yield
+        return
+    from distributed import Client
+
+    with Client(scheduler, timeout=10):
+        yield
+
+
+def protect_inputs(output: Path | None, inputs: list[Path]) -> None:
+    """Also refuses, before any work is done, an output that could not be written after it."""
+    if output is None:
+        return
+    target = output.expanduser().resolve()
+    for path in inputs:
+        if (
+            target.is_relative_to(path.resolve())
+            or path.resolve().is_relative_to(target)
+            or (target.exists() and target.samefile(path))
+        ):
+            raise ValueError(
+                f"The output {output} would replace the input {path}. Choose another name."
+            )
+    if not target.parent.is_dir():
+        raise ValueError(f"The folder of {output} does not exist. Make it first.")

@@ -1,0 +1,90 @@
+"""What the cells of one column hold: numbers, text, or nothing."""
+
+import re
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from daskkernel.files.libsvm_text import as_floats
+from daskkernel.files.tables import Batch
+
+MISSING = "", "na", "n/a", "#n/a", "nan", "null", "none", "?"
+_DECIMAL_COMMA = re.compile(r"[-+]?[\d. ]*,\d+([eE][-+]?\d+)?")
+# Digits with at most the signs, units and separators that spreadsheets put around a number.
+_NUMBER_LIKE = re.compile(
+    r"[-+\u2212(\s'$€£¥]*[.,]?\d[\d.,'\s]*([eE][-+]?\d+)?[-\s%$€£)]*|[-+]?inf(inity)?",
+    re.IGNORECASE,
+)
+
+
+def looks_numeric(text: str) -> bool:
+    return _NUMBER_LIKE.fullmatch(text) is not None
+
+
+def is_numeric(column: Any) -> bool:
+    """By its type."""
+    if isinstance(column, np.ndarray):
+        return column.dtype.kind in "biuf"
+    kind = column.type
+    return any(
+        test(kind)
+        for test in (
+            pa.types.is_integer,
+            pa.types.is_floating,
+            pa.types.is_decimal,
+            pa.types.is_boolean,
+        )
+    )
+
+
+def as_text(batch: Batch, name: str) -> Any:
+    """Trimmed, and null where empty."""
+    column = batch.columns[name]
+    try:
+        column = (
+            pa.array(column.tolist(), from_pandas=True)
+            if isinstance(column, np.ndarray)
+            else column
+        )
+        text = pc.utf8_trim_whitespace(column.cast(pa.string()))
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+        raise ValueError(
+            f"{batch.path}, column {name!r} holds neither numbers nor text. Pass --ignore for it."
+        ) from None
+    return pc.if_else(pc.equal(text, ""), None, text)
+
+
+def not_a_number(batch: Batch, name: str, row: int, value: str) -> ValueError:
+    if _DECIMAL_COMMA.fullmatch(value):
+        remedy = "has a decimal comma or a thousands separator. Pass --decimal-comma, or remove the separators"
+    else:
+        remedy = "is not a plain number, in a column of numbers. Correct it, or pass --ignore or --categorical for the column"
+    return ValueError(f"{batch.place(name, row)}: {value[:40]!r} {remedy}.")
+
+
+def as_numbers(batch: Batch, name: str, decimal_comma: bool) -> np.ndarray:
+    """NaN where a value is missing."""
+    column = batch.columns[name]
+    if isinstance(column, np.ndarray) and is_numeric(column):
+        return column
+    if is_numeric(column):
+        return (
+            column if column.type == pa.float64() else column.cast(pa.float64(), safe=False)
+        ).to_numpy(zero_copy_only=False)
+    text = as_text(batch, name)
+    plain = pc.if_else(pc.is_in(pc.utf8_lower(text), pa.array(MISSING)), None, text)
+    if decimal_comma:  # a point could then be a thousands separator, so it must not parse
+        plain = pc.replace_substring(pc.replace_substring(plain, ".", "'"), ",", ".")
+    numbers, bad = as_floats(plain)
+    if bad is not None:
+        raise not_a_number(batch, name, bad, text[bad].as_py())
+    return numbers
+
+
+def as_codes(batch: Batch, name: str, known: dict[str, int]) -> np.ndarray:
+    """Each value's number in ``known``, to which new ones are added; NaN where it is missing."""
+    encoded = as_text(batch, name).dictionary_encode()
+    numbers = [known.setdefault(value, len(known)) for value in encoded.dictionary.to_pylist()]
+    return np.array([*numbers, np.nan])[encoded.indices.fill_null(len(numbers)).to_numpy()]

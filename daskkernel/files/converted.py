@@ -1,0 +1,70 @@
+"""A data set in Zarr, as ``daskkernel convert`` writes it."""
+
+from collections.abc import Collection, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from daskkernel.files.schema import Schema
+from daskkernel.files.tables import BATCH_VALUES, Batch, Table
+from daskkernel.io.errors import StoreError
+from daskkernel.io.store import Store
+from daskkernel.native.threads import slices
+
+KIND = "data set"
+
+
+def is_converted(path: Path) -> bool:
+    return (path / "daskkernel.record").exists()
+
+
+def write(
+    store: Store, X: Any, y: np.ndarray | None, schema: Schema, labels: list[str] | None
+) -> None:
+    """``X`` is a Dask array of coded or sparse rows; ``y`` holds places among ``labels``, if given."""
+    store.claim(KIND)
+    if schema.libsvm:
+        for k, block in enumerate(X.blocks):
+            (store / f"rows-{k}").save(block.compute(scheduler="sync"))
+    else:
+        step = min(X.shape[0], 1 + BATCH_VALUES // X.shape[1])
+        (store / "X").create(X.shape, (step, X.shape[1]), X.dtype)
+        for rows in slices(X.shape[0], step):
+            (store / "X").write(X[rows].compute(scheduler="sync"), rows)
+    if y is not None:
+        (store / "y").save(y)
+    described = vars(schema) | {"spellings": list(schema.spellings.items())}
+    store.add_record("table", {"schema": described, "labels": labels, "sizes": X.chunks[0]})
+
+
+class ConvertedTable(Table):
+    def __init__(self, path: Path) -> None:
+        self.path, self.store = path, Store(str(path.absolute()))
+        self.store.open(KIND)
+        if (record := self.store.record("table")) is None:
+            raise StoreError(f"{path} is incomplete. Convert the data again.")
+        self.schema = Schema(
+            **record["schema"] | {"spellings": dict(record["schema"]["spellings"])}
+        )
+        self.sizes, self._labels = record["sizes"], record["labels"]
+        self.names = [
+            *self.schema.names,
+            *[self.schema.target or ""] * (self.schema.target is not None),
+        ]
+
+    def batches(self, numeric: Collection[str] = ()) -> Iterator[Batch]:
+        schema = self.schema
+        texts = schema.categories | ({self.names[-1]: self._labels} if self._labels else {})
+        for rows in slices(sum(self.sizes), 1 + BATCH_VALUES // len(schema.names)):
+            values = [
+                *np.asfortranarray((self.store / "X").read(rows)).T,
+                *([(self.store / "y").read(rows)] if schema.target is not None else []),
+            ]
+            columns = dict(zip(self.names, values, strict=True))
+            for name, known in texts.items():
+                columns[name] = pa.array(known).take(
+                    pa.array(columns[name].astype(np.int64), mask=columns[name] < 0)
+                )
+            yield Batch(columns, self.path, rows.start + 1)

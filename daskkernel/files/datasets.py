@@ -1,0 +1,194 @@
+"""Any supported files as a model's input: whole for fitting, and block by block for predicting."""
+
+from collections.abc import Iterator
+from functools import partial
+from itertools import chain
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import dask.array as da
+import numpy as np
+import scipy.sparse as sp
+
+from daskkernel.files import libsvm
+from daskkernel.files.coding import Coder, Reading, infer_schema, is_quantity
+from daskkernel.files.converted import ConvertedTable, is_converted
+from daskkernel.files.paths import kind_of
+from daskkernel.files.schema import Schema, numeric_labels, require_classes
+from daskkernel.files.tables import ArrayTable, CsvTable, ParquetTable, Table
+from daskkernel.matrix.job import Job
+from daskkernel.runtime.executor import Deferred, value
+from daskkernel.runtime.graphs import lazy_array, unique_name
+
+_HELD_SHARE = 0.12  # of the room in this process; the fit makes its own copy
+_GAP = -1e308  # stands for NaN on disk, where NaN means a missing chunk
+
+
+def open_table(path: Path, reading: Reading) -> Table:
+    match kind_of(path):
+        case "csv":
+            return CsvTable(path, reading.decimal_comma, reading.encoding)
+        case "parquet":
+            return ParquetTable(path)
+        case "libsvm":
+            raise ValueError(
+                f"{path} is LIBSVM text, but the model or the other files have named columns. Use one kind."
+            )
+    return ConvertedTable(path) if is_converted(path) else ArrayTable(path)
+
+
+def _sparse_store(path: Path) -> Any:
+    return table if is_converted(path) and (table := ConvertedTable(path)).schema.libsvm else None
+
+
+def is_sparse(path: Path) -> bool:
+    return kind_of(path) == "libsvm" or _sparse_store(path) is not None
+
+
+class Dataset(NamedTuple):
+    coded: Any  # a Dask array
+    targets: Any  # numbers, or places among ``labels``
+    labels: list[str] | None
+    schema: Schema
+
+    @property
+    def X(self) -> Any:
+        if self.schema.libsvm:
+            return self.coded
+        chunks = self.coded.chunks[0], (self.schema.features,)
+        return self.coded.map_blocks(
+            self.schema.expand, chunks=chunks, name=unique_name("encode"), meta=np.zeros((0, 0))
+        )
+
+    def classes(self, reading: Reading) -> np.ndarray:
+        """The labels of a classification, whose spellings then go into the schema."""
+        if self.labels is None:
+            values, name = self.targets, "label"
+        else:
+            used, places = np.unique(self.targets.astype(np.intp), return_inverse=True)
+            texts, name = [self.labels[k] for k in used], repr(self.schema.target)
+            if (numbers := numeric_labels(texts, reading.decimal_comma)) is None:
+                require_classes(name, len(texts), len(places), False)
+                return np.array(texts, object)[places]
+            self.schema.spellings = dict(zip(numbers[::-1].tolist(), texts[::-1], strict=True))
+            values = numbers[places]
+        require_classes(name, len(np.unique(values)), len(values), bool((values % 1).any()))
+        return values.astype(np.int64)
+
+
+def _sparse_dataset(paths: list[Path]) -> Dataset:
+    if len(paths) == 1 and (table := _sparse_store(paths[0])):
+        name, width = unique_name("read-rows"), table.schema.libsvm[1]
+        tasks = {(name, k, 0): ((table.store / f"rows-{k}").load,) for k in range(len(table.sizes))}
+        X = da.Array(tasks, name, (tuple(table.sizes), (width,)), meta=sp.csr_matrix((0, 0)))
+        return Dataset(X, (table.store / "y").load(), None, table.schema)
+    found = libsvm.scan(paths)
+    spellings = {float(text): text for text in reversed(found.spellings)}
+    schema = Schema(
+        spellings=spellings if len(spellings) < 2000 else {},
+        libsvm=(found.layout.base, found.layout.features),
+    )
+    return Dataset(
+        libsvm.lazy_matrix(found, found.layout), np.concatenate(found.labels), None, schema
+    )
+
+
+def _restored(block: Any) -> np.ndarray:
+    values = value(block)
+    return np.where(values == _GAP, np.nan, values) if isinstance(block, Deferred) else values
+
+
+def read_dataset(
+    paths: list[Path], target: str | None, kind: str | None, reading: Reading, job: Job
+) -> Dataset:
+    """One pass. ``kind`` is that of the target, as for ``Coder``. Rows beyond the budget go to Zarr."""
+    if is_sparse(paths[0]):
+        return _sparse_dataset(paths)
+    first = open_table(paths[0], reading)
+    target = first.schema.target if target is None and isinstance(first, ConvertedTable) else target
+    if target is None and kind is not None:
+        raise ValueError(
+            f"Say which column of {paths[0]} to predict, with --target. It has {', '.join(map(repr, first.names[:12]))}."
+        )
+    if kind == "text":  # kept as it is written, unless it is plainly a quantity
+        kind = "numbers" if is_quantity(first, str(target)) else "labels"
+    coder = Coder(infer_schema(first, target, reading), reading, kind, learning=True)
+    blocks: list[Any] = []
+    sizes, targets = [], []
+    room = (
+        _HELD_SHARE
+        * job.budget.client_room
+        * (not job.executor.trip or job.workspace.store is None)
+    )
+    for table in chain([first], (open_table(path, reading) for path in paths[1:])):
+        for rows, values in coder(table):
+            room -= rows.nbytes
+            blocks.append(
+                rows
+                if room > 0
+                else job.workspace.spill().put(f"file-{len(blocks)}", np.nan_to_num(rows, nan=_GAP))
+            )
+            sizes.append(len(rows))
+            targets.append(values)
+    if not blocks:
+        raise ValueError(f"{paths[0]} has no usable rows.")
+    if coder.dropped:
+        reading.say(f"Dropped {coder.dropped:,} rows with a missing value.")
+    name = unique_name("read-rows")
+    tasks = {(name, k, 0): (partial(_restored, block),) for k, block in enumerate(blocks)}
+    coded = lazy_array(
+        name, tasks, (tuple(sizes), (len(coder.schema.names),)), np.float64, job.workspace
+    )
+    return Dataset(
+        coded,
+        np.concatenate(targets) if kind else None,
+        list(coder.labels) if kind == "labels" else None,
+        coder.schema,
+    )
+
+
+def _sparse_blocks(
+    paths: list[Path], layout: libsvm.Layout, reading: Reading
+) -> Iterator[tuple[Any, Any]]:
+    beyond = False
+    for path in paths:
+        if not is_sparse(path):
+            raise ValueError(
+                f"The model was fitted on LIBSVM rows, and {path} is not LIBSVM text. Use one kind."
+            )
+        for parsed in _parsed_blocks(path):
+            beyond |= parsed.indices.max(initial=0) >= layout.base + layout.features
+            yield layout.matrix(parsed), parsed.labels
+    if beyond:
+        reading.say(
+            f"Ignored the features beyond the {layout.features:,} that the model was fitted on."
+        )
+
+
+def _parsed_blocks(path: Path) -> Iterator[Any]:
+    if (table := _sparse_store(path)) is None:
+        yield from (piece.parsed(text) for piece, text in libsvm.pieces([path]))
+        return
+    for k, labels in enumerate(np.split((table.store / "y").load(), np.cumsum(table.sizes)[:-1])):
+        rows = (table.store / f"rows-{k}").load()
+        yield libsvm.Parsed(
+            labels, rows.data, rows.indices + table.schema.libsvm[0], rows.indptr, None
+        )
+
+
+def stream(
+    paths: list[Path], schema: Schema, kind: str | None, reading: Reading
+) -> Iterator[tuple[Any, Any]]:
+    """Blocks of a fitted model's features; each with its targets, as numbers or as text, if asked."""
+    if schema.libsvm:
+        yield from _sparse_blocks(paths, libsvm.Layout(*schema.libsvm), reading)
+        return
+    coder = Coder(schema, reading, kind, learning=False)
+    for path in paths:
+        for rows, values in coder(open_table(path, reading)):
+            yield (
+                schema.expand(rows),
+                np.array(list(coder.labels), object)[values.astype(np.intp)]
+                if kind == "labels"
+                else values,
+            )

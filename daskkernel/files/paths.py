@@ -1,0 +1,70 @@
+"""Which files a name stands for, and what kind they are."""
+
+import glob
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+import fsspec
+
+_KINDS = {
+    ".csv": "csv",
+    ".tsv": "csv",
+    ".tab": "csv",
+    ".parquet": "parquet",
+    ".pq": "parquet",
+    ".npy": "npy",
+}
+_COMPRESSED = ".gz", ".bz2", ".xz"
+_LIBSVM_LINE = re.compile(rb"^(\xef\xbb\xbf)?[ \t]*[-+.\d]\S*[ \t]+(qid|\d+):", re.MULTILINE)
+
+
+def is_zarr(path: Path) -> bool:
+    return (path / "zarr.json").exists() or (path / ".zarray").exists()
+
+
+def named_kind(path: Path) -> str | None:
+    return _KINDS.get(
+        (path.with_suffix("") if path.suffix.lower() in _COMPRESSED else path).suffix.lower()
+    )
+
+
+def _inside(path: Path) -> list[Path]:
+    if not path.is_dir() or is_zarr(path):
+        return [path]
+    found = sorted(
+        p
+        for p in path.rglob("*")
+        if p.is_file() and not any(part[0] in "._" for part in p.relative_to(path).parts)
+    )
+    return [p for p in found if named_kind(p)] or found
+
+
+def expand(names: Any) -> list[Path]:
+    """The files behind paths, folders and glob patterns, each pattern's in sorted order."""
+    paths = []
+    for name in [names] if isinstance(names, str | os.PathLike) else names:
+        name = os.path.expanduser(name)
+        matches = [name] if os.path.exists(name) else sorted(glob.glob(name, recursive=True))
+        if not (found := [path for match in matches for path in _inside(Path(match))]):
+            raise FileNotFoundError(f"No file matches {name}. Check the path.")
+        paths += found
+    return paths
+
+
+def opened(path: Any, mode: str = "rb", **options: Any) -> Any:
+    """Compressed if the name says so."""
+    return fsspec.filesystem("file").open(os.fspath(path), mode, compression="infer", **options)
+
+
+def kind_of(path: Path) -> str:
+    if path.is_dir():
+        return "zarr"
+    if kind := named_kind(path):
+        return kind
+    with opened(path) as file:
+        head = file.read(1 << 16)
+    return (
+        "parquet" if head.startswith(b"PAR1") else "libsvm" if _LIBSVM_LINE.search(head) else "csv"
+    )

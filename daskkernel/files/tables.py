@@ -1,0 +1,185 @@
+"""Files of named columns, each as a stream of batches. DuckDB reads the text and Parquet ones."""
+
+import re
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import duckdb
+import numpy as np
+
+from daskkernel.native.threads import slices
+
+BATCH_VALUES = 1_000_000
+_DUCKDB: dict[str, Any] = {
+    "memory_limit": "200MB",
+    "autoinstall_known_extensions": False,
+    "temp_directory": "",
+}
+
+
+class Batch(NamedTuple):
+    columns: dict[str, Any]  # Arrow or NumPy arrays
+    path: Path
+    first_row: int  # among the file's rows of data, from 1
+
+    def place(self, column: str, row: int) -> str:
+        return f"{self.path}, row {self.first_row + row}, column {column!r}"
+
+
+def _literal(path: Path) -> str:
+    """DuckDB takes every name for a glob pattern."""
+    return re.sub(r"([*?\[])", r"[\1]", str(path.absolute()))
+
+
+def _stream(relation: Any, names: list[str], path: Path, skipped: int = 0) -> Iterator[Batch]:
+    for batch in relation.to_arrow_reader(max(2048, BATCH_VALUES // len(names))):
+        yield Batch(dict(zip(names, batch.columns, strict=True)), path, skipped + 1)
+        skipped += batch.num_rows
+
+
+def _unreadable(path: Path, error: Exception) -> ValueError:
+    text = str(error)
+    line = f", line {found[1]}" if (found := re.search(r"Line: (\d+)", text)) else ""
+    if found := re.search(r"Expected Number of Columns: (\d+) Found: (\d+)", text):
+        count = "more" if int(found[2]) > int(found[1]) else found[2]
+        return ValueError(
+            f"{path}{line}: the row has {count} fields, and the header {found[1]}. Correct or remove that line."
+        )
+    if "unicode" in text.lower() or "utf-8" in text.lower():
+        return ValueError(
+            f"{path}{line}: the text is not UTF-8. Save it as UTF-8, or pass --encoding."
+        )
+    problem = (
+        "a quote is not closed"
+        if "quote" in text.split("Possible")[0]
+        else text.splitlines()[0].rstrip(".")
+    )
+    return ValueError(f"{path}{line}: {problem}. Check that the file is whole, and is a table.")
+
+
+class Table:
+    """``names`` are the columns; ``unnamed`` are those among them that the header leaves blank."""
+
+    path: Path
+    names: list[str]
+    unnamed: Collection[str] = ()
+    by_position = False
+
+    def batches(self, numeric: Collection[str] = ()) -> Iterator[Batch]:
+        """Columns of text that should hold numbers, ``numeric``, may come parsed already."""
+        raise NotImplementedError
+
+
+class CsvTable(Table):
+    def __init__(self, path: Path, decimal_comma: bool, encoding: str) -> None:
+        self.path, self._database = path, duckdb.connect(config=_DUCKDB)
+        self._options = {"encoding": encoding, "decimal_separator": "," if decimal_comma else "."}
+        if path.stat().st_size == 0:
+            raise ValueError(f"{path} is empty.")
+        try:
+            self._dialect = self._sniff()
+        except duckdb.Error as error:
+            raise _unreadable(path, error) from None
+        self.names = [column["name"].strip() for column in self._dialect.pop("columns")]
+        blank = (
+            name
+            for k, name in enumerate(self.names)
+            if re.fullmatch(f"column0*{k}|Unnamed: {k}", name)
+        )
+        self.unnamed = [*blank] if self._dialect["header"] else []
+        self.unnamed = [] if len(self.unnamed) > len(self.names) / 2 else self.unnamed
+
+    def _sniff(self) -> dict[str, Any]:
+        """A ragged row defeats the strict sniffer; the lenient one leaves it for the reader to name."""
+        query = (
+            "SELECT Delimiter, SkipRows, HasHeader, Columns "
+            "FROM sniff_csv(?, encoding=?, decimal_separator=?, ignore_errors=?)"
+        )
+        found: Any = None
+        with suppress(duckdb.InvalidInputException):
+            found = self._database.execute(
+                query, [_literal(self.path), *self._options.values(), False]
+            ).fetchone()
+        if found is None or len(found[3]) == 1:
+            found = self._database.execute(
+                query, [_literal(self.path), *self._options.values(), True]
+            ).fetchone()
+        return dict(zip(("delim", "skip", "header", "columns"), found, strict=True))
+
+    def _relation(self, numeric: Collection[str], skipped: int) -> Any:
+        columns = {
+            f"c{k}": "DOUBLE" if name in numeric else "VARCHAR" for k, name in enumerate(self.names)
+        }
+        options = (
+            self._dialect
+            | self._options
+            | {
+                "columns": columns,
+                "quote": '"',
+                "escape": '"',
+                "auto_detect": False,
+                "buffer_size": 4_000_000,
+            }
+        )
+        named = ", ".join(f"{name}=${name}" for name in options)
+        query = f"FROM read_csv($path, {named})" + (f" OFFSET {skipped}" if skipped else "")
+        return self._database.execute(query, options | {"path": _literal(self.path)})
+
+    def batches(self, numeric: Collection[str] = ()) -> Iterator[Batch]:
+        """After a value that is no number, the rest comes as text, for the caller to judge."""
+        done = 0
+        for parsed in numeric, ():
+            try:
+                for batch in _stream(self._relation(parsed, done), self.names, self.path, done):
+                    done += len(batch.columns[self.names[0]])
+                    yield batch
+                return
+            except (duckdb.Error, OSError) as error:
+                if not parsed:
+                    raise _unreadable(self.path, error) from None
+
+
+class ParquetTable(Table):
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        try:
+            self._relation = duckdb.connect(config=_DUCKDB).read_parquet(_literal(path))
+        except duckdb.Error as error:
+            raise _unreadable(path, error) from None
+        self.names = self._relation.columns
+        self.unnamed = [name for name in self.names if re.fullmatch(r"__\w*index\w*__", name)]
+
+    def batches(self, numeric: Collection[str] = ()) -> Iterator[Batch]:
+        try:
+            yield from _stream(self._relation, self.names, self.path)
+        except (duckdb.Error, OSError) as error:
+            raise _unreadable(self.path, error) from None
+
+
+class ArrayTable(Table):
+    """A matrix in a .npy file or in Zarr. Its columns are named 0, 1, 2 and so on."""
+
+    by_position = True
+
+    def __init__(self, path: Path) -> None:
+        self.path, array = path, self._open(path)
+        if getattr(array, "ndim", 0) not in (1, 2) or array.dtype.kind not in "biufUT":
+            raise ValueError(f"{path} must hold one matrix of real numbers.")
+        self.size, self.names = array.shape[0], [str(k) for k in range((*array.shape, 1)[1])]
+
+    @staticmethod
+    def _open(path: Path) -> Any:
+        import zarr
+
+        return zarr.open(path, mode="r") if path.is_dir() else np.load(path, mmap_mode="r")
+
+    def batches(self, numeric: Collection[str] = ()) -> Iterator[Batch]:
+        for rows in slices(self.size, 1 + BATCH_VALUES // len(self.names)):
+            block = np.array(self._open(self.path)[rows], order="F")  # a new map lets its pages go
+            yield Batch(
+                dict(zip(self.names, block.reshape(len(block), -1).T, strict=True)),
+                self.path,
+                rows.start + 1,
+            )

@@ -1,0 +1,20 @@
+"""Showing an object's facts in a notebook."""
+
+from html import escape
+from typing import Any
+
+
+class Described:
+    def facts(self) -> dict[str, Any]:
+        """What a table of this object shows. Getting it computes nothing."""
+        raise NotImplementedError
+
+    def _repr_html_(self) -> str:
+        cell = '<{0} style="text-align: left">{1}</{0}>'.format
+        # Without the class, notebooks would typeset text between dollar signs.
+        rows = "".join(
+            f"<tr>{cell('th', escape(name))}{cell('td', escape(str(fact)))}</tr>"
+            for name, fact in self.facts().items()
+            if fact is not None
+        )
+        return f'<table class="tex2jax_ignore mathjax_ignore"><caption>{type(self).__name__}</caption>{rows}</table>'

@@ -1,0 +1,229 @@
+import gzip
+import io
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import zarr
+from click.testing import CliRunner
+
+import daskkernel as dk
+from daskkernel.cli import main
+from tests.support import blobs
+
+X, y = blobs(90, 3, features=2)
+FRAME = pd.DataFrame(
+    {
+        "a": X[:, 0].round(3),
+        "b": (100 * X[:, 1]).round(1),
+        "colour": np.array(["red", "blue"])[np.arange(90) % 2],
+        "kind": np.array(["01", "+2", "3.0"])[y],
+    }
+)
+CSV = FRAME.to_csv(index=False)
+ENCODED = np.c_[FRAME.a, FRAME.b, FRAME.colour == "blue", FRAME.colour == "red"]
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("clean.csv").write_text(CSV)
+
+
+def run(command, fails=None):
+    result = CliRunner().invoke(main, command.split(), catch_exceptions=False)
+    assert bool(result.exit_code) == bool(fails), result.stderr
+    if fails:
+        [line] = [line for line in result.stderr.splitlines() if not line.startswith("One-hot")]
+        assert all(part in line for part in fails.split("...")), line
+    return result
+
+
+def test_fit_predict_score_and_info_match_the_library():
+    assert (
+        "One-hot encoded the text column 'colour'"
+        in run("fit clean.csv model --target kind -C 3").stderr
+    )
+    expected = dk.SVC(3, standardize=True).fit(ENCODED, FRAME.kind).predict(ENCODED)
+    FRAME.assign(note="x")[["note", "colour", "b", "a"]].to_csv("shuffled.csv", index=False)
+    assert run("predict model shuffled.csv").stdout.split() == list(expected)
+    assert float(run("score model clean.csv").stdout) == pytest.approx(
+        np.mean(expected == FRAME.kind), abs=1e-6
+    )
+    assert "SVC(C=3.0, standardize=True)" in run("info model").stdout
+
+
+def halves(suffix, write):
+    Path("parts").mkdir()
+    for k in 0, 1:
+        write(FRAME[45 * k : 45 * k + 45].iloc[:, :: 1 - 2 * k], f"parts/{k}{suffix}")
+
+
+FORMS = {
+    "bom.csv": lambda p: p.write_bytes(b"\xef\xbb\xbf" + CSV.replace("\n", "\r\n").encode()),
+    "semicolons.csv": lambda p: p.write_text(CSV.replace(",", ";") + ";;;\n"),
+    "titled.csv": lambda p: p.write_text("Survey of 2026\n\n" + CSV.replace("\n", "\n\n", 9)),
+    "spaced.csv": lambda p: p.write_text(CSV.replace(",", ", ")),
+    "it's[1].tsv.gz": lambda p: p.write_bytes(gzip.compress(CSV.replace(",", "\t").encode())),
+    "indexed.csv": FRAME.to_csv,
+    "table.parquet": FRAME.to_parquet,
+    "parts": lambda _: halves(".parquet", pd.DataFrame.to_parquet),
+    "parts/*.csv": lambda _: halves(".csv", lambda part, name: part.to_csv(name, index=False)),
+    "table.zarr": lambda p: [run(f"convert clean.csv {p} --target kind") for _ in range(2)],
+}
+
+
+@pytest.mark.parametrize("name", FORMS)
+def test_each_form_of_a_table_gives_the_same_model(name):
+    FORMS[name](Path(name))
+    run("fit clean.csv clean --target kind --model kda")
+    run(f"fit {name} model --target kind --model kda")
+    tables = [
+        pd.read_csv(
+            io.StringIO(run(f"predict {pair} --probabilities").stdout), dtype={"prediction": str}
+        )
+        for pair in ("clean clean.csv", f"model {name}")
+    ]
+    pd.testing.assert_frame_equal(*tables)
+
+
+@pytest.mark.parametrize("name", ["rows.npy", "rows.zarr"])
+def test_matrices_have_numbered_columns(name):
+    for path, rows in (name, np.c_[X[:, 0], y, X[:, 1]]), (f"bare-{name}", X):
+        np.save(path, rows) if "npy" in name else zarr.save_array(path, rows)
+    run(f"fit {name} model --target -2 --model svr --no-scale --epsilon 0.2")
+    for path in name, f"bare-{name}":
+        np.testing.assert_allclose(
+            np.loadtxt(io.StringIO(run(f"predict model {path}").stdout)),
+            dk.SVR(epsilon=0.2).fit(X, y).predict(X),
+            atol=1e-9,
+        )
+
+
+def test_libsvm_labels_keep_their_spelling_and_test_files_take_the_training_layout():
+    Path("train").write_text("+1 0:1 2:1\n+1 0:2\n-1 1:1\n-1 1:2\n")
+    Path("test").write_text("-1 1:2\n1 1:1 9:0.01\n")
+    run("convert train train.zarr")
+    for source in "train", "train.zarr":
+        run(f"fit {source} model")
+        assert (run("predict model test").stdout, run("predict model train.zarr").stdout) == (
+            "-1\n-1\n",
+            "+1\n+1\n-1\n-1\n",
+        )
+    assert run("score model test").stdout == "0.500000\n"
+
+
+def with_cell(row, column, text):
+    frame = FRAME.astype(str)
+    frame.loc[row, column] = text
+    return frame.to_csv(index=False)
+
+
+@pytest.mark.parametrize(
+    ("text", "message", "remedy"),
+    [
+        (with_cell(4, "b", "12 kg"), "row 5, column 'b'...'12 kg'...--ignore", "--ignore b"),
+        (with_cell(0, "b", "n.d."), "row 1, column 'b'...'n.d.'", "--categorical b"),
+        (with_cell(4, "b", ""), "row 5, column 'b'...missing...--missing", "--missing fill"),
+        (with_cell(4, "a", "NA"), "row 5, column 'a'...missing", "--missing drop"),
+        (with_cell(4, "kind", ""), "row 5, column 'kind'...missing", "--missing drop"),
+        (with_cell(4, "a", "inf"), "row 5, column 'a'...infinite", None),
+        (CSV.replace(",", ";").replace(".", ","), "decimal comma", "--decimal-comma"),
+        (CSV + "1,2\n" + CSV.split("\n", 1)[1], "line 92...2 fields", None),
+        (CSV + "1,2,red,01,extra\n", "line 92...more fields", None),
+        (
+            FRAME.assign(kind=FRAME.a).to_csv(index=False),
+            "looks continuous...--model svr",
+            "--model svr",
+        ),
+        (FRAME.assign(kind=range(90)).to_csv(index=False), "looks continuous", None),
+        (
+            pd.concat([FRAME] * 2).assign(colour=[f"c{k}" for k in range(180)]).to_csv(index=False),
+            "'colour'...over 100",
+            "--ignore colour",
+        ),
+        (CSV.replace("kind", "class"), "no column 'kind'...'class'", None),
+        (CSV.split("\n")[0], "no rows", None),
+        ("", "empty", None),
+    ],
+    ids=lambda value: str(value)[:24],
+)
+def test_a_bad_file_gets_one_line_with_the_place_and_a_remedy_that_works(text, message, remedy):
+    Path("bad.csv").write_text(text)
+    Path("model").write_text("the old model")
+    run("fit bad.csv model --target kind", fails=message)
+    assert Path("model").read_text() == "the old model"
+    if remedy:
+        run(f"fit bad.csv model --target kind {remedy}")
+        assert dk.load("model").report_.converged
+
+
+def test_text_far_down_a_column_of_numbers_is_found(monkeypatch):
+    monkeypatch.setattr("daskkernel.files.tables.BATCH_VALUES", 1)
+    body = CSV.split("\n", 1)[1]
+    Path("long.csv").write_text(CSV + body * 99 + "NA,1,red,01\n1,oops,red,01\n")
+    run("fit long.csv model --target kind --missing fill", fails="row 9002, column 'b'...'oops'")
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("fit absent.csv model --target kind", "No file matches"),
+        ("fit clean.csv model", "--target"),
+        ("fit clean.csv ./clean.csv --target kind", "would replace the input"),
+        ("fit clean.csv other.csv --target kind", "named like a data file"),
+        ("fit clean.csv nowhere/model --target kind", "does not exist"),
+        ("fit clean.csv model --target kind -C -1", "C must be"),
+        ("fit clean.csv model --target kind --epsilon 1", "does not apply"),
+        ("fit clean.csv model --target kind --memory-limit 1MB", "needs about"),
+        ("fit clean.csv model --bogus", "No such option"),
+        ("predict clean.csv clean.csv", "not a daskkernel model"),
+        ("predict fitted clean.csv -o fitted", "would replace the input"),
+        ("predict fitted clean.csv --probabilities", "--probability"),
+        ("transform fitted clean.csv", "--model kda"),
+        ("convert clean.csv .", "would replace"),
+        ("info .", "no daskkernel store"),
+    ],
+)
+def test_mistakes(command, message):
+    run("fit clean.csv fitted --target kind")
+    run(command, fails=message)
+    assert Path("clean.csv").read_text() == CSV
+
+
+def test_tables_out_keep_labels_as_text_and_replace_only_when_whole():
+    FRAME.assign(kind=np.array(["=1+1", "@x", "-5"])[y]).to_csv("formulas.csv", index=False)
+    run("fit formulas.csv model --target kind --model kda --n-components 1")
+    for name in "out.csv", "out.parquet":
+        run(f"predict model formulas.csv --probabilities -o {name}")
+    assert set(pd.read_csv("out.csv").prediction) == {"'=1+1", "'@x", "-5"}
+    assert set(pd.read_parquet("out.parquet").prediction) == {"=1+1", "@x", "-5"}
+    before = Path("out.csv").read_text()
+    Path("gap.csv").write_text(with_cell(80, "a", ""))
+    run("predict model gap.csv -o out.csv", fails="row 81")
+    assert (Path("out.csv").read_text(), list(Path().glob(".*"))) == (before, [])
+    assert len(run("transform model gap.csv --missing fill").stdout.split()) == 91
+
+
+def test_a_search_on_a_scheduler_with_a_store(shared_client):
+    found = run(
+        f"fit clean.csv model --target kind --search --scheduler {shared_client.scheduler.address} --store store"
+    )
+    assert "The search chose C=" in found.stderr
+    assert "workspace" in run("info store").stdout
+    dk.KernelMatrix(X).to_zarr("K")
+    assert "90 x 90" in run("info K").stdout
+
+
+def test_a_model_from_python_works_too():
+    model = dk.SVC().fit(FRAME[["b", "a"]], FRAME.kind)
+    model.save("model")
+    assert run("predict model clean.csv").stdout.split() == list(model.predict(FRAME[["b", "a"]]))
+
+
+def test_help_imports_nothing_heavy():
+    script = "import sys, daskkernel.cli; print({'numpy', 'dask', 'duckdb'} & sys.modules.keys())"
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"
