@@ -108,7 +108,8 @@ def read_dataset(
     target = first.schema.target if target is None and isinstance(first, ConvertedTable) else target
     if target is None and kind is not None:
         raise ValueError(
-            f"Say which column of {paths[0]} to predict, with --target. It has {', '.join(map(repr, first.names[:12]))}."
+            f"Say which column of {paths[0]} to predict, with --target. "
+            f"It has {', '.join(map(repr, first.names[:12]))}."
         )
     if kind == "text":  # kept as it is written, unless it is plainly a quantity
         kind = "numbers" if is_quantity(first, str(target)) else "labels"

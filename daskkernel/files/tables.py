@@ -112,20 +112,20 @@ class CsvTable(Table):
         columns = {
             f"c{k}": "DOUBLE" if name in numeric else "VARCHAR" for k, name in enumerate(self.names)
         }
-        options = (
-            self._dialect
-            | self._options
-            | {
-                "columns": columns,
-                "quote": '"',
-                "escape": '"',
-                "auto_detect": False,
-                "buffer_size": 4_000_000,
-            }
+        relation = self._database.read_csv(
+            _literal(self.path),
+            auto_detect=False,
+            columns=columns,
+            delimiter=self._dialect["delim"],
+            skiprows=self._dialect["skip"],
+            header=self._dialect["header"],
+            quotechar='"',
+            escapechar='"',
+            encoding=self._options["encoding"],
+            decimal=self._options["decimal_separator"],
+            buffer_size=4_000_000,
         )
-        named = ", ".join(f"{name}=${name}" for name in options)
-        query = f"FROM read_csv($path, {named})" + (f" OFFSET {skipped}" if skipped else "")
-        return self._database.execute(query, options | {"path": _literal(self.path)})
+        return relation.query("rows", f"FROM rows OFFSET {skipped}") if skipped else relation
 
     def batches(self, numeric: Collection[str] = ()) -> Iterator[Batch]:
         """After a value that is no number, the rest comes as text, for the caller to judge."""
