@@ -1,4 +1,5 @@
 PYTHON ?= python3
+CUDA ?= cuda12
 VENV ?= .venv
 BIN = $(VENV)/bin
 
@@ -6,7 +7,7 @@ BIN = $(VENV)/bin
 BENCH = env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m
 BENCH_OPTIONS = $(if $(DATA),--data $(DATA)) $(ONLY)
 
-.PHONY: demo test lint bench clean
+.PHONY: demo test lint bench gpu clean
 .PRECIOUS: $(VENV)/has-%
 
 demo: $(VENV)/has-package
@@ -23,6 +24,12 @@ lint: $(VENV)/has-lint
 
 bench: $(VENV)/has-bench
 	$(BENCH) benchmarks.svm $(BENCH_OPTIONS)
+
+# make gpu CUDA=cuda13
+gpu: $(VENV)/has-test $(VENV)/has-$(CUDA)
+	$(BIN)/python -m pip install -q torch
+	$(BIN)/python -m pytest -q tests/test_gpu.py
+	$(BENCH) benchmarks.gpu $(BENCH_OPTIONS)
 
 clean:
 	rm -rf $(VENV) dist

@@ -7,6 +7,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from daskkernel.matrix.operator import KernelOperator
+from daskkernel.native.arrays import beside
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +44,7 @@ class FourierMap:
         if sp.issparse(rows):
             turns = rows @ self.frequencies - self.centre @ self.frequencies
         else:
-            turns = (rows - self.centre) @ self.frequencies
+            turns = (rows - beside(rows, self.centre)) @ beside(rows, self.frequencies)
         turns /= 2 * np.pi
         angles = (turns - np.rint(turns)).astype(np.float32) * np.float32(2 * np.pi)
         return np.hstack([np.cos(angles), np.sin(angles)]) * np.float32(np.sqrt(2 / self.rank))

@@ -9,11 +9,13 @@ import numpy as np
 
 from daskkernel.compression.two_pass import TwoPassMap
 from daskkernel.io.workspace import Spill
+from daskkernel.native.arrays import beside, namespace, on_device, to_host
 from daskkernel.native.threads import even_slices, interruptible, slices
 from daskkernel.runtime.blocks import RowBlocks, row_count, take_rows
 from daskkernel.runtime.executor import Executor, defer
 
 _SLAB_BYTES = 3_000_000  # read twice in a row, the second time from the cache
+_DEVICE_SLAB_BYTES = 100_000_000
 
 
 class FeatureMap(Protocol):
@@ -34,24 +36,33 @@ class Slab(NamedTuple):
         return len(self.features)
 
     def up(self, right: np.ndarray) -> tuple[Any, Any]:
-        return right, (right.T.astype(self.features.dtype) @ self.features).T.astype(np.float64)
+        right = beside(self.features, right)
+        return right, to_host(right.T.astype(self.features.dtype) @ self.features).T.astype(
+            np.float64
+        )
 
     def down(self, carry: Any, reply: Any) -> np.ndarray:
         weights, own = reply
-        return own * carry + self.features @ weights.astype(self.features.dtype)
+        return own * carry + self.features @ beside(
+            self.features, weights.astype(self.features.dtype)
+        )
 
 
-def _runs(size: int, rank: int) -> list[slice]:
-    return slices(size, max(512, _SLAB_BYTES // (4 * rank)))
+def _runs(features: Any) -> list[slice]:
+    size, rank = features.shape
+    return slices(
+        size, max(512, (_DEVICE_SLAB_BYTES if on_device(features) else _SLAB_BYTES) // (4 * rank))
+    )
 
 
 def _slabs(features: np.ndarray) -> list[Slab]:
-    return [Slab(features[rows]) for rows in _runs(*features.shape)]
+    return [Slab(features[rows]) for rows in _runs(features)]
 
 
 def _features(points: Any, feature_map: FeatureMap, dtype: Any) -> np.ndarray:
-    out = np.empty((row_count(points), feature_map.rank), dtype)
-    for rows in interruptible(_runs(*out.shape)):
+    memory = namespace(points.values if isinstance(points, tuple) else points)  # type: ignore[attr-defined]
+    out = memory.empty((row_count(points), feature_map.rank), dtype)
+    for rows in interruptible(_runs(out)):
         out[rows] = feature_map.features(take_rows(points, rows))
     return out
 
@@ -94,8 +105,10 @@ def feature_rows(
 
 
 def _project(features: np.ndarray, coef: Any) -> np.ndarray:
-    parts = _runs(*features.shape)
-    return np.transpose(sum(coef[:, rows] @ features[rows].astype(np.float64) for rows in parts))
+    parts = _runs(features)
+    return np.transpose(
+        sum(coef[:, rows] @ to_host(features[rows]).astype(np.float64) for rows in parts)
+    )
 
 
 def project(features: RowBlocks, coef: Any) -> np.ndarray:
@@ -109,7 +122,7 @@ def project(features: RowBlocks, coef: Any) -> np.ndarray:
 
 def _gram(slabs: list[Slab]) -> np.ndarray:
     """A float32 Gram matrix errs by more than rho, and ADMM would solve another problem."""
-    return sum((wide := slab.features.astype(np.float64)).T @ wide for slab in slabs)  # type: ignore[return-value]
+    return to_host(sum((wide := slab.features.astype(np.float64)).T @ wide for slab in slabs))  # type: ignore[return-value]
 
 
 def _broadcast(transform: Any, own: float, messages: list[Any]) -> list[Any]:

@@ -9,6 +9,7 @@ from daskkernel.kernels.points import count
 from daskkernel.kernels.tile import Tile
 from daskkernel.matrix.local import threaded_fill
 from daskkernel.matrix.operator import KernelOperator
+from daskkernel.native.arrays import to_host
 from daskkernel.native.lapack import pivoted_cholesky, solve_upper
 from daskkernel.native.threads import matmul
 
@@ -95,11 +96,15 @@ class NystromMap:
         whitener = solve_upper(upper, np.eye(len(upper))).astype(tile.dtype)
         if len(pivots) == 0:  # the kernel is zero here, or negative
             pivots, whitener = np.zeros(1, np.intp), np.zeros((1, 1), tile.dtype)
-        return cls(tile, rows[pivots], tile.as_columns(points.take(pivots)), whitener, error)
+        landmarks: Any = tile.as_columns(points.take(pivots))
+        return cls(tile, rows[pivots], landmarks._make(map(to_host, landmarks)), whitener, error)
 
     @property
     def rank(self) -> int:
         return len(self.whitener)
 
     def features(self, points: Any) -> np.ndarray:
-        return self.tile.block(points, self.landmarks) @ self.whitener
+        landmarks = self.landmarks
+        if self.tile.device != "cpu":  # they travel through the client, which may have no GPU
+            landmarks = landmarks._make(map(self.tile.resident, landmarks))
+        return self.tile.resident_block(points, landmarks) @ self.tile.resident(self.whitener)

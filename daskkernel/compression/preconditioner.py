@@ -13,6 +13,7 @@ import numpy as np
 from daskkernel.compression.two_pass import TwoPassMap
 from daskkernel.kernels.tile import Tile
 from daskkernel.matrix.operator import KernelOperator
+from daskkernel.native.arrays import beside, namespace, to_host
 from daskkernel.native.lapack import signed_root
 from daskkernel.native.threads import even_slices, interruptible
 from daskkernel.runtime.blocks import take_rows
@@ -27,11 +28,11 @@ class Leaf(NamedTuple):
         return len(self.root)
 
     def up(self, right: np.ndarray) -> tuple[Any, Any]:
-        reduced = self.root.T @ right.astype(self.root.dtype)
-        return reduced, (self.features.T @ reduced).astype(np.float64)
+        reduced = self.root.T @ beside(self.root, right.astype(self.root.dtype))
+        return reduced, to_host(self.features.T @ reduced).astype(np.float64)
 
     def down(self, reduced: np.ndarray, reply: np.ndarray) -> np.ndarray:
-        return self.root @ (reduced - self.features @ reply.astype(reduced.dtype))
+        return self.root @ (reduced - self.features @ beside(reduced, reply.astype(reduced.dtype)))
 
 
 def _leaves(
@@ -45,27 +46,30 @@ def _leaves(
     leaves, gram = [], np.zeros((feature_map.rank,) * 2)
     for members, root in interruptible(zip(order, roots, strict=True)):
         points, random = tile.pack(take_rows(rows, members)), feature_map.name == "fourier"
-        features = feature_map.features(rows[members] if random else points).astype(
+        features = feature_map.features(tile.resident(rows[members]) if random else points).astype(
             tile.dtype, copy=False
         )
-        block = tile.block(points, points)
+        block = tile.resident_block(points, points)
         if not random:  # random features can overshoot the kernel
             block -= features @ features.T
         if (root != 1).any():
+            root = beside(block, root)
             block *= np.outer(root, root)
             features = features * root[:, None].astype(tile.dtype)
-        block[np.diag_indices(len(block))] += shift
+        block[namespace(block).diag_indices(len(block))] += shift
         factor = signed_root(block)[0]
         leaves.append(Leaf(factor, factor.T @ features))
-        gram += (wide := leaves[-1].features.astype(np.float64)).T @ wide
+        gram += to_host((wide := leaves[-1].features.astype(np.float64)).T @ wide)
     return leaves, gram
 
 
 def _diagonal(leaves: list[Leaf], core_root: np.ndarray) -> np.ndarray:
     parts = []
     for root, features in interruptible(leaves):
-        low_rank = root @ (features @ core_root.astype(root.dtype))
-        parts.append(np.vecdot(root, root) - np.vecdot(low_rank, low_rank))
+        low_rank = root @ (features @ beside(root, core_root.astype(root.dtype)))
+        parts.append(
+            to_host(np.einsum("ij,ij->i", root, root) - np.einsum("ij,ij->i", low_rank, low_rank))
+        )
     return np.concatenate(parts)
 
 

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from daskkernel.io.rows import as_vectors
+from daskkernel.native.arrays import to_host
 from daskkernel.runtime.executor import Executor
 from daskkernel.solvers.admm_sweep import Piece, spans
 
@@ -27,6 +28,10 @@ def _up(pieces: list[Piece], right: np.ndarray | None) -> tuple[list[Any], Any]:
 
 def _down(pieces: list[Piece], carries: list[Any], reply: Any) -> np.ndarray:
     return np.concatenate([p.down(carry, reply) for p, carry in zip(pieces, carries, strict=True)])
+
+
+def _down_to_host(pieces: list[Piece], carries: list[Any], reply: Any) -> np.ndarray:
+    return to_host(_down(pieces, carries, reply))
 
 
 def _down_and_sum(pieces: list[Piece], carries: list[Any], reply: Any) -> tuple[np.ndarray, float]:
@@ -59,7 +64,7 @@ class TwoPassMap:
         calls = self._ascend(self.executor.place([vectors[rows] for rows in self.members]))
         out = np.empty(vectors.shape)
         for rows, part in zip(
-            self.members, self.executor.map(f"{self.name}-down", _down, calls), strict=True
+            self.members, self.executor.map(f"{self.name}-down", _down_to_host, calls), strict=True
         ):
             out[rows] = part
         return out

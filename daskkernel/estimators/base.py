@@ -24,8 +24,9 @@ from daskkernel.kernels.definition import Kernel
 from daskkernel.matrix.job import Job
 from daskkernel.matrix.operator import KernelOperator
 from daskkernel.matrix.plan import KernelChoice, Plan
-from daskkernel.models.expansion import Function
+from daskkernel.models.expansion import Expansion, Function
 from daskkernel.models.rowwise import RowFunction, apply_lazily, apply_now
+from daskkernel.native.arrays import to_host
 from daskkernel.runtime.blocks import RowBlocks
 from daskkernel.runtime.current import current_executor
 from daskkernel.runtime.progress import Progress
@@ -173,13 +174,13 @@ class KernelEstimator(BaseEstimator):
             X = self._check_rows(X, reset)
             _check_known_lengths(X, y=y, sample_weight=sample_weight)
             with (
-                Job.start(self.memory_limit, self.store).running() as job,
+                Job.start(self.memory_limit, self.store, self.device).running() as job,
                 Progress(self.verbose) as progress,
             ):
                 if isinstance(X.shape[0], int):  # refused before any row is read
                     job.reserve(f"A fit of {X.shape[0]:,} rows", _VECTOR_BYTES * X.shape[0])
                 with watch("ingest"):
-                    rows, vectors = job.ingest(X, y, sample_weight)
+                    rows, vectors = job.ingest(X, to_host(y), to_host(sample_weight))
                 job = job.reserve(f"A fit of {len(rows):,} rows", _VECTOR_BYTES * len(rows))
                 yield Fitting(
                     job, X, self.n_features_in_, rows, vectors[0], vectors[1], watch, progress
@@ -239,7 +240,12 @@ class KernelEstimator(BaseEstimator):
             plan = Plan.of(fitting.rows, self._kernel if fitting.continues else choice, weights)
         self._kernel, self.gamma_ = plan.kernel, plan.kernel.gamma
         dtype = np.float64 if len(fitting.rows) <= _FLOAT64_ROWS else None
-        return partial(plan.operator, fitting.job.budget, dtype=dtype)
+        budget = (
+            fitting.job.budget
+            if self.compression != "hss"
+            else replace(fitting.job.budget, device=None)
+        )
+        return partial(plan.operator, budget, dtype=dtype)
 
     def save(self, path: Any) -> None:
         """Write the model to one file, which ``daskkernel.load`` reads without running any code.
@@ -248,6 +254,11 @@ class KernelEstimator(BaseEstimator):
         """
         self._require_fitted()
         model_files.save(self, path)
+
+    def _use_function(self, function: Function, device: str) -> None:
+        self._function = (
+            replace(function, device=device) if isinstance(function, Expansion) else function
+        )
 
     def _warn_unless_converged(self) -> None:
         report = self.report_
@@ -285,7 +296,7 @@ class KernelEstimator(BaseEstimator):
         return apply_lazily(model, X, label, names) if is_lazy(X) else apply_now(model, X, label)
 
     def _score(self, metric: Callable[..., float], X: Any, y: Any, sample_weight: Any) -> float:
-        vectors = [self.predict(X), y, sample_weight]  # type: ignore[attr-defined]
+        vectors = [self.predict(X), to_host(y), to_host(sample_weight)]  # type: ignore[attr-defined]
         if any(map(is_lazy, vectors)):  # together, so that a shared graph runs once
             vectors = compute_vectors(vectors, current_executor())
         return float(

@@ -145,6 +145,7 @@ class KernelDiscriminantAnalysis(
             fitting, operator, indicators, ridge, self.classes_[live], monitor
         )
         self._adopt(indicators, regression, codes, live)
+        self._use_function(regression.function, operator.tile.device)
         self._last = (
             None
             if regression.solution is None
@@ -158,6 +159,7 @@ class KernelDiscriminantAnalysis(
             compression=regression.compression,
             rank=regression.rank,
             precision=operator.tile.dtype.name,
+            device=operator.tile.device,
             residual=regression.residual,
             blocks=regression.blocks,
             history=tuple(monitor.history),
@@ -273,7 +275,6 @@ class KernelDiscriminantAnalysis(
             ratios[kept] / (ratios.sum() or 1),
         )
         rotation = np.pad(found.rotation, ((0, 0), absent))[:, kept]
-        self._function = regression.function
         self._discriminant = Discriminant(
             self.classes_, regression.offset, rotation, slopes, intercepts
         )

@@ -63,11 +63,8 @@ class SupportVectorMachine(KernelEstimator):
         self.n_iter_: Any = np.array([fit.iterations for fit in fits])
         self._solved_at = float(self.C)
         self.shape_fit_ = len(fitting.rows), self.n_features_in_
-        self._function, self._coef, self._solved = (
-            model.function,
-            vectors.coef,
-            self._sides(problems),
-        )
+        self._coef, self._solved = vectors.coef, self._sides(problems)
+        self._use_function(model.function, session.operator.tile.device)
         self._conclude(session, problems, weights, model)
         self.report_ = session.report(fits)
         self.fit_status_ = int(not self.report_.converged)

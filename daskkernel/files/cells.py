@@ -60,8 +60,10 @@ def not_a_number(batch: Batch, name: str, row: int, value: str) -> ValueError:
     if _DECIMAL_COMMA.fullmatch(value):
         remedy = "has a decimal comma or a thousands separator. Pass --decimal-comma, or remove the separators"
     else:
-        remedy = ("is not a plain number, in a column of numbers. "
-            "Correct it, or pass --ignore or --categorical for the column")
+        remedy = (
+            "is not a plain number, in a column of numbers. "
+            "Correct it, or pass --ignore or --categorical for the column"
+        )
     return ValueError(f"{batch.place(name, row)}: {value[:40]!r} {remedy}.")
 
 

@@ -14,6 +14,7 @@ import scipy.sparse as sp
 
 from daskkernel.io.rows import as_block, block_bytes, check_shape, float_dtype, is_lazy
 from daskkernel.io.workspace import Spill, Workspace
+from daskkernel.native.arrays import to_host
 from daskkernel.native.threads import even_slices
 from daskkernel.runtime.blocks import RowBlocks, join_rows
 from daskkernel.runtime.executor import Executor, defer
@@ -69,7 +70,7 @@ def _join_vector(chunks: list[Any]) -> Any:
         import pandas as pd
 
         return pd.concat(filled)
-    return join_rows(*filled)
+    return join_rows(*map(to_host, filled))
 
 
 def _compute(
@@ -180,7 +181,7 @@ def as_matrix(X: Any) -> Any:
         import dask.array
 
         return dask.array.from_zarr(X)
-    return np.asarray(X)
+    return np.asarray(to_host(X))
 
 
 def ingest(

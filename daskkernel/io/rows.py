@@ -5,6 +5,8 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
+from daskkernel.native.arrays import to_host
+
 MOST_FEATURES = 1 << 28
 
 
@@ -26,7 +28,7 @@ def _dense(block: Any) -> np.ndarray:
         block = (
             np.ma.filled(block.astype(float), np.nan)
             if np.ma.is_masked(block)
-            else np.asarray(block)
+            else np.asarray(to_host(block))
         )
         if block.dtype.kind in "cmM":
             raise TypeError(f"{block.dtype} data is not supported")
@@ -101,7 +103,7 @@ def check_shape(X: Any) -> int:
 
 def as_vectors(vectors: Any, size: int) -> np.ndarray:
     """One vector, or several as columns, checked against a matrix of that size."""
-    vectors = np.asarray(vectors.toarray() if hasattr(vectors, "toarray") else vectors)
+    vectors = np.asarray(vectors.toarray() if hasattr(vectors, "toarray") else to_host(vectors))
     if vectors.ndim not in (1, 2) or len(vectors) != size:
         raise ValueError(f"Expected the shape ({size},) or ({size}, k); got {vectors.shape}.")
     if vectors.dtype.kind not in "biuf" or not np.isfinite(vectors).all():

@@ -15,6 +15,7 @@ import psutil
 
 from daskkernel.io.errors import StoreError
 from daskkernel.io.store import Store, absolute_url
+from daskkernel.native.arrays import to_host
 from daskkernel.runtime.executor import Deferred, Executor, defer
 
 KIND = "workspace"
@@ -33,7 +34,7 @@ class Spill:
                 f"The data exceeds the memory budget, and a worker cannot see {self.root.url} to "
                 "put it there. Pass store= a folder or URL that every worker can reach."
             )
-        (self.folder / name).save(block)
+        (self.folder / name).save(to_host(block))
         return defer((self.folder / name).load)
 
 

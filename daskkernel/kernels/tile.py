@@ -14,6 +14,7 @@ from daskkernel.native.jit import aligned_zeros
 from daskkernel.native.threads import interruptible, slices
 
 _EDGE = 768  # of a block inside a product: large enough for GEMM's peak, small enough for the cache
+_WORTH_TILING = 0.8  # nanoseconds for an entry
 _buffers = threading.local()
 
 
@@ -39,6 +40,14 @@ class Tile(ABC):
     worst_error: float  # and of an entry between the outermost rows
     row_bytes: float  # size of a packed row
 
+    device = "cpu"
+    edge = 1024  # of a held tile, which is used twice in a row, the second time from the cache
+
+    @property
+    def worth_tiling(self) -> bool:
+        """Whether symmetry saves more in a whole product than a second pass over each tile costs."""
+        return self.cost > _WORTH_TILING
+
     @abstractmethod
     def pack(self, rows: Any) -> Points:
         """Points from a float array or a CSR matrix."""
@@ -51,6 +60,14 @@ class Tile(ABC):
         out = np.empty((count(left), count(right)), self.dtype)
         self.fill(left, right, out)
         return out
+
+    def resident(self, array: Any) -> Any:
+        """An array in the memory where the points are."""
+        return array
+
+    def resident_block(self, left: Points, right: Points) -> Any:
+        """``block``, left in the memory where the points are."""
+        return self.block(left, right)
 
     def diagonal(self, points: Points) -> np.ndarray:
         if self.kernel.stationary:

@@ -10,7 +10,7 @@ from daskkernel.io.rows import check_shape
 from daskkernel.io.store import Store, absolute_url
 from daskkernel.kernels.definition import Kernel, check_kernel
 from daskkernel.matrix.job import Job
-from daskkernel.matrix.operator import KernelOperator
+from daskkernel.matrix.operator import KernelOperator, basis_memory
 from daskkernel.matrix.plan import KernelChoice, Plan
 from daskkernel.matrix.statistics import rows_hash
 from daskkernel.matrix.stored import StoredMatrix
@@ -41,6 +41,7 @@ class KernelMatrix(SymmetricMatrix):
         Of the entries. None is float32 where a product's relative error stays under 1e-5.
     memory_limit : str, int or None
         Cap on each process's memory.
+    device : "cpu" or "cuda"
     """
 
     def __init__(
@@ -52,11 +53,14 @@ class KernelMatrix(SymmetricMatrix):
         coef0: float = 0.0,
         dtype: Any = None,
         memory_limit: Any = None,
+        device: str = "cpu",
     ) -> None:
         check_kernel(kernel, gamma, degree, coef0)
         if dtype is not None and np.dtype(dtype) not in (np.float32, np.float64):
             raise ValueError(f"dtype must be float32, float64 or None; got {dtype!r}.")
-        self._X = as_matrix(X)
+        if device not in ("cpu", "cuda"):
+            raise ValueError(f"device must be 'cpu' or 'cuda'; got {device!r}.")
+        self._X, self._device = as_matrix(X), device
         check_shape(self._X)
         self._parameters: tuple[Any, Any, int, float] = kernel, gamma, degree, coef0
         self._dtype, self._memory_limit = dtype, parse_limit(memory_limit)
@@ -67,7 +71,7 @@ class KernelMatrix(SymmetricMatrix):
 
     def _prepare(self) -> tuple[Job, KernelOperator]:
         if self._prepared is None or self._prepared[0].executor.client is not current_client():
-            job = Job.start(self._memory_limit)
+            job = Job.start(self._memory_limit, device=self._device)
             self._prepared = job, self._operator_over(self._rows(job), job)
         return self._prepared
 
@@ -78,6 +82,9 @@ class KernelMatrix(SymmetricMatrix):
 
     def _job(self) -> Job:
         return self._prepare()[0]
+
+    def _basis_memory(self) -> Any:
+        return np.zeros(0) if self._device == "cpu" else basis_memory(self._prepare()[1])
 
     def _products(self, room: float = 0) -> Any:
         return product_operator(self._prepare()[1], room)
@@ -157,7 +164,7 @@ class StoredKernelMatrix(KernelMatrix):
             kernel["degree"],
             kernel["coef0"],
         )
-        self._prepared = None
+        self._prepared, self._device = None, "cpu"
 
     def _rows(self, job: Job) -> RowBlocks:
         if self._parameters[0] == "callable":

@@ -71,8 +71,10 @@ class KernelOperator:
             else choose_tile(tiles, _EXACT, np.float64)
         )
         points = rows.each(tile.pack, tile.row_bytes)
-        if hold and points.nbytes <= budget.rows - rows.held * min(rows.nbytes, 0.6 * budget.rows):
+        if hold and points.nbytes <= budget.points(rows.held * rows.nbytes):
             points = points.hold("pack-rows")
+            if tile.device != "cpu" and not rows.executor.trip:  # one GPU is best fed by one task
+                points = replace(points, blocks=[points.fetch()], sizes=[len(points)])
         return cls(rows, points, tile, exact_tile, budget)
 
     def __len__(self) -> int:
@@ -155,3 +157,8 @@ class KernelOperator:
         return self.executor.alone(
             "solve-working-set", _run_locally, self.tile, points, room, function, *arguments
         )
+
+
+def basis_memory(operator: KernelOperator) -> Any:
+    """An array in the memory where a Krylov basis should be: the GPU's, if this process has it."""
+    return np.zeros(0) if operator.executor.trip else operator.tile.resident(np.zeros(0))

@@ -1,11 +1,12 @@
 """From rows and kernel parameters to an operator."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
+from daskkernel.kernels.cuda import CudaTile
 from daskkernel.kernels.definition import Kernel
 from daskkernel.kernels.planning import Outline, candidate_tiles
 from daskkernel.kernels.tile import Tile
@@ -55,6 +56,7 @@ class KernelChoice:
 class Plan:
     rows: RowBlocks
     tiles: list[Tile]
+    dense: bool = False
 
     @classmethod
     def of(
@@ -66,7 +68,7 @@ class Plan:
             return cls(points, [tile])
         if isinstance(kernel, KernelChoice):
             kernel = kernel.resolve(rows, described, weights)
-        return cls(rows, candidate_tiles(kernel, described))
+        return cls(rows, candidate_tiles(kernel, described), not sp.issparse(described.sample))
 
     @property
     def kernel(self) -> Kernel:
@@ -75,4 +77,7 @@ class Plan:
     def operator(
         self, budget: Budget, accuracy: float, dtype: Any = None, hold: bool = True
     ) -> KernelOperator:
-        return KernelOperator.over(self.rows, self.tiles, budget, accuracy, dtype, hold)
+        """On the GPU if the budget has one, and the kernel and the rows suit it."""
+        twins = CudaTile.twins(self.tiles) if budget.device and self.dense else []
+        budget = budget if twins else replace(budget, device=None)
+        return KernelOperator.over(self.rows, twins or self.tiles, budget, accuracy, dtype, hold)

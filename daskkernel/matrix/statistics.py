@@ -8,6 +8,7 @@ import scipy.sparse as sp
 
 from daskkernel.io.rows import MOST_FEATURES, block_bytes
 from daskkernel.kernels.planning import Outline
+from daskkernel.native.arrays import on_device, to_host
 from daskkernel.native.jit import compiled, inlined
 from daskkernel.runtime.blocks import RowBlocks, join_rows, take_rows
 
@@ -115,6 +116,8 @@ def moments(rows: RowBlocks, weights: np.ndarray | None, by_column: bool) -> Mom
 def _sample_and_range(block: Any, sampled: np.ndarray) -> tuple[Any, Any, Any]:
     if sp.issparse(block):
         return block[sampled], block.data.min(initial=0), block.data.max(initial=0)
+    if on_device(block):
+        return tuple(map(to_host, (block[sampled], block.min(axis=0), block.max(axis=0))))
     return take_rows(block, sampled), *_dense_range(block)
 
 

@@ -161,7 +161,7 @@ class StoredMatrix:
         )
         places = lower_places(start, stop, segment.edge)
         tiles, step = (
-            recomputed(operator, places),
+            recomputed(operator, places, resident=False),
             min(_TILES_PER_TASK, -(-len(places) // executor.slots)),
         )
         calls = [

@@ -51,6 +51,9 @@ class SymmetricMatrix(Described, ABC):
     def __rmatmul__(self, vectors: Any) -> Any:
         return (self @ np.transpose(vectors)).T
 
+    def _basis_memory(self) -> Any:
+        return np.zeros(0)
+
     def _row_sums(self) -> np.ndarray:
         return self @ np.ones(self.shape[0])
 
@@ -86,6 +89,7 @@ class SymmetricMatrix(Described, ABC):
                 Limits(_MOST_PRODUCTS[method]),
                 Monitor(progress),
                 rng,
+                self._basis_memory(),
             )
         if found.stop_reason != CONVERGED and method == "lanczos":
             message = (
@@ -111,6 +115,9 @@ class CenteredMatrix(SymmetricMatrix):
 
     def _job(self) -> Job:
         return self._matrix._job()
+
+    def _basis_memory(self) -> Any:
+        return self._matrix._basis_memory()
 
     def _products(self, room: float = 0) -> Any:
         return Centred(self._matrix._products(room), np.ones(self.shape[0]))

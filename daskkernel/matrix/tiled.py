@@ -8,12 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from daskkernel.matrix.operator import KernelOperator
+from daskkernel.native.arrays import beside, namespace, to_host
 from daskkernel.native.threads import even_slices, interruptible, slices
 from daskkernel.native.two_sided import two_sided_product
 from daskkernel.runtime.executor import Executor, defer, value
-
-_EDGE = 1024  # a tile is used twice in a row, the second time from the cache
-WORTH_TILING = 0.8  # nanoseconds an entry from which symmetry saves more than a second pass costs
 
 
 class Place(NamedTuple):
@@ -35,13 +33,14 @@ def lower_places(start: int, stop: int, edge: int) -> list[Place]:
     return [Place(rows, columns) for k, rows in enumerate(new) for columns in old + new[: k + 1]]
 
 
-def recomputed(operator: KernelOperator, places: Sequence[Place]) -> list[Any]:
-    """A deferred block for each place."""
+def recomputed(
+    operator: KernelOperator, places: Sequence[Place], resident: bool = True
+) -> list[Any]:
+    """A deferred block for each place; in the host's memory unless ``resident``."""
+    block = operator.tile.resident_block if resident else operator.tile.block
     ends = {(part.start, part.stop) for place in places for part in place}
     points = {pair: operator.section(slice(*pair)) for pair in ends}
-    return [
-        defer(operator.tile.block, *(points[p.start, p.stop] for p in place)) for place in places
-    ]
+    return [defer(block, *(points[p.start, p.stop] for p in place)) for place in places]
 
 
 def add_product(out: np.ndarray, place: Place, tile: np.ndarray, vectors: np.ndarray) -> None:
@@ -56,10 +55,13 @@ def add_product(out: np.ndarray, place: Place, tile: np.ndarray, vectors: np.nda
 
 
 def _product(tiles: list[Any], places: list[Place], vectors: np.ndarray) -> np.ndarray:
-    out = np.zeros(vectors.shape)
+    out: Any = None
     for tile, place in interruptible(zip(tiles, places, strict=True)):
-        add_product(out, place, value(tile), vectors)
-    return out
+        tile = value(tile)
+        if out is None:
+            out, vectors = namespace(tile).zeros(vectors.shape), beside(tile, vectors)
+        add_product(out, place, tile, vectors)
+    return to_host(out)
 
 
 def _compute(tiles: list[Any]) -> list[np.ndarray]:
@@ -111,7 +113,7 @@ class TiledMatrix:
 
     def extended(self, operator: KernelOperator) -> "TiledMatrix":
         """Also holding the tiles of the rows of ``operator`` that follow these."""
-        places = lower_places(self.size, len(operator), _EDGE)
+        places = lower_places(self.size, len(operator), operator.tile.edge)
         new = self.of(operator.executor, recomputed(operator, places), places, self.dtype, math.inf)
         return replace(new, held=self.held + new.held)
 
@@ -126,7 +128,10 @@ class TiledMatrix:
 
 
 def fits_in(operator: KernelOperator, room: float) -> bool:
-    return len(operator) * (len(operator) + _EDGE) / 2 * operator.tile.dtype.itemsize <= room
+    return (
+        len(operator) * (len(operator) + operator.tile.edge) / 2 * operator.tile.dtype.itemsize
+        <= room
+    )
 
 
 def residence(products: Any) -> str:
@@ -143,7 +148,7 @@ def product_operator(operator: KernelOperator, room: float = 0) -> Any:
         not operator.points.held or operator.points.nbytes <= budget.rows / budget.processes
     )
     shortcut = operator.product_time(size) < size * size * tile.cost / 4
-    if shortcut or not everywhere or not (fits_in(operator, room) or tile.cost > WORTH_TILING):
+    if shortcut or not everywhere or not (fits_in(operator, room) or tile.worth_tiling):
         return operator
-    places = lower_places(0, size, max(_EDGE, math.ceil(size / 256)))
+    places = lower_places(0, size, max(tile.edge, math.ceil(size / 256)))
     return TiledMatrix.of(operator.executor, recomputed(operator, places), places, tile.dtype, room)

@@ -1,11 +1,12 @@
 """A function of the form ``k(x, rows) @ weights``."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import Any, Protocol
 
 import numpy as np
 
+from daskkernel.kernels import cuda
 from daskkernel.kernels.definition import Kernel
 from daskkernel.kernels.planning import candidate_tiles
 from daskkernel.kernels.points import Points
@@ -29,7 +30,7 @@ class Cached:
     """Leaves what a dataclass has derived from its fields out of its pickle."""
 
     def __getstate__(self) -> dict[str, Any]:
-        return {field.name: getattr(self, field.name) for field in fields(self)}  # type: ignore[arg-type]
+        return {own.name: getattr(self, own.name) for own in fields(self)}  # type: ignore[arg-type]
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,11 +39,14 @@ class Expansion(Cached):
     rows: Any  # (terms, features), dense or CSR
     weights: np.ndarray  # (terms, outputs)
     accuracy: float  # allowed rounding error of an output
+    device: str = field(default="cpu", kw_only=True)  # where it runs, if that is there
 
     @cached_property
     def tile(self) -> Tile:
         """Away from the rows only a stationary kernel is bounded, so the others use float64."""
         tiles = candidate_tiles(self.kernel, block_outline(self.rows))
+        if self.device == "cuda" and not cuda.unavailable():
+            tiles = cuda.CudaTile.twins(tiles)
         rough = self.kernel.stationary and self.rows.size > _SMALL_MODEL
         amplification = max(1.0, float(np.linalg.norm(self.weights, axis=0).max()))
         allowed = [tile for tile in tiles if rough or tile.dtype == np.float64]

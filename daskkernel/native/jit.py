@@ -6,6 +6,7 @@ from typing import Any
 
 import numba
 import numpy as np
+from numba.extending import register_jitable
 
 
 def compiled(function: Any = None, *, reordering: bool = False) -> Any:
@@ -26,6 +27,11 @@ def compiled(function: Any = None, *, reordering: bool = False) -> Any:
 def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile into the calling loop, so that vectors stay in registers."""
     return numba.njit(forceinline=True, error_model="numpy", no_cpython_wrapper=True)(function)
+
+
+def elementwise(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A formula that a compiled loop applies to numbers, and Python to whole arrays, as on a GPU."""
+    return register_jitable(forceinline=True, error_model="numpy", fastmath=True)(function)
 
 
 def aligned_zeros(size: int, dtype: Any) -> np.ndarray:

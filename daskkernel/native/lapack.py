@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numba.extending import get_cython_function_address
 
+from daskkernel.native.arrays import beside, namespace, on_device, to_host
 from daskkernel.native.jit import compiled
 
 
@@ -55,11 +56,26 @@ def solve_upper(upper: np.ndarray, right: np.ndarray) -> np.ndarray:
     return out
 
 
+def _signed_root_on_device(matrix: Any) -> tuple[Any, np.ndarray]:
+    from cupyx.scipy.linalg import solve_triangular
+
+    cupy = namespace(matrix)
+    lower = cupy.linalg.cholesky(matrix)
+    if cupy.isfinite(lower).all():
+        return solve_triangular(
+            lower, cupy.eye(len(matrix), dtype=matrix.dtype), lower=True
+        ).T, np.ones(len(matrix))
+    root, signs = signed_root(to_host(matrix))
+    return beside(matrix, root), signs
+
+
 def signed_root(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """``(Z, signs)`` with ``inv(matrix) = Z @ diag(signs) @ Z.T``, for a symmetric matrix.
 
     By Cholesky if it is positive definite, and else by its eigenvalues, kept away from zero.
     """
+    if on_device(matrix):
+        return _signed_root_on_device(matrix)
     size, info, root = len(matrix), np.zeros(1, np.int32), np.array(matrix, order="C")
     if size:
         _call("lapack", "potrf", root.dtype, "L", size, root, size, info)

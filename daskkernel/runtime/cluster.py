@@ -1,5 +1,7 @@
 """Running tasks on a Dask cluster, so that a lost worker costs only time."""
 
+import asyncio
+import concurrent.futures
 import itertools
 import logging
 import math
@@ -9,6 +11,7 @@ import uuid
 import weakref
 from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError
+from contextlib import suppress
 from dataclasses import dataclass, fields, is_dataclass
 from functools import partial
 from typing import Any
@@ -174,15 +177,32 @@ class ClusterExecutor(Executor):
         ) from loss
 
     def _wait(self, futures: list[Any]) -> list[Any]:
-        while True:
-            try:
-                with self.client.as_current():
-                    distributed.wait(futures, timeout=_POLL)
-                return self.client.gather(futures)
-            except TimeoutError:
-                if any(future.status == "error" for future in futures):
-                    self.client.gather([f for f in futures if f.status == "error"])
-                self._take_roll()
+        while not all(future.done() for future in futures):
+            with suppress(TimeoutError), self.client.as_current():
+                distributed.wait(futures, timeout=_POLL)
+                break
+            if failed := [future for future in futures if future.status == "error"]:
+                return self._fetch(failed)
+            self._take_roll()
+        return self._fetch(futures)
+
+    def _fetch(self, futures: list[Any]) -> list[Any]:
+        """If a worker dies just then, Dask's gather can wait forever for a task that it has dropped."""
+
+        async def gather() -> list[Any]:
+            return await self.client.gather(futures, asynchronous=True)
+
+        fetching = asyncio.run_coroutine_threadsafe(gather(), self.client.loop.asyncio_loop)
+        try:
+            while not concurrent.futures.wait([fetching], _POLL).done:
+                if dropped := [
+                    future for future in futures if not future.done() or future.status == "lost"
+                ]:
+                    self.client.cancel(dropped)
+                    raise CancelledError
+            return fetching.result()
+        finally:
+            fetching.cancel()
 
     def _seats(self) -> list[str]:
         """Each worker's address once for each of its threads, the workers taking turns."""

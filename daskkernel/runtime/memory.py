@@ -58,6 +58,7 @@ class Budget:
     processes: int
     threads: int  # in each process
     shared: bool  # the client is that process
+    device: float | None = None  # on each process's GPU, which then holds the points and the blocks
 
     @classmethod
     def of(cls, executor: Executor, memory_limit: Any) -> "Budget":
@@ -81,7 +82,15 @@ class Budget:
     @property
     def blocks(self) -> float:
         """For factors, held tiles and caches, over all processes."""
-        return _BLOCKS * self.room * self.processes
+        return _BLOCKS * (self.room if self.device is None else self.device) * self.processes
+
+    def points(self, held_rows: float) -> float:
+        """For the packed rows, beside that many bytes of rows as given."""
+        return (
+            self.rows - min(held_rows, 0.6 * self.rows)
+            if self.device is None
+            else _ROWS * self.device * self.processes
+        )
 
     @property
     def task(self) -> float:
@@ -91,7 +100,9 @@ class Budget:
     def inside_task(self) -> "Budget":
         """For a whole job that runs as one task, beside others like it."""
         room = (_BLOCKS + _TASKS) * self.room / self.threads
-        return Budget(self.limit, room, room, 1, 1, True)
+        return Budget(
+            self.limit, room, room, 1, 1, True, self.device and self.device / self.threads
+        )
 
     def reserve(self, what: str, needed: float = 0, remedy: str = "") -> "Budget":
         """Set bytes aside in the client, or refuse the job if too little would be left."""

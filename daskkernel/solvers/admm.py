@@ -84,10 +84,10 @@ class Admm:
         while not (factor := matrix.factor(self.rho)).definite:
             self.rho *= _LARGEST_CHANGE
         self.factor, workers, members = factor, matrix.executor, matrix.members
-        self.problems = workers.place([problem.take(rows) for rows in members])
+        problems = workers.place([problem.take(rows) for rows in members])
         self.ones, self.ones_sum = factor.solve_blocks([None] * len(members))
         zs, forces = (workers.place([vector[rows] for rows in members]) for vector in start[:2])
-        calls = zip(factor.blocks, self.problems, self.ones, zs, forces, strict=True)
+        calls = zip(factor.blocks, problems, self.ones, zs, forces, strict=True)
         self.states, told = workers.keep_and_tell(
             "admm-begin", admm_sweep.begin, [(*c, self.rho) for c in calls]
         )
@@ -95,10 +95,8 @@ class Admm:
 
     def step(self) -> Progress:
         intercept, replies = self.along_ones / self.ones_sum, self.factor.replies(self.messages)
-        blocks = zip(
-            self.factor.blocks, self.problems, self.ones, self.states, replies, strict=True
-        )
-        calls = [(*block, self.rho, intercept) for block in blocks]
+        blocks = zip(self.factor.blocks, self.ones, self.states, replies, strict=True)
+        calls = [(*block, self.problem.epsilon, self.rho, intercept) for block in blocks]
         self.states, told = self.matrix.executor.keep_and_tell("admm-step", admm_sweep.sweep, calls)
         sums = admm_sweep.Sums(*np.sum([t[1] for t in told], axis=0).tolist())
         self.messages, self.along_ones = [t[0] for t in told], sums.along_ones
@@ -109,7 +107,7 @@ class Admm:
         return Progress(iteration, intercept, primal, sums.slackness / (abs(primal) or 1))
 
     def iterate(self) -> Iterate:
-        calls = [(*block, self.rho) for block in zip(self.problems, self.states, strict=True)]
+        calls = [(states, self.problem.epsilon, self.rho) for states in self.states]
         z, force = np.empty(len(self.problem)), np.empty(len(self.problem))
         parts = self.matrix.executor.map("admm-iterate", admm_sweep.iterates, calls)
         for rows, part in zip(self.matrix.members, parts, strict=True):

@@ -10,7 +10,8 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from daskkernel.native.jit import compiled, inlined
+from daskkernel.native.arrays import beside, on_device, to_host
+from daskkernel.native.jit import compiled, elementwise
 from daskkernel.solvers.problem import Problem
 
 _RELAXATION = 1.6
@@ -43,58 +44,72 @@ class Sums(NamedTuple):
 
 
 class State(NamedTuple):
-    v: np.ndarray
+    v: Any
     carry: Any
+    problem: tuple[Any, Any, Any]  # these rows' targets and bounds, in the factor's memory
 
 
-@inlined
-def _prox(v: float, low: float, high: float, threshold: float) -> float:
-    return min(max(v - min(max(v, -threshold), threshold), low), high)
+@elementwise
+def _prox(v: Any, low: Any, high: Any, threshold: float) -> Any:
+    return np.minimum(np.maximum(v - np.minimum(np.maximum(v, -threshold), threshold), low), high)
 
 
-@compiled
-def constrained(v: Any, low: Any, high: Any, threshold: float) -> Any:
-    z = np.empty(len(v))
-    for i in range(len(v)):
-        z[i] = _prox(v[i], low[i], high[i], threshold)
-    return z
+@elementwise
+def _advance(
+    x: Any, one: Any, v: Any, target: Any, low: Any, high: Any, epsilon: float, rho: float
+) -> Any:
+    """The next state, the next right-hand side, and the terms of ``Sums``."""
+    old = _prox(v, low, high, epsilon / rho)
+    error = rho * (x - 2 * old + v)  # target - K x - intercept
+    v = v + _RELAXATION * (x - old)
+    z = _prox(v, low, high, epsilon / rho)
+    right = target + rho * (2 * z - v)
+    loss = high * np.maximum(error - epsilon, 0.0) + low * np.minimum(error + epsilon, 0.0)
+    slackness = loss - z * error + epsilon * np.abs(z)
+    return (
+        v,
+        right,
+        (
+            (x - z) ** 2,
+            (z - old) ** 2,
+            z * z,
+            (v - z) ** 2,
+            x * (target - error),
+            loss,
+            slackness,
+            one * right,
+        ),
+    )
 
 
 @compiled(reordering=True)
-def _update(
-    solved: Any,
-    ones: Any,
-    v: Any,
-    target: Any,
-    low: Any,
-    high: Any,
-    epsilon: float,
-    rho: float,
-    intercept: float,
+def _advance_rows(
+    x: Any, ones: Any, v: Any, target: Any, low: Any, high: Any, epsilon: float, rho: float
 ) -> Any:
     new_v, right = np.empty(len(v)), np.empty(len(v))
-    apart = moved = size = multiplier = quadratic = loss = slackness = along_ones = 0.0
-    threshold = epsilon / rho
+    a = b = c = d = e = f = g = h = 0.0
     for i in range(len(v)):
-        x, old = solved[i] - intercept * ones[i], _prox(v[i], low[i], high[i], threshold)
-        error = rho * (x - 2 * old + v[i])  # target - K x - intercept
-        moving = v[i] + _RELAXATION * (x - old)
-        z = _prox(moving, low[i], high[i], threshold)
-        new_v[i], right[i] = moving, target[i] + rho * (2 * z - moving)
-        own_loss = high[i] * max(error - epsilon, 0.0) + low[i] * min(error + epsilon, 0.0)
-        apart += (x - z) * (x - z)
-        moved += (z - old) * (z - old)
-        size += z * z
-        multiplier += (moving - z) * (moving - z)
-        quadratic += x * (target[i] - error)
-        loss += own_loss
-        slackness += own_loss - z * error + epsilon * abs(z)
-        along_ones += ones[i] * (target[i] + rho * (2 * z - moving))
-    return (
-        new_v,
-        right,
-        np.array((apart, moved, size, multiplier, quadratic, loss, slackness, along_ones)),
-    )
+        new_v[i], right[i], t = _advance(
+            x[i], ones[i], v[i], target[i], low[i], high[i], epsilon, rho
+        )
+        a, b, c, d, e, f, g, h = (
+            a + t[0],
+            b + t[1],
+            c + t[2],
+            d + t[3],
+            e + t[4],
+            f + t[5],
+            g + t[6],
+            h + t[7],
+        )
+    return new_v, right, np.array((a, b, c, d, e, f, g, h))
+
+
+def _advance_all(x: Any, *rest: Any) -> Any:
+    if not on_device(x):
+        return _advance_rows(x, *rest)
+    v, right, terms = _advance(x, *rest)
+    return v, right, to_host(np.stack(terms).sum(axis=1))
 
 
 def spans(pieces: Iterable[Piece]) -> Iterator[tuple[Piece, slice]]:
@@ -116,35 +131,36 @@ def begin(
     states, message = [], 0
     for piece, rows in spans(pieces):
         carry, part = piece.up(right[rows])
-        states.append(State(v[rows], carry))
+        state, *own = (
+            beside(ones, vector[rows]) for vector in (v, problem.target, problem.low, problem.high)
+        )
+        states.append(State(state, carry, (own[0], own[1], own[2])))
         message = message + part
-    return states, (message, float(ones @ right))
+    return states, (message, float(to_host(ones) @ right))
 
 
 def sweep(
     pieces: list[Piece],
-    problem: Problem,
-    ones: np.ndarray,
+    ones: Any,
     states: list[State],
     reply: Any,
+    epsilon: float,
     rho: float,
     intercept: float,
 ) -> tuple[list[State], tuple[Any, np.ndarray]]:
     """Finish this iteration's solve, update the rows, and start the next solve."""
     new_states, message, sums = [], 0, np.zeros(len(Sums._fields))
     for (piece, rows), state in zip(spans(pieces), states, strict=True):
-        own = problem.target[rows], problem.low[rows], problem.high[rows], problem.epsilon
-        v, right, terms = _update(
-            piece.down(state.carry, reply), ones[rows], state.v, *own, rho, intercept
-        )
+        x = piece.down(state.carry, reply) - intercept * ones[rows]
+        v, right, terms = _advance_all(x, ones[rows], state.v, *state.problem, epsilon, rho)
         carry, part = piece.up(right)
-        new_states.append(State(v, carry))
+        new_states.append(State(v, carry, state.problem))
         message, sums = message + part, sums + terms
     return new_states, (message, sums)
 
 
-def iterates(problem: Problem, states: list[State], rho: float) -> tuple[np.ndarray, np.ndarray]:
+def iterates(states: list[State], epsilon: float, rho: float) -> tuple[np.ndarray, np.ndarray]:
     """The constrained iterate and the unscaled multiplier."""
     v = np.concatenate([state.v for state in states])
-    z = constrained(v, problem.low, problem.high, problem.epsilon / rho)
-    return z, rho * (v - z)
+    z = np.concatenate([_prox(state.v, *state.problem[1:], epsilon / rho) for state in states])
+    return to_host(z), to_host(rho * (v - z))

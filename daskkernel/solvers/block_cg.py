@@ -6,12 +6,14 @@ symmetric, and the same recurrence holds with transposes that do not conjugate.
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
+from daskkernel.native.arrays import beside, namespace, to_host
 from daskkernel.solvers.control import CONVERGED, STALLED, Iteration, Limits, Monitor
-from daskkernel.solvers.subspace import Symmetric, orthonormal
+from daskkernel.solvers.subspace import Symmetric, orthonormal, through_host
 
 _IDLE = 60  # iterations without a smaller residual, after which there will be none
 
@@ -44,24 +46,28 @@ def block_cg(
     limits: Limits,
     monitor: Monitor,
 ) -> Solved:
-    """Solve ``(operator + shift I) X = right`` to a relative residual of ``tol``."""
+    """Solve ``(operator + shift I) X = right`` to a relative residual of ``tol``. The basis lies beside ``right``."""
 
     def apply(vectors: np.ndarray) -> np.ndarray:
-        return by_parts(operator.__matmul__, vectors) + shift * vectors
+        return through_host(partial(by_parts, operator.__matmul__), vectors) + shift * vectors
 
-    solution = np.zeros(right.shape, np.result_type(right, shift)) if start is None else start
+    solution = (
+        namespace(right).zeros(right.shape, np.result_type(np.float64, shift))
+        if start is None
+        else beside(right, start)
+    )
     residual = right - (solution if start is None else apply(solution))
     last, best, idle = None, np.inf, 0
     while (distance := relative_residual(residual, right)) > tol:
         best, idle = min(best, distance), 0 if distance < 0.99 * best else idle + 1
         if limits.reached or idle > _IDLE:
-            return Solved(solution, limits.reached or STALLED)
-        block = by_parts(precondition, residual)
+            return Solved(to_host(solution), limits.reached or STALLED)
+        block = through_host(partial(by_parts, precondition), residual)
         if last is not None:
             block = block - last[0] @ (last[2] @ (last[1].T @ block))
         block = orthonormal(block)
         image = apply(block)
-        inverse = np.linalg.pinv(block.T @ image, rcond=1e-14)
+        inverse = beside(block, np.linalg.pinv(to_host(block.T @ image), rcond=1e-14))
         step = inverse @ (block.T @ residual)
         solution, residual, last = (
             solution + block @ step,
@@ -71,5 +77,7 @@ def block_cg(
         limits.iterations -= 1
         energy = -float(np.sum(solution * (right + residual)).real) / 2
         reached = relative_residual(residual, right)
-        monitor.step(Iteration("lanczos", reached, np.nan, energy), reached, tol, solution.copy)
-    return Solved(solution, CONVERGED)
+        monitor.step(
+            Iteration("lanczos", reached, np.nan, energy), reached, tol, partial(to_host, solution)
+        )
+    return Solved(to_host(solution), CONVERGED)

@@ -1,12 +1,13 @@
 """The largest eigenpairs of a symmetric operator, from block products alone."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from daskkernel.native.arrays import beside, namespace, to_host
 from daskkernel.native.threads import matmul
 from daskkernel.solvers.control import CONVERGED, Iteration, Limits, Monitor
-from daskkernel.solvers.subspace import Symmetric, completed, repeatable_signs
+from daskkernel.solvers.subspace import Symmetric, completed, repeatable_signs, through_host
 
 _BLOCKS = 8  # in the Lanczos basis before a restart; more would cost more than the products save
 _LEAST_BLOCK, _MOST_BLOCK = 16, 128
@@ -35,7 +36,7 @@ def _ritz(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The ``count`` largest Ritz values, their vectors, and those vectors' images."""
     values, rotation = np.linalg.eigh((projected + projected.T) / 2)
-    rotation = np.ascontiguousarray(rotation[:, ::-1][:, :count])
+    rotation = beside(basis, np.ascontiguousarray(rotation[:, ::-1][:, :count]))
     return values[::-1][:count], matmul(basis, rotation), matmul(image, rotation)
 
 
@@ -44,7 +45,8 @@ def _judge(
 ) -> Eigenpairs | None:
     values, vectors, images = ritz
     residual = float(
-        np.linalg.norm(images - vectors * values, axis=0).max() / (np.abs(values).max() or 1)
+        float(np.linalg.norm(images - vectors * beside(vectors, values), axis=0).max())
+        / (np.abs(values).max() or 1)
     )
     limits.iterations -= 1
     monitor.step(
@@ -53,6 +55,7 @@ def _judge(
     reason = CONVERGED if residual <= tol else limits.reached
     if reason is None:
         return None
+    vectors = to_host(vectors)
     return Eigenpairs(values, vectors * repeatable_signs(vectors), residual, reason)
 
 
@@ -63,23 +66,24 @@ def lanczos(
     limits: Limits,
     monitor: Monitor,
     rng: np.random.Generator,
+    memory: Any,
 ) -> Eigenpairs:
-    """Block Lanczos with full reorthogonalisation and thick restarts."""
+    """Block Lanczos with full reorthogonalisation and thick restarts. The basis lies beside ``memory``."""
     size = len(operator)
     most = min(size, basis_width(count, "lanczos"))
     width = size if most == size else _block_width(count)
-    basis, image = np.empty((size, most), order="F"), np.empty((size, most), order="F")
+    basis, image = (namespace(memory).empty((size, most), order="F") for _ in range(2))
     if width == size:  # one product sees the whole matrix, and a second could add nothing
         limits.iterations = 1
     projected, used, block = (
         np.zeros((most, most)),
         0,
-        completed(np.empty((size, 0)), width, None, rng),
+        completed(basis[:, :0], width, None, rng),
     )
     while True:
         new, used = slice(used, used + width), used + width
-        basis[:, new], image[:, new] = block, operator @ block
-        projected[:used, new] = matmul(basis[:, :used].T, image[:, new])
+        basis[:, new], image[:, new] = block, through_host(operator.__matmul__, block)
+        projected[:used, new] = to_host(matmul(basis[:, :used].T, image[:, new]))
         projected[new, :used] = projected[:used, new].T
         known = basis[:, :used], image[:, :used], projected[:used, :used]
         if used >= count and (
@@ -100,13 +104,14 @@ def randomized(
     limits: Limits,
     monitor: Monitor,
     rng: np.random.Generator,
+    memory: Any,
 ) -> Eigenpairs:
     """Subspace iteration from a Gaussian sketch (Halko, Martinsson and Tropp, SIAM Review 2011)."""
     width = min(len(operator), basis_width(count, "randomized"))
-    image = operator @ rng.standard_normal((len(operator), width))
+    image = beside(memory, operator @ rng.standard_normal((len(operator), width)))
     while True:
         basis = completed(image, width, None, rng)
-        image = operator @ basis
-        ritz = _ritz(basis, image, matmul(basis.T, image), count)
+        image = through_host(operator.__matmul__, basis)
+        ritz = _ritz(basis, image, to_host(matmul(basis.T, image)), count)
         if found := _judge("randomized", ritz, tol, limits, monitor):
             return found

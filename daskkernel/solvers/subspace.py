@@ -4,6 +4,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from daskkernel.native.arrays import beside, to_host
 from daskkernel.native.threads import matmul
 
 _RESOLVED = 1e-13  # of a Gram matrix's largest eigenvalue; smaller ones are rounding
@@ -13,6 +14,11 @@ class Symmetric(Protocol):
     def __len__(self) -> int: ...
 
     def __matmul__(self, vectors: np.ndarray) -> np.ndarray: ...
+
+
+def through_host(linear: Any, vectors: Any) -> Any:
+    """Operators take and give host arrays, wherever the basis is."""
+    return beside(vectors, linear(to_host(vectors)))
 
 
 def whitener(gram: np.ndarray, balanced: bool = True) -> np.ndarray:
@@ -29,7 +35,7 @@ def whitener(gram: np.ndarray, balanced: bool = True) -> np.ndarray:
 
 def orthonormal(vectors: np.ndarray) -> np.ndarray:
     """A basis of their span, orthonormal to rounding times the square of their condition."""
-    return matmul(vectors, whitener(matmul(vectors.conj().T, vectors)))
+    return matmul(vectors, beside(vectors, whitener(to_host(matmul(vectors.conj().T, vectors)))))
 
 
 def completed(vectors: np.ndarray, width: int, basis: Any, rng: np.random.Generator) -> np.ndarray:
@@ -37,7 +43,10 @@ def completed(vectors: np.ndarray, width: int, basis: Any, rng: np.random.Genera
     settled = 0
     while settled < 2:
         if missing := width - vectors.shape[1]:
-            vectors, settled = np.hstack([vectors, rng.standard_normal((len(vectors), missing))]), 0
+            vectors, settled = (
+                np.hstack([vectors, beside(vectors, rng.standard_normal((len(vectors), missing)))]),
+                0,
+            )
         before = np.linalg.norm(vectors, axis=0)
         if basis is not None:
             vectors = vectors - matmul(basis, matmul(basis.T, vectors))

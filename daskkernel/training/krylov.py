@@ -7,9 +7,10 @@ import numpy as np
 
 from daskkernel.compression.preconditioner import CentredInverse
 from daskkernel.matrix.centered import Centred
-from daskkernel.matrix.operator import KernelOperator
+from daskkernel.matrix.operator import KernelOperator, basis_memory
 from daskkernel.matrix.statistics import spread_sample
 from daskkernel.matrix.tiled import product_operator, residence
+from daskkernel.native.arrays import beside
 from daskkernel.solvers.block_cg import block_cg, by_parts, relative_residual
 from daskkernel.solvers.control import CONVERGED, STALLED, Limits, Monitor
 from daskkernel.solvers.discriminant import Indicators, Ridge
@@ -94,7 +95,14 @@ def on_true_kernel(
     for _ in range(_RESTARTS):
         centred = Centred(products, roots)
         solved, reason = block_cg(
-            centred, ridge.shift, both, solved, precondition, 0.9 * tol, limits, monitor
+            centred,
+            ridge.shift,
+            beside(basis_memory(operator), both),
+            solved,
+            precondition,
+            0.9 * tol,
+            limits,
+            monitor,
         )
         solution = centred.project(solved[:, :-1])
         outputs = by_parts(products.__matmul__, terms := centred.coefficients(solution))

@@ -14,7 +14,7 @@ from daskkernel.io.errors import StoreError
 from daskkernel.matrix.job import Job
 from daskkernel.matrix.operator import KernelOperator
 from daskkernel.matrix.stored import StoredMatrix, matrix_fingerprint
-from daskkernel.matrix.tiled import WORTH_TILING, fits_in, product_operator, residence
+from daskkernel.matrix.tiled import fits_in, product_operator, residence
 from daskkernel.training.low_rank import LowRank
 from daskkernel.training.report import Stopwatch
 from daskkernel.training.settings import Settings
@@ -164,7 +164,12 @@ def _products(
     store, dtype = job.workspace.store, operator.tile.dtype
     if fits_in(operator, room) and last.held and last.held.dtype == dtype and not job.executor.trip:
         return last.held if len(last.held) == len(operator) else last.held.extended(operator), None
-    if store is None or fits_in(operator, room) or operator.tile.cost <= WORTH_TILING:
+    if (
+        store is None
+        or fits_in(operator, room)
+        or operator.tile.device != "cpu"
+        or not operator.tile.worth_tiling
+    ):
         return product_operator(operator, room), None
     identity, stored = matrix_fingerprint(operator), None
     if last.stored and last.stored.dtype == dtype:

@@ -10,10 +10,9 @@ from daskkernel.compression.fourier import FourierMap
 from daskkernel.compression.low_rank import feature_rows
 from daskkernel.compression.nystrom import NystromMap
 from daskkernel.kernels.definition import Kernel
-from daskkernel.kernels.planning import candidate_tiles
 from daskkernel.matrix.job import Job
 from daskkernel.matrix.operator import KernelOperator
-from daskkernel.matrix.statistics import outline
+from daskkernel.matrix.plan import Plan
 from daskkernel.models.expansion import Function
 from daskkernel.models.features import FourierFunction, LinearFunction
 from daskkernel.runtime.blocks import RowBlocks
@@ -66,6 +65,8 @@ class LowRank:
         """Held if that fits, and else streamed from Zarr."""
         operator = self.operator
         source = operator.points if self.name == "nystrom" else operator.rows
+        if self.name == "fourier" and operator.tile.device != "cpu":
+            source = source.each(operator.tile.resident)
         spill = None if self.rank <= held_rank(operator) else self.job.workspace.spill()
         return feature_rows(
             source, self.feature_map, operator.tile.dtype, spill, operator.budget.task / 3
@@ -74,9 +75,8 @@ class LowRank:
     @cached_property
     def compressed(self) -> KernelOperator:
         """``F F'``, as the linear kernel of the features."""
-        tiles = candidate_tiles(Kernel("linear"), outline(self.features))
-        return KernelOperator.over(
-            self.features, tiles, self.operator.budget, np.inf, self.operator.tile.dtype
+        return Plan.of(self.features, Kernel("linear")).operator(
+            self.operator.budget, np.inf, self.operator.tile.dtype
         )
 
     def function(self, weights: np.ndarray, accuracy: float) -> Function:

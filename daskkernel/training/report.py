@@ -33,6 +33,8 @@ class FitReport(Described):
         For a discriminant: the relative residual of its linear system.
     blocks : "recomputed", "held" or "stored"
         Where the kernel's tiles came from.
+    device : "cpu" or "cuda"
+        Where they were computed, which is the CPU for whatever the GPU cannot do.
     history : tuple of Iteration
         Of the problem that took the most iterations.
     timings : dict
@@ -50,6 +52,7 @@ class FitReport(Described):
     objective: float | None = None
     residual: float | None = None
     blocks: str = "recomputed"
+    device: str = "cpu"
     history: tuple[Iteration, ...] = field(default=(), repr=False)
     timings: dict[str, float] = field(default_factory=dict)
 
@@ -64,7 +67,7 @@ class FitReport(Described):
             "optimum": "approximate" if self.approximate else "exact",
             **{name: f"{figure:.1e}" for name, figure in figures.items() if figure is not None},
             "compression": self.compression + (f", rank {self.rank}" if self.rank else ""),
-            "kernel tiles": f"{self.precision}, {self.blocks}",
+            "kernel tiles": f"{self.precision}, {self.blocks}, on {self.device}",
             "seconds": ", ".join(f"{phase} {time:.2f}" for phase, time in self.timings.items()),
         }
 

@@ -141,6 +141,7 @@ class Session:
             compression=widest.compression,
             rank=widest.rank,
             precision=self.operator.tile.dtype.name,
+            device=self.operator.tile.device,
             duality_gap=max(fit.duality_gap for fit in fits),
             kkt_violation=max(fit.violation for fit in fits),
             objective=sum(fit.objective for fit in fits),

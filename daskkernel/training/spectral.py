@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 
 from daskkernel.matrix.centered import Centred
-from daskkernel.matrix.operator import KernelOperator
+from daskkernel.matrix.operator import KernelOperator, basis_memory
 from daskkernel.matrix.symmetric import BASIS_COPIES
 from daskkernel.matrix.tiled import product_operator, residence
+from daskkernel.native.arrays import beside, to_host
 from daskkernel.native.threads import interruptible, slices
 from daskkernel.solvers import eigen
 from daskkernel.solvers.control import CONVERGED, MAX_TIME, Limits, Monitor
@@ -25,6 +26,7 @@ def _moments(
     features: np.ndarray, roots: np.ndarray, basis: np.ndarray, origin: np.ndarray
 ) -> tuple[Any, ...]:
     total = gram = along = 0
+    roots, basis, origin = (beside(features, array) for array in (roots, basis, origin))
     for rows in interruptible(slices(len(features), _RUN)):
         scaled = (features[rows] - origin) * roots[rows, None]
         total, gram, along = (
@@ -32,18 +34,19 @@ def _moments(
             gram + scaled.T @ scaled,
             along + scaled.T @ basis[rows],
         )
-    return total, gram, along
+    return tuple(map(to_host, (total, gram, along)))
 
 
 def _fitted_and_leverage(
     features: np.ndarray, mean: np.ndarray, weights: np.ndarray, hat_root: np.ndarray
 ) -> np.ndarray:
     parts = []
+    mean, weights, hat_root = (beside(features, array) for array in (mean, weights, hat_root))
     for rows in interruptible(slices(len(features), _RUN)):
         centred = features[rows] - mean
         turned = centred.astype(features.dtype) @ hat_root.astype(features.dtype)
-        parts.append(np.column_stack([centred @ weights, np.vecdot(turned, turned)]))
-    return np.concatenate(parts)
+        parts.append(np.column_stack([centred @ weights, (turned * turned).sum(axis=1)]))
+    return to_host(np.concatenate(parts))
 
 
 def accuracy_for(indicators: Indicators, tol: float) -> float:
@@ -56,7 +59,10 @@ def on_factor(
 ) -> Regression:
     """The exact solution for the kernel ``F F'``, in two passes over ``F``."""
     features, roots, weights = factor.features, indicators.roots, indicators.roots**2
-    executor, origin = features.executor, features.take(slice(0, 1)).fetch()[0].astype(np.float64)
+    executor, origin = (
+        features.executor,
+        features.take(slice(0, 1)).each(to_host).fetch()[0].astype(np.float64),
+    )
     calls = [
         (block, roots[rows], indicators.basis[rows], origin)
         for block, rows in zip(features.blocks, features.slices, strict=True)
@@ -111,7 +117,13 @@ def on_top_eigenvectors(
         Limits(min(_RANDOMIZED_PASSES, limits.iterations), limits.deadline),
     )
     found = eigen.randomized(
-        centred, rank, 1e-6, passes, monitor, np.random.default_rng(settings.seed)
+        centred,
+        rank,
+        1e-6,
+        passes,
+        monitor,
+        np.random.default_rng(settings.seed),
+        basis_memory(operator),
     )
 
     kept = found.values > max(operator.tile.error * np.sqrt(weights.sum()), 1e-14 * found.values[0])

@@ -80,7 +80,12 @@ class HSSMatrix(SymmetricMatrix):
         ):
             if not (isinstance(given, Integral) and given >= least):
                 raise ValueError(f"{name} must be an integer from {least} up; got {given!r}.")
-        return cls(build(*K._prepare(), tol, leaf_size, max_rank))
+        job, operator = K._prepare()
+        if operator.tile.device != "cpu":
+            raise ValueError(
+                "An HSS matrix is built on the CPU. Pass a KernelMatrix with device='cpu'."
+            )
+        return cls(build(job, operator, tol, leaf_size, max_rank))
 
     @classmethod
     def from_zarr(cls, path: Any, memory_limit: Any = None) -> "HSSMatrix":

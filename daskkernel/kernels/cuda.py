@@ -1,0 +1,180 @@
+"""The tile on a GPU. Points stay on the device; results come back to the host unless asked not to."""
+
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from daskkernel.kernels import cuda_source
+from daskkernel.kernels.builtin import GemmTile
+from daskkernel.kernels.points import DensePoints, count
+from daskkernel.kernels.spatial import DifferenceTile
+from daskkernel.kernels.tile import Tile
+from daskkernel.native.arrays import on_device, to_host
+from daskkernel.native.threads import interruptible, slices
+
+_FUSED_FEATURES, _FUSED_VECTORS = 64, 16  # what the registers hold
+_THREAD_BLOCKS = 2048  # that keep the largest GPUs busy
+_UNINTERRUPTED = 1e11  # entries in one launch of the fused product
+_EDGE = 8192
+# Nanoseconds on an H100, for an entry and for each feature of it.
+_LINK_COST, _FUSED_COST, _GEMM_PASSES, _GEMM_COST = 2e-4, 7e-5, 6e-3, 4e-5
+
+
+@cache
+def unavailable() -> str | None:
+    """Why this process cannot use a GPU, if it cannot."""
+    try:
+        import cupy
+
+        cupy.cuda.runtime.getDeviceCount()
+    except ImportError:
+        return "CuPy is not installed"
+    except RuntimeError as error:
+        return f"CuPy finds no GPU ({error})"
+    return None
+
+
+def free_memory() -> int | str:
+    """Bytes that this process could have on its GPU, or why it has none."""
+    if problem := unavailable():
+        return problem
+    import cupy
+
+    return cupy.cuda.Device().mem_info[0] + cupy.get_default_memory_pool().free_bytes()
+
+
+@cache
+def _kernel(name: str, *constants: Any) -> Any:
+    import cupy
+
+    return cupy.RawKernel(cuda_source.source(*constants), name)
+
+
+@dataclass(frozen=True, eq=False)
+class CudaTile(Tile):
+    """Evaluates the points of a dense tile of the host, with the same formula and rounding."""
+
+    host: Any
+    device = "cuda"
+    edge = _EDGE
+
+    @classmethod
+    def twins(cls, tiles: list[Tile]) -> list[Tile]:
+        """Of those that have one, fastest first."""
+        found = []
+        for tile in tiles:
+            if isinstance(tile, DifferenceTile | GemmTile):
+                fused = isinstance(tile, DifferenceTile) or tile.features <= _FUSED_FEATURES
+                slow = (
+                    4
+                    if tile.features > _FUSED_FEATURES
+                    else 1
+                    if isinstance(tile, DifferenceTile)
+                    else 1.01
+                )
+                cost = (
+                    _LINK_COST + slow * _FUSED_COST * tile.features
+                    if fused
+                    else _GEMM_PASSES + _GEMM_COST * tile.features
+                )
+                described = tile.error, tile.worst_error, tile.row_bytes
+                found.append(
+                    cls(
+                        tile.kernel,
+                        tile.dtype,
+                        tile.features,
+                        cost * tile.dtype.itemsize / 4,
+                        *described,
+                        tile,
+                    )
+                )
+        return sorted(found, key=lambda tile: tile.cost)
+
+    @property
+    def centre(self) -> Any:
+        return self.host.centre
+
+    @property
+    def worth_tiling(self) -> bool:
+        return self.features > _FUSED_FEATURES and self.kernel.function != "linear"
+
+    def _compiled(self, name: str, features: int = 1, vectors: int = 1) -> Any:
+        differences = isinstance(self.host, DifferenceTile)
+        return _kernel(name, self.dtype.itemsize, self.host.link, differences, features, vectors)
+
+    def resident(self, array: Any) -> Any:
+        import cupy
+
+        return cupy.asarray(array)
+
+    def pack(self, rows: Any) -> DensePoints:
+        if on_device(rows):  # the features of a compression, under the linear kernel
+            return DensePoints(
+                rows.astype(self.dtype, copy=False), self.resident(np.zeros(len(rows), self.dtype))
+            )
+        return DensePoints(*map(self.resident, self.host.pack(rows)))
+
+    def resident_block(self, left: Any, right: Any) -> Any:
+        import cupy
+
+        rows, columns, edge = count(left), count(right), cuda_source.BLOCK_EDGE
+        if not isinstance(self.host, DifferenceTile):
+            out = left.values @ right.values.T
+            if out.size:
+                self._compiled("link_in_place")(
+                    (rows,), (256,), (out, left.offsets, right.offsets, columns)
+                )
+        elif (out := cupy.empty((rows, columns), self.dtype)).size:
+            blocks = -(-rows // edge) * -(-columns // edge)
+            self._compiled("block")(
+                (blocks,),
+                (edge, edge),
+                (left.values, rows, right.values, columns, self.features, out),
+            )
+        return out
+
+    def fill(self, left: Any, right: Any, out: np.ndarray) -> None:
+        block = self.resident_block(left, right)
+        if out.shape == block.shape and out.size:
+            block.get(out=out)
+        else:
+            out[:, : count(right)] = block.get()
+
+    def _fused(self, left: Any, right: Any, weights: Any) -> Any:
+        import cupy
+
+        (rows, columns), vectors = (count(left), count(right)), weights.shape[1]
+        per_block = cuda_source.THREADS * cuda_source.rows_per_thread(
+            self.dtype.itemsize, self.features, vectors
+        )
+        blocks = -(-rows // per_block)
+        share = max(64, -(-columns // max(1, _THREAD_BLOCKS // blocks)))
+        out = cupy.empty((-(-columns // share), rows, vectors))
+        arguments = *left, rows, *right, columns, cupy.ascontiguousarray(weights), share, out
+        self._compiled("product", self.features, vectors)(
+            (blocks, len(out)), (cuda_source.THREADS,), arguments
+        )
+        return out.sum(axis=0)
+
+    def product(self, left: Any, right: Any, weights: np.ndarray) -> np.ndarray:
+        out = np.zeros((count(left), weights.shape[1]))
+        if count(right) == 0:
+            return out
+        given = self.resident(weights.astype(self.dtype))
+        if self.kernel.function == "linear":
+            directions = right.values.T @ self.resident(weights)
+            return to_host(left.values @ directions.astype(self.dtype)).astype(np.float64)
+        if self.features <= _FUSED_FEATURES:
+            for rows in interruptible(slices(len(out), int(_UNINTERRUPTED / count(right)))):
+                for some in slices(weights.shape[1], _FUSED_VECTORS):
+                    out[rows, some] = self._fused(left.take(rows), right, given[:, some]).get()
+            return out
+        for rows in interruptible(slices(len(out), _EDGE * _EDGE // min(count(right), _EDGE))):
+            parts = (
+                self.resident_block(left.take(rows), right.take(c)) @ given[c]
+                for c in slices(count(right), _EDGE)
+            )
+            out[rows] = to_host(sum(part.astype(np.float64) for part in parts))
+        return out

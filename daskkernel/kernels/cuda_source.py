@@ -1,0 +1,118 @@
+"""The CUDA kernels, compiled for one dtype, link and number of features at a time."""
+
+from daskkernel.kernels import fused
+
+THREADS = 128
+BLOCK_EDGE = 16
+
+_SOURCE = r"""
+__device__ __forceinline__ T step(T total, T a, T b) {
+    if (!DIFFERENCES) return total + a * b;
+    T gap = a - b;
+    return LINK == LAPLACIAN ? total - abs(gap) : total - gap * gap;
+}
+
+__device__ __forceinline__ T link(T x) {
+    if (LINK == GAUSSIAN || LINK == LAPLACIAN) return exp2(DIFFERENCES ? x : min(max(x, T(-1e4)), T(0)));
+    if (LINK == SIGMOID) return tanh(x * T(0.34657359027997264));
+    T power = 1;
+    for (int k = 0; k < DEGREE; ++k) power *= x;
+    return power;
+}
+
+// A thread keeps ROWS rows in registers, and its block streams a share of the columns through
+// shared memory. No entry is written anywhere. out is (shares, rows, VECTORS).
+extern "C" __global__ void product(const T* left, const T* left_offsets, long long rows,
+                                   const T* right, const T* right_offsets, long long columns,
+                                   const T* weights, long long share, double* out) {
+    __shared__ __align__(16) T points[STAGED][FEATURES];
+    __shared__ T offsets[STAGED], gains[STAGED][VECTORS];
+    const long long first_row = (long long)blockIdx.x * THREADS * ROWS + threadIdx.x;
+    T own[ROWS][FEATURES], own_offsets[ROWS];
+    double sums[ROWS][VECTORS] = {};
+    for (int r = 0; r < ROWS; ++r) {
+        const long long row = min(first_row + r * THREADS, rows - 1);
+        own_offsets[r] = left_offsets[row];
+        for (int k = 0; k < FEATURES; ++k) own[r][k] = left[row * FEATURES + k];
+    }
+    const long long end = min(columns, (blockIdx.y + 1) * share);
+    for (long long first = blockIdx.y * share; first < end; first += STAGED) {
+        const int count = (int)min((long long)STAGED, end - first);
+        __syncthreads();
+        for (int i = threadIdx.x; i < count * FEATURES; i += THREADS)
+            (&points[0][0])[i] = right[first * FEATURES + i];
+        for (int i = threadIdx.x; i < count * VECTORS; i += THREADS)
+            (&gains[0][0])[i] = weights[first * VECTORS + i];
+        for (int i = threadIdx.x; i < count; i += THREADS) offsets[i] = right_offsets[first + i];
+        __syncthreads();
+        T partial[ROWS][VECTORS] = {};
+        for (int j = 0; j < count; ++j) {
+#pragma unroll
+            for (int r = 0; r < ROWS; ++r) {
+                T total = DIFFERENCES ? T(0) : own_offsets[r] + offsets[j];
+#pragma unroll
+                for (int k = 0; k < FEATURES; ++k) total = step(total, own[r][k], points[j][k]);
+                total = link(total);
+#pragma unroll
+                for (int v = 0; v < VECTORS; ++v) partial[r][v] += total * gains[j][v];
+            }
+        }
+        for (int r = 0; r < ROWS; ++r)
+            for (int v = 0; v < VECTORS; ++v) sums[r][v] += partial[r][v];
+    }
+    for (int r = 0; r < ROWS; ++r)
+        if (first_row + r * THREADS < rows)
+            for (int v = 0; v < VECTORS; ++v)
+                out[(blockIdx.y * rows + first_row + r * THREADS) * VECTORS + v] = sums[r][v];
+}
+
+// Entries from differences, for any number of features.
+extern "C" __global__ void block(const T* left, long long rows, const T* right, long long columns,
+                                 long long features, T* out) {
+    __shared__ T a[EDGE][EDGE + 1], b[EDGE][EDGE + 1];
+    const int x = threadIdx.x, y = threadIdx.y;
+    const long long across = (columns + EDGE - 1) / EDGE;
+    const long long top = blockIdx.x / across * EDGE, side = blockIdx.x % across * EDGE;
+    T total = 0;
+    for (long long k = 0; k < features; k += EDGE) {
+        a[y][x] = top + y < rows && k + x < features ? left[(top + y) * features + k + x] : 0;
+        b[y][x] = side + y < columns && k + x < features ? right[(side + y) * features + k + x] : 0;
+        __syncthreads();
+        for (int i = 0; i < EDGE; ++i) total = step(total, a[y][i], b[x][i]);
+        __syncthreads();
+    }
+    if (top + y < rows && side + x < columns) out[(top + y) * columns + side + x] = link(total);
+}
+
+// Turns inner products into entries.
+extern "C" __global__ void link_in_place(T* inner, const T* left_offsets, const T* right_offsets,
+                                         long long columns) {
+    T* row = inner + blockIdx.x * columns;
+    for (long long j = threadIdx.x; j < columns; j += blockDim.x)
+        row[j] = link(row[j] + left_offsets[blockIdx.x] + right_offsets[j]);
+}
+"""
+
+
+def rows_per_thread(itemsize: int, features: int, vectors: int) -> int:
+    """As many as leave the registers enough room, since each staged column then serves them all."""
+    return max(1, min(4, 448 // (itemsize * (features + vectors) + 8 * vectors)))
+
+
+def source(itemsize: int, link: fused.Link, differences: bool, features: int, vectors: int) -> str:
+    constants = {
+        "T": "float" if itemsize == 4 else "double",
+        "GAUSSIAN": fused.GAUSSIAN,
+        "LAPLACIAN": fused.LAPLACIAN,
+        "SIGMOID": fused.SIGMOID,
+        "LINK": link.kind,
+        "DEGREE": link.degree,
+        "DIFFERENCES": int(differences),
+        "FEATURES": features,
+        "VECTORS": vectors,
+        "ROWS": rows_per_thread(itemsize, features, vectors),
+        "THREADS": THREADS,
+        "STAGED": 64,
+        "EDGE": BLOCK_EDGE,
+    }
+    return "".join(f"#define {name} {value}\n" for name, value in constants.items()) + _SOURCE
