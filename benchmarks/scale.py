@@ -111,7 +111,11 @@ def budgets():
 def _fit_with_kill(client, X, y, moment, victim):
     import daskkernel as dk
 
-    client.wait_for_workers(2)
+    try:
+        client.wait_for_workers(2, timeout=8)
+    except TimeoutError:  # a nanny gives up if its worker is killed while starting
+        client.cluster.scale(len(client.cluster.workers) + 1)
+        client.wait_for_workers(2)
     pid = sorted(client.run(os.getpid).values())[victim]
     timer = threading.Timer(moment or 1e6, os.kill, (pid, signal.SIGKILL))
     timer.start()

@@ -147,9 +147,7 @@ class SVC(ClassifierMixin, SupportVectorMachine):
         )
         self.probA_ = self.probB_ = np.zeros(0)
         if self.probability:
-            self._probabilities = calibrate(
-                session, problems, weights, self._decisions, self._accuracy
-            )
+            self._probabilities = calibrate(session, problems, weights, self._decisions)
             self.probA_, self.probB_ = -self._probabilities.slopes, -self._probabilities.shifts
 
     def _calibrated(self) -> Probabilities:

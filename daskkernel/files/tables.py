@@ -99,20 +99,24 @@ class CsvTable(Table):
         )
         found: Any = None
         with suppress(duckdb.InvalidInputException):
-            found = self._database.execute(
-                query, [_literal(self.path), *self._options.values(), False]
-            ).fetchone()
-        if found is None or len(found[3]) == 1:
-            found = self._database.execute(
-                query, [_literal(self.path), *self._options.values(), True]
-            ).fetchone()
+            found = (
+                self._database.cursor()
+                .execute(query, [_literal(self.path), *self._options.values(), False])
+                .fetchall()[0]
+            )
+        if found is None or len(found[3]) == 1 or (found[1] and not found[2]):
+            found = (
+                self._database.cursor()
+                .execute(query, [_literal(self.path), *self._options.values(), True])
+                .fetchall()[0]
+            )
         return dict(zip(("delim", "skip", "header", "columns"), found, strict=True))
 
     def _relation(self, numeric: Collection[str], skipped: int) -> Any:
         columns = {
             f"c{k}": "DOUBLE" if name in numeric else "VARCHAR" for k, name in enumerate(self.names)
         }
-        relation = self._database.read_csv(
+        relation = self._database.cursor().read_csv(
             _literal(self.path),
             auto_detect=False,
             columns=columns,
@@ -145,15 +149,17 @@ class ParquetTable(Table):
     def __init__(self, path: Path) -> None:
         self.path = path
         try:
-            self._relation = duckdb.connect(config=_DUCKDB).read_parquet(_literal(path))
+            self.names = self._relation().columns
         except duckdb.Error as error:
             raise _unreadable(path, error) from None
-        self.names = self._relation.columns
         self.unnamed = [name for name in self.names if re.fullmatch(r"__\w*index\w*__", name)]
+
+    def _relation(self) -> Any:
+        return duckdb.connect(config=_DUCKDB).read_parquet(_literal(self.path))
 
     def batches(self, numeric: Collection[str] = ()) -> Iterator[Batch]:
         try:
-            yield from _stream(self._relation, self.names, self.path)
+            yield from _stream(self._relation(), self.names, self.path)
         except (duckdb.Error, OSError) as error:
             raise _unreadable(self.path, error) from None
 

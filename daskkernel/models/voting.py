@@ -13,6 +13,8 @@ from daskkernel.kernels.points import count
 from daskkernel.models.expansion import Expansion
 from daskkernel.native.jit import compiled
 
+_FEW_QUERIES = 8  # for which a call for each class costs more than the entries
+
 
 @dataclass(frozen=True, eq=False)
 class PairExpansion(Expansion):
@@ -26,12 +28,29 @@ class PairExpansion(Expansion):
 
     def __call__(self, block: Any) -> np.ndarray:
         queries, classes = self.tile.pack(block), len(self.sizes)
+        if count(queries) <= _FEW_QUERIES:
+            return _add_sides(
+                _sums_by_class(self.tile.block(queries, self.points), self.weights, self.sizes)
+            )
         sums = np.empty((classes, count(queries), classes - 1))
         for k, ends in enumerate(pairwise(np.cumsum([0, *self.sizes]).tolist())):
             sums[k] = self.tile.product(
                 queries, self.points.take(slice(*ends)), self.weights[slice(*ends)]
             )
         return _add_sides(sums)
+
+
+@compiled
+def _sums_by_class(block: Any, weights: Any, sizes: Any) -> Any:
+    sums, owners = (
+        np.zeros((len(sizes), len(block), weights.shape[1])),
+        np.repeat(np.arange(len(sizes)), sizes),
+    )
+    for row in range(len(block)):
+        for j, owner in enumerate(owners):
+            for m in range(weights.shape[1]):
+                sums[owner, row, m] += block[row, j] * weights[j, m]
+    return sums
 
 
 @compiled

@@ -5,7 +5,6 @@ import concurrent.futures
 import itertools
 import logging
 import math
-import operator
 import time
 import uuid
 import weakref
@@ -54,6 +53,18 @@ def _substitute(node: Any, kind: type, replace: Callable[[Any], Any]) -> Any:
 def _run(call: Deferred, cores: int, *blocks: Any) -> Any:
     with threads.using(min(cores, dask.system.CPU_COUNT)):
         return value(_substitute(call, _Slot, lambda slot: blocks[slot.position]))
+
+
+def _side_by_side(calls: list[Deferred]) -> list[Any]:
+    return threads.parallel_map(value, calls)
+
+
+def _first(pairs: list[Any], place: int) -> Any:
+    return pairs[place][0]
+
+
+def _seconds(pairs: list[Any]) -> list[Any]:
+    return [pair[1] for pair in pairs]
 
 
 def _plain_bytes(node: Any) -> float:
@@ -151,12 +162,19 @@ class ClusterExecutor(Executor):
         """Without ``cores``, a task runs beside its first block, or at ``seat`` if it has none."""
         needs = _detach(call)[1]
         home = seat if cores or not needs else needs[0].home or seat
-        arguments = [
-            self._placed(a, home) if _plain_bytes(a) > _INLINE_BYTES else a for a in call.arguments
-        ]
-        call, needs = _detach(Deferred(call.function, arguments))
+        call, needs = _detach(self._unloaded(call, home))
         make = partial(self._submit_loosely, name, home, call, cores or 1)
         return self._remote(make, needs, home)
+
+    def _unloaded(self, call: Deferred, home: str) -> Deferred:
+        large = (_plain_bytes(argument) > _INLINE_BYTES for argument in call.arguments)
+        return Deferred(
+            call.function,
+            [
+                self._placed(a, home) if big else a
+                for a, big in zip(call.arguments, large, strict=True)
+            ],
+        )
 
     def _gather(self, blocks: Sequence[Remote]) -> list[Any]:
         if time.monotonic() > self._rolled + _POLL:
@@ -213,12 +231,48 @@ class ClusterExecutor(Executor):
         seated = zip(calls, itertools.cycle(self._seats()))
         return [self._submit(name, Deferred(function, call), seat) for call, seat in seated]
 
+    def _batched(
+        self, name: str, function: Callable[..., Any], calls: Calls
+    ) -> tuple[list[Remote], list[tuple[int, int]]]:
+        """The tasks, and for each call, its task's number and its place there.
+
+        A worker with many threads gets one task that uses them all, so that the scheduler's work
+        grows with the machines and not with their cores.
+        """
+        groups: dict[Any, list[Deferred]] = {}
+        places = []
+        for k, (arguments, seat) in enumerate(zip(calls, itertools.cycle(self._seats()))):
+            needs = _detach(call := Deferred(function, arguments))[1]
+            home = self._living((needs and needs[0].home) or seat)
+            key = home, k * (self._workers[home]["nthreads"] == 1)
+            groups.setdefault(key, []).append(self._unloaded(call, home))
+            places.append((key, len(groups[key]) - 1))
+        numbers = {key: number for number, key in enumerate(groups)}
+        tasks = [
+            self._submit(name, defer(_side_by_side, group), home, self._workers[home]["nthreads"])
+            for (home, _), group in groups.items()
+        ]
+        return tasks, [(numbers[key], place) for key, place in places]
+
+    def map(self, name: str, function: Callable[..., Any], calls: Calls) -> list[Any]:
+        tasks, places = self._batched(name, function, calls)
+        results = self._gather(tasks)
+        return [results[number][place] for number, place in places]
+
     def keep_and_tell(
         self, name: str, function: Callable[..., Any], calls: Calls, spread: bool = False
     ) -> tuple[list[Any], list[Any]]:
-        pairs = (self.spread if spread else self.keep)(name, function, calls)
-        told = self.map(f"{name}-reply", operator.getitem, [(pair, 1) for pair in pairs])
-        return [defer(operator.getitem, pair, 0) for pair in pairs], told
+        if spread:
+            tasks = self.spread(
+                name, _side_by_side, [([Deferred(function, call)],) for call in calls]
+            )
+            places = [(number, 0) for number in range(len(tasks))]
+        else:
+            tasks, places = self._batched(name, function, calls)
+        told = self._gather(self.keep(f"{name}-reply", _seconds, [(task,) for task in tasks]))
+        return [defer(_first, tasks[number], place) for number, place in places], [
+            told[number][place] for number, place in places
+        ]
 
     def _scatter(self, item: Any, home: str) -> Any:
         for _ in range(_ATTEMPTS):

@@ -13,18 +13,30 @@ from daskkernel.training.problems import Problems
 from daskkernel.training.session import Session
 from daskkernel.training.svm import WALKOVER
 
-_FOLDS = 3  # together they cost about one and a half fits
-_MOST_DECISIONS = 20_000_000  # that are held out in all; far more than two numbers a problem need
-_SHARPENING_DECISIONS = 2_000_000
+# Three folds cost about one and a half fits. Pairs are small, so each of their fits costs nearly
+# as much as on all the rows; and sharpening makes up for a weaker fold.
+_FOLDS, _FOLDS_FOR_PAIRS = 3, 2
+_MOST_DECISIONS = 50_000_000  # that are held out in all
+_ROWS_PER_CLASS, _ROWS_PER_PAIRED_CLASS = 30_000, 2000  # far more than two numbers need
+_HELD_OUT_ACCURACY = 2e-2  # of a decision; a sigmoid needs no more
+_SHARPENING_ROWS, _SHARPENING_DECISIONS = 4000, 1_000_000
 
 
-def _folds(problems: Problems, seed: int) -> np.ndarray:
-    """Each class is dealt out in turn."""
-    order = np.random.default_rng(seed).permutation(len(problems.costs))
-    order = order[np.lexsort((problems.targets[order], problems.costs[order] == 0))]
-    folds = np.empty(len(order), np.int8)
-    folds[order] = np.arange(len(order)) % _FOLDS
-    return folds
+def _deal(
+    problems: Problems, count: int, most: int, seed: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each row's fold; up to ``most`` rows of each class; and how many each of them stands for."""
+    order = np.random.default_rng(seed).permutation(np.flatnonzero(problems.costs))
+    order = order[
+        np.argsort(
+            problems.targets[order].astype(np.int16 if problems.classes < 2**15 else np.intp),
+            kind="stable",
+        )
+    ]
+    folds, sizes = np.zeros(len(problems.costs), np.int8), np.bincount(problems.targets[order])
+    folds[order] = np.arange(len(order)) % count
+    rows = np.sort(order[np.arange(len(order)) - np.repeat(np.cumsum(sizes) - sizes, sizes) < most])
+    return folds, rows, np.maximum(sizes / most, 1)[problems.targets[rows]]
 
 
 def _evaluate(block: Any, function: Any, intercepts: np.ndarray) -> np.ndarray:
@@ -32,15 +44,15 @@ def _evaluate(block: Any, function: Any, intercepts: np.ndarray) -> np.ndarray:
 
 
 def _held_out(
-    session: Session, problems: Problems, rows: np.ndarray, accuracy: float
+    session: Session, problems: Problems, folds: np.ndarray, rows: np.ndarray
 ) -> np.ndarray:
-    folds, executor = _folds(problems, session.settings.seed), session.job.executor
+    executor = session.job.executor
     decisions = np.empty((len(rows), len(problems)), np.float32)
-    for fold in range(_FOLDS):
+    for fold in range(folds.max() + 1):
         if not (tested := folds[rows] == fold).any():
             continue
         rest = problems.scaled(folds != fold)
-        model = session.model(rest, session.fit(rest), accuracy, for_user=False)
+        model = session.model(rest, session.fit(rest), _HELD_OUT_ACCURACY, for_user=False)
         shared, blocks = executor.share(model.function), session.queries.take(rows[tested]).blocks
         decisions[tested] = np.concatenate(
             executor.map("decide", _evaluate, [(b, shared, model.intercepts) for b in blocks])
@@ -49,16 +61,19 @@ def _held_out(
 
 
 def calibrate(
-    session: Session, problems: Problems, weights: np.ndarray, decisions: Decisions, accuracy: float
+    session: Session, problems: Problems, weights: np.ndarray, decisions: Decisions
 ) -> Probabilities:
-    paying = np.flatnonzero(problems.costs)
-    most = min(_MOST_DECISIONS * 3, session.job.budget.client_room / 40) / len(problems)
-    rows = paying[spread_sample(len(paying), max(100, int(most)))]
-    held_out, codes, weights = (
-        _held_out(session, problems, rows, accuracy),
-        problems.targets[rows],
-        weights[rows],
+    count, most = (
+        (_FOLDS_FOR_PAIRS, _ROWS_PER_PAIRED_CLASS) if problems.paired else (_FOLDS, _ROWS_PER_CLASS)
     )
+    room = (
+        min(_MOST_DECISIONS, session.job.budget.client_room / 40) / len(problems) / problems.classes
+    )
+    folds, rows, copies = _deal(
+        problems, count, int(max(4, min(most, room))), session.settings.seed
+    )
+    held_out = _held_out(session, problems, folds, rows)
+    codes, weights = problems.targets[rows], weights[rows] * copies
     sample = replace(problems, targets=codes, costs=weights, starts=None)
     sigmoids = []
     for k, (positive, _) in enumerate(problems.contests or []):
@@ -70,7 +85,9 @@ def calibrate(
     calibrated = Probabilities(decisions, *np.transpose(sigmoids))
     if len(problems) == 1:
         return calibrated
-    tried = spread_sample(len(rows), max(100, _SHARPENING_DECISIONS // len(problems)))
+    tried = spread_sample(
+        len(rows), min(_SHARPENING_ROWS, max(200, _SHARPENING_DECISIONS // len(problems)))
+    )
     fair = np.bincount(codes)[codes[tried]] > 1
     return replace(
         calibrated,

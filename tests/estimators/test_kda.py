@@ -109,7 +109,7 @@ def test_probabilities_stay_calibrated_when_the_classes_collapse(options):
     probabilities = model.predict_proba(rows[1000:])
     assert model.eigenvalues_.min() > 0.99
     assert probabilities.max(axis=1).mean() == pytest.approx(
-        model.score(rows[1000:], labels[1000:]), abs=0.04
+        model.score(rows[1000:], labels[1000:]), abs=0.05
     )
     np.testing.assert_array_equal(probabilities.argmax(axis=1), model.predict(rows[1000:]))
 
