@@ -40,9 +40,9 @@ def measure(contender, name, folder):
         model.fit(given[:: len(y) // 500], y[:: len(y) // 500]).predict(queries[:100])
     yield {}
     yield {"fit": timed(model.fit, given, y)[0], "peak": peak_bytes()}
-    seconds, predictions = timed(model.predict, queries)
-    yield {"predict": seconds, "score": model.score(queries, y_test), "predictions": predictions}
-    if len(getattr(model, "classes_", ())) == 2:
+    seconds = timed(model.predict, queries)[0]
+    yield {"predict": seconds, "score": model.score(queries, y_test)}
+    if len(getattr(model, "classes_", ())) == 2 and model.kernel == "rbf":
         yield {"objective": dual_objective(model, workload.parameters, X, y)}
 
 

@@ -93,6 +93,13 @@ _KNOWN = {
     "shuttle": ("shuttle", {"C": 100}, {}),
     "sector": ("sector", {"C": 10, "gamma": 1.0}, {}),
     "diamonds": ("diamonds", {"C": 10, "epsilon": 0.1}, {"target": np.log}),
+    # The solver's constants were chosen without these.
+    "a9a-linear": ("a9a", {"kernel": "linear"}, {"scale": False}),
+    "ijcnn1-poly": ("ijcnn1", {"kernel": "poly", "coef0": 1.0}, {}),
+    "cod-rna-narrow": ("cod_rna", {"C": 3, "gamma": 2.0}, {}),
+    "w8a-balanced": ("w8a", {"class_weight": "balanced"}, {"scale": False}),
+    "covertype-7": ("covertype_50k", {"C": 10}, {}),
+    "a9a-sigmoid": ("a9a", {"kernel": "sigmoid", "gamma": 0.01}, {"scale": False}),
 }
 
 

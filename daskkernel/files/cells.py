@@ -1,6 +1,7 @@
 """What the cells of one column hold: numbers, text, or nothing."""
 
 import re
+import unicodedata
 from typing import Any
 
 import numpy as np
@@ -89,5 +90,8 @@ def as_numbers(batch: Batch, name: str, decimal_comma: bool) -> np.ndarray:
 def as_codes(batch: Batch, name: str, known: dict[str, int]) -> np.ndarray:
     """Each value's number in ``known``, to which new ones are added; NaN where it is missing."""
     encoded = as_text(batch, name).dictionary_encode()
-    numbers = [known.setdefault(value, len(known)) for value in encoded.dictionary.to_pylist()]
+    numbers = [
+        known.setdefault(unicodedata.normalize("NFC", value), len(known))
+        for value in encoded.dictionary.to_pylist()
+    ]
     return np.array([*numbers, np.nan])[encoded.indices.fill_null(len(numbers)).to_numpy()]

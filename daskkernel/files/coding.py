@@ -1,5 +1,6 @@
 """Turning the batches of tables into coded rows, and naming every cell that cannot be."""
 
+import unicodedata
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -38,6 +39,8 @@ def find_column(table: Table, name: str) -> str:
     ):
         return table.names[int(name)]
     if name not in table.names:
+        if len(alike := [own for own in table.names if own.casefold() == name.casefold()]) == 1:
+            return alike[0]
         shown = ", ".join(map(repr, table.names[:12])) + (", ..." if len(table.names) > 12 else "")
         raise ValueError(f"{table.path} has no column {name!r}. Its columns are {shown}.")
     return name
@@ -188,6 +191,22 @@ class Coder:
             self._sums, self._counts = self._sums + sums[:width], self._counts + counts[:width]
             self.schema.means = (self._sums / np.maximum(self._counts, 1)).tolist()
         return Coded(values[:, :width], values[:, width].copy() if self._target else None)
+
+    def mention_look_alikes(self) -> None:
+        """They may be typing slips, or distinct like the letters a and A; only the user knows."""
+        for name, values in (
+            self.schema.categories | {str(self.schema.target): list(self.labels)}
+        ).items():
+            first: dict[str, str] = {}
+            for value in values:
+                other = first.setdefault(
+                    unicodedata.normalize("NFKC", value).casefold().rstrip("."), value
+                )
+                if other != value and not cells.looks_numeric(value):
+                    self._reading.say(
+                        f"Warning: column {name!r} has both {other!r} and {value!r}; they count as different."
+                    )
+                    break
 
     def __call__(self, table: Table) -> Iterator[Coded]:
         schema, wanted = (

@@ -133,6 +133,7 @@ def read_dataset(
             targets.append(values)
     if not blocks:
         raise ValueError(f"{paths[0]} has no usable rows.")
+    coder.mention_look_alikes()
     if coder.dropped:
         reading.say(f"Dropped {coder.dropped:,} rows with a missing value.")
     name = unique_name("read-rows")

@@ -12,6 +12,7 @@ import numpy as np
 from daskkernel.native.threads import slices
 
 BATCH_VALUES = 1_000_000
+_MOST_TITLE_ROWS = 20
 _DUCKDB: dict[str, Any] = {
     "memory_limit": "200MB",
     "autoinstall_known_extensions": False,
@@ -39,7 +40,7 @@ def _stream(relation: Any, names: list[str], path: Path, skipped: int = 0) -> It
         skipped += batch.num_rows
 
 
-def _unreadable(path: Path, error: Exception) -> ValueError:
+def _unreadable(path: Path, error: Exception | str) -> ValueError:
     text = str(error)
     line = f", line {found[1]}" if (found := re.search(r"Line: (\d+)", text)) else ""
     if found := re.search(r"Expected Number of Columns: (\d+) Found: (\d+)", text):
@@ -47,7 +48,11 @@ def _unreadable(path: Path, error: Exception) -> ValueError:
         return ValueError(
             f"{path}{line}: the row has {count} fields, and the header {found[1]}. Correct or remove that line."
         )
-    if "unicode" in text.lower() or "utf-8" in text.lower():
+    if "state machine" in text or "not possible to automatically detect" in text:
+        return ValueError(
+            f"{path}{line}: the line endings or the quotes are inconsistent. Save the file again as CSV."
+        )
+    if "unicode" in text.lower():
         return ValueError(
             f"{path}{line}: the text is not UTF-8. Save it as UTF-8, or pass --encoding."
         )
@@ -80,43 +85,53 @@ class CsvTable(Table):
             raise ValueError(f"{path} is empty.")
         try:
             self._dialect = self._sniff()
+            # A spreadsheet pads a title with separators, which makes it look like a header.
+            while len(self._blank()) >= len(self._dialect["columns"]) - 1 > 1 and self._is_title():
+                self._dialect = self._sniff(
+                    skip=self._dialect["skip"] + 1, delim=self._dialect["delim"]
+                )
         except duckdb.Error as error:
             raise _unreadable(path, error) from None
-        self.names = [column["name"].strip() for column in self._dialect.pop("columns")]
-        blank = (
-            name
-            for k, name in enumerate(self.names)
-            if re.fullmatch(f"column0*{k}|Unnamed: {k}", name)
-        )
-        self.unnamed = [*blank] if self._dialect["header"] else []
-        self.unnamed = [] if len(self.unnamed) > len(self.names) / 2 else self.unnamed
+        self.names = [column["name"].strip() for column in self._dialect["columns"]]
+        self.unnamed = self._blank() if len(self._blank()) < len(self.names) / 2 else []
 
-    def _sniff(self) -> dict[str, Any]:
-        """A ragged row defeats the strict sniffer; the lenient one leaves it for the reader to name."""
-        query = (
-            "SELECT Delimiter, SkipRows, HasHeader, Columns "
-            "FROM sniff_csv(?, encoding=?, decimal_separator=?, ignore_errors=?)"
+    def _is_title(self) -> bool:
+        """Not so for a header that really reads column0, column1 and so on, up to a last name."""
+        first = self._dialect["columns"][0]["name"]
+        return self._dialect["skip"] < _MOST_TITLE_ROWS and (
+            first not in self._blank() or self._dialect["skip"] > 0
         )
-        found: Any = None
+
+    def _blank(self) -> list[str]:
+        names = (column["name"] for column in self._dialect["columns"])
+        return [
+            name for k, name in enumerate(names) if re.fullmatch(f"column0*{k}|Unnamed: {k}", name)
+        ]
+
+    def _sniff(self, **known: Any) -> dict[str, Any]:
+        """A ragged row defeats the strict sniffer; the lenient one leaves it for the reader to name."""
+
+        def sniff(lenient: bool) -> Any:
+            options = self._options | known | {"ignore_errors": lenient}
+            query = f"SELECT Delimiter, SkipRows, HasHeader, Columns FROM sniff_csv(?, {'=?, '.join(options)}=?)"
+            return (
+                self._database.cursor()
+                .execute(query, [_literal(self.path), *options.values()])
+                .fetchall()[0]
+            )
+
+        found = None
         with suppress(duckdb.InvalidInputException):
-            found = (
-                self._database.cursor()
-                .execute(query, [_literal(self.path), *self._options.values(), False])
-                .fetchall()[0]
-            )
+            found = sniff(False)
         if found is None or len(found[3]) == 1 or (found[1] and not found[2]):
-            found = (
-                self._database.cursor()
-                .execute(query, [_literal(self.path), *self._options.values(), True])
-                .fetchall()[0]
-            )
+            found = sniff(True)
         return dict(zip(("delim", "skip", "header", "columns"), found, strict=True))
 
-    def _relation(self, numeric: Collection[str], skipped: int) -> Any:
+    def _relation(self, database: Any, numeric: Collection[str], skipped: int, **more: Any) -> Any:
         columns = {
             f"c{k}": "DOUBLE" if name in numeric else "VARCHAR" for k, name in enumerate(self.names)
         }
-        relation = self._database.cursor().read_csv(
+        relation = database.read_csv(
             _literal(self.path),
             auto_detect=False,
             columns=columns,
@@ -128,21 +143,35 @@ class CsvTable(Table):
             encoding=self._options["encoding"],
             decimal=self._options["decimal_separator"],
             buffer_size=4_000_000,
+            **more,
         )
         return relation.query("rows", f"FROM rows OFFSET {skipped}") if skipped else relation
 
     def batches(self, numeric: Collection[str] = ()) -> Iterator[Batch]:
-        """After a value that is no number, the rest comes as text, for the caller to judge."""
+        """After anything irregular, the rest comes as text for the caller to judge.
+
+        DuckDB then sets unreadable lines aside, since those of spaces alone are harmless.
+        """
         done = 0
-        for parsed in numeric, ():
-            try:
-                for batch in _stream(self._relation(parsed, done), self.names, self.path, done):
-                    done += len(batch.columns[self.names[0]])
-                    yield batch
-                return
-            except (duckdb.Error, OSError) as error:
-                if not parsed:
-                    raise _unreadable(self.path, error) from None
+        with suppress(duckdb.Error, OSError):
+            for batch in _stream(
+                self._relation(self._database.cursor(), numeric, 0), self.names, self.path
+            ):
+                done += len(batch.columns[self.names[0]])
+                yield batch
+            return
+        try:
+            database = self._database.cursor()
+            yield from _stream(
+                self._relation(database, (), done, store_rejects=True), self.names, self.path, done
+            )
+            rejected = database.sql(
+                "SELECT line, error_message FROM reject_errors WHERE regexp_matches(csv_line, '\\S') ORDER BY line"
+            )
+            for line, problem in rejected.limit(1).fetchall():
+                raise _unreadable(self.path, f"{problem}\nLine: {line}")
+        except (duckdb.Error, OSError) as error:
+            raise _unreadable(self.path, error) from None
 
 
 class ParquetTable(Table):

@@ -66,6 +66,8 @@ FORMS = {
     "bom.csv": lambda p: p.write_bytes(b"\xef\xbb\xbf" + CSV.replace("\n", "\r\n").encode()),
     "semicolons.csv": lambda p: p.write_text(CSV.replace(",", ";") + ";;;\n"),
     "titled.csv": lambda p: p.write_text("Survey of 2026\n\n" + CSV.replace("\n", "\n\n", 9)),
+    "padded-title.csv": lambda p: p.write_text("Survey,,,\nBy us,,,\n,,,\n" + CSV),
+    "capitals.csv": lambda p: p.write_text(CSV.replace("kind", "KIND").replace("\n", "\n  \n", 3)),
     "spaced.csv": lambda p: p.write_text(CSV.replace(",", ", ")),
     "it's[1].tsv.gz": lambda p: p.write_bytes(gzip.compress(CSV.replace(",", "\t").encode())),
     "indexed.csv": FRAME.to_csv,
@@ -159,6 +161,12 @@ def test_a_bad_file_gets_one_line_with_the_place_and_a_remedy_that_works(text, m
     if remedy:
         run(f"fit bad.csv model --target kind {remedy}")
         assert dk.load("model").report_.converged
+
+
+def test_labels_that_differ_only_in_case_are_pointed_out():
+    FRAME.assign(kind=np.array(["é", "e\u0301", "É"])[y]).to_csv("accents.csv", index=False)
+    assert "count as different" in run("fit accents.csv model --target kind").stderr
+    assert list(dk.load("model").classes_) == ["É", "é"]
 
 
 def test_text_far_down_a_column_of_numbers_is_found(monkeypatch):
