@@ -89,9 +89,15 @@ def as_numbers(batch: Batch, name: str, decimal_comma: bool) -> np.ndarray:
 
 def as_codes(batch: Batch, name: str, known: dict[str, int]) -> np.ndarray:
     """Each value's number in ``known``, to which new ones are added; NaN where it is missing."""
-    encoded = as_text(batch, name).dictionary_encode()
+    column = batch.columns[name]
+    if isinstance(column, np.ndarray) or pa.types.is_nested(column.type):
+        column = as_text(batch, name)
+    encoded = column.dictionary_encode()
+    texts = as_text(batch._replace(columns={name: encoded.dictionary}), name).to_pylist()
     numbers = [
-        known.setdefault(unicodedata.normalize("NFC", value), len(known))
-        for value in encoded.dictionary.to_pylist()
+        known.setdefault(unicodedata.normalize("NFC", text), len(known)) if text else np.nan
+        for text in texts
     ]
-    return np.array([*numbers, np.nan])[encoded.indices.fill_null(len(numbers)).to_numpy()]
+    return np.array([*numbers, np.nan])[
+        encoded.indices.cast(pa.int64()).fill_null(len(numbers)).to_numpy()
+    ]

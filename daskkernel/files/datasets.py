@@ -65,7 +65,8 @@ class Dataset(NamedTuple):
         if self.labels is None:
             values, name = self.targets, "label"
         else:
-            used, places = np.unique(self.targets.astype(np.intp), return_inverse=True)
+            used = np.flatnonzero(np.bincount(codes := self.targets.astype(np.intp)))
+            places = used.searchsorted(codes)
             texts, name = [self.labels[k] for k in used], repr(self.schema.target)
             if (numbers := numeric_labels(texts, reading.decimal_comma)) is None:
                 require_classes(name, len(texts), len(places), False)

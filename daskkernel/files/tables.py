@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Iterator
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -27,6 +28,16 @@ class Batch(NamedTuple):
 
     def place(self, column: str, row: int) -> str:
         return f"{self.path}, row {self.first_row + row}, column {column!r}"
+
+
+@cache
+def _database() -> Any:
+    return duckdb.connect(config=_DUCKDB)
+
+
+def _connection() -> Any:
+    """One for each query, since a connection serves one unfinished result at a time."""
+    return _database().cursor()
 
 
 def _literal(path: Path) -> str:
@@ -79,7 +90,7 @@ class Table:
 
 class CsvTable(Table):
     def __init__(self, path: Path, decimal_comma: bool, encoding: str) -> None:
-        self.path, self._database = path, duckdb.connect(config=_DUCKDB)
+        self.path = path
         self._options = {"encoding": encoding, "decimal_separator": "," if decimal_comma else "."}
         if path.stat().st_size == 0:
             raise ValueError(f"{path} is empty.")
@@ -115,9 +126,7 @@ class CsvTable(Table):
             options = self._options | known | {"ignore_errors": lenient}
             query = f"SELECT Delimiter, SkipRows, HasHeader, Columns FROM sniff_csv(?, {'=?, '.join(options)}=?)"
             return (
-                self._database.cursor()
-                .execute(query, [_literal(self.path), *options.values()])
-                .fetchall()[0]
+                _connection().execute(query, [_literal(self.path), *options.values()]).fetchall()[0]
             )
 
         found = None
@@ -154,14 +163,12 @@ class CsvTable(Table):
         """
         done = 0
         with suppress(duckdb.Error, OSError):
-            for batch in _stream(
-                self._relation(self._database.cursor(), numeric, 0), self.names, self.path
-            ):
+            for batch in _stream(self._relation(_connection(), numeric, 0), self.names, self.path):
                 done += len(batch.columns[self.names[0]])
                 yield batch
             return
         try:
-            database = self._database.cursor()
+            database = duckdb.connect(config=_DUCKDB)
             yield from _stream(
                 self._relation(database, (), done, store_rejects=True), self.names, self.path, done
             )
@@ -184,7 +191,7 @@ class ParquetTable(Table):
         self.unnamed = [name for name in self.names if re.fullmatch(r"__\w*index\w*__", name)]
 
     def _relation(self) -> Any:
-        return duckdb.connect(config=_DUCKDB).read_parquet(_literal(self.path))
+        return _connection().read_parquet(_literal(self.path))
 
     def batches(self, numeric: Collection[str] = ()) -> Iterator[Batch]:
         try:
