@@ -15,10 +15,10 @@ from daskkernel.training.compressing import Compressor
 from daskkernel.training.settings import Settings
 
 
-def local_cluster(n_workers=2, **settings):
+def local_cluster(n_workers=2, threads_per_worker=1, **settings):
     return LocalCluster(
         n_workers=n_workers,
-        threads_per_worker=1,
+        threads_per_worker=threads_per_worker,
         host="127.0.0.1",
         dashboard_address=None,
         scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},

@@ -17,9 +17,10 @@ from daskkernel.training.svm import WALKOVER
 # as much as on all the rows; and sharpening makes up for a weaker fold.
 _FOLDS, _FOLDS_FOR_PAIRS = 3, 2
 _MOST_DECISIONS = 50_000_000  # that are held out in all
-_ROWS_PER_CLASS, _ROWS_PER_PAIRED_CLASS = 30_000, 2000  # far more than two numbers need
+_ROWS_PER_CLASS = 30_000  # far more than a sigmoid's two numbers need
+_PAIRED_ROWS, _LEAST_PER_CLASS = 6000, 150  # in all, since each is tried against every pair
 _HELD_OUT_ACCURACY = 2e-2  # of a decision; a sigmoid needs no more
-_SHARPENING_ROWS, _SHARPENING_DECISIONS = 4000, 1_000_000
+_SHARPENING_ROWS, _SHARPENING_DECISIONS = 4000, 500_000
 
 
 def _deal(
@@ -64,7 +65,9 @@ def calibrate(
     session: Session, problems: Problems, weights: np.ndarray, decisions: Decisions
 ) -> Probabilities:
     count, most = (
-        (_FOLDS_FOR_PAIRS, _ROWS_PER_PAIRED_CLASS) if problems.paired else (_FOLDS, _ROWS_PER_CLASS)
+        (_FOLDS_FOR_PAIRS, max(_LEAST_PER_CLASS, _PAIRED_ROWS // problems.classes))
+        if problems.paired
+        else (_FOLDS, _ROWS_PER_CLASS)
     )
     room = (
         min(_MOST_DECISIONS, session.job.budget.client_room / 40) / len(problems) / problems.classes

@@ -132,4 +132,5 @@ def test_both_workers_compute_and_nothing_stays_on_them(client):
         ]
         seconds[task["worker"]] = seconds.get(task["worker"], 0) + sum(spans)
     assert len(seconds) == 2
+    assert min(seconds.values()) > 0
     assert eventually(lambda: not any(client.has_what().values()))

@@ -7,7 +7,7 @@ import dask
 import dask.array as da
 import numpy as np
 import pytest
-from distributed import Client
+from distributed import Client, get_task_stream
 
 import daskkernel as dk
 from daskkernel.io.errors import StoreError
@@ -117,3 +117,16 @@ def test_without_workers_it_says_what_it_waits_for_and_times_out(caplog):
     ):
         dk.SVC().fit(*wave(50))
     assert "Waiting up to 1 s for a worker" in caplog.text
+
+
+def test_workers_of_several_threads_get_one_task_each_and_the_same_results():
+    with dask.config.set(scheduler="threads"):
+        expected = [job() for job in (svm, hss, discriminant)]
+    with local_cluster(2, 3) as cluster, Client(cluster) as client:
+        for job, wanted in zip((svm, hss, discriminant), expected, strict=True):
+            np.testing.assert_allclose(job(), wanted, atol=5e-3)
+        K = dk.KernelMatrix(wave(12_000)[0])
+        K @ np.ones(12_000)
+        with get_task_stream(client) as stream:
+            K @ np.ones(12_000)
+    assert sum(task["key"].startswith("kernel-product") for task in stream.data) == 2
