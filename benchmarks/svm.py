@@ -48,7 +48,9 @@ def measure(contender, name, folder):
 
 def main():
     arguments = options(
-        __doc__, patience=(40.0, "stop a peer that has taken this many times our time")
+        __doc__,
+        patience=(40.0, "stop a peer that has taken this many times our time"),
+        second=(1e6, "also stop the second peer after this many seconds"),
     )
     peers = [p for p, module in PEERS.items() if importlib.util.find_spec(module.partition(".")[0])]
     header(
@@ -66,21 +68,22 @@ def main():
         ours = isolated(measure, OURS, name, arguments.data)
         fastest = max(5.0, arguments.patience * ours["fit"])
         for contender in OURS, *peers:
+            patience = min(fastest, arguments.second) if contender in peers[1:] else fastest
             result = (
                 ours
                 if contender == OURS
-                else isolated(measure, contender, name, arguments.data, patience=fastest)
+                else isolated(measure, contender, name, arguments.data, patience=patience)
             )
             if result is None:
                 row(
                     name,
                     contender,
-                    f"> {fastest:.3g}",
+                    f"> {patience:.3g}",
                     "",
                     "",
                     "",
                     "",
-                    f"> {fastest / ours['fit']:.1f}",
+                    f"> {patience / ours['fit']:.1f}",
                 )
                 continue
             objective = f"{result['objective']:.7g}" if "objective" in result else ""
