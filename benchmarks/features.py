@@ -90,7 +90,7 @@ def _approximate(name, folder, rank, ours):
 
 def approximate(folder):
     header("rank 500", "polish=False s", "Nystroem + LinearSVC s", "ratio", "accuracy", "theirs")
-    for name in "a9a", "cod-rna", "covertype", "wave-200k":
+    for name in "a9a", "cod-rna":
         ours, theirs = (isolated(_approximate, name, folder, 500, side) for side in (True, False))
         row(
             name,

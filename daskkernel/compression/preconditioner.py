@@ -88,6 +88,7 @@ class LeafFactor:
     blocks: list[Any]
     members: list[np.ndarray]
     gram: np.ndarray
+    leaves: int = 0
 
     @classmethod
     def empty(cls, tile: Tile, feature_map: Any, shift: float) -> "LeafFactor":
@@ -129,6 +130,7 @@ class LeafFactor:
             [*self.blocks, *blocks],
             members,
             self.gram + sum(grams),
+            self.leaves + len(leaves),
         )
 
     @cached_property

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from daskkernel.kernels.builtin import SparseTile
 from daskkernel.kernels.tile import buffer
 from daskkernel.matrix.local import LocalKernel
 from daskkernel.native.jit import compiled
@@ -21,28 +22,44 @@ _LEAST_SIZE = 2000  # smaller problems end before a row is needed twice
 @compiled
 def _combine(table: Any, slots: Any, weights: Any, out: Any, ends: tuple[int, int]) -> None:
     sums = out[ends[0] : ends[1]]
-    for k in range(len(slots)):
-        row, weight = table[slots[k], ends[0] : ends[1]], weights[k]
+    for k in range(0, len(slots), 2):  # two streams at once keep memory busier than one
+        other = min(k + 1, len(slots) - 1)
+        first, second = table[slots[k], ends[0] : ends[1]], table[slots[other], ends[0] : ends[1]]
+        a, b = weights[k], weights[other] * (other > k)
         for i in range(len(sums)):
-            sums[i] += weight * row[i]
+            sums[i] += a * first[i] + b * second[i]
 
 
 @compiled
-def _assemble(table: Any, slots: Any, rows: Any, fresh: Any, out: Any) -> None:
-    """Fill a block from the cached rows, their mirror image, and ``fresh`` for the rest."""
-    known: Any = np.flatnonzero(slots >= 0)
-    unknown: Any = np.flatnonzero(slots < 0)
-    for i in known:
-        row = table[slots[i]]
-        for j in range(len(rows)):
-            out[i, j] = row[np.uint64(rows[j])]
+def _store_mirrored(block: Any, table: Any, slots: Any, first: int) -> None:
+    for start in range(0, len(block), 64):
+        part = block[start : start + 64]
+        for j in range(len(slots)):
+            row = table[slots[j], first + start : first + start + len(part)]
+            for i in range(len(part)):
+                row[i] = part[i, j]
+
+
+@compiled
+def _copy_known(table: Any, slots: Any, rows: Any, out: Any) -> None:
+    for i in range(len(slots)):
+        row, target = table[max(slots[i], 0)], out[i]
+        for j in range(len(rows) if slots[i] >= 0 else 0):
+            target[j] = row[np.uint64(rows[j])]
+
+
+@compiled
+def _complete(known: Any, unknown: Any, fresh: Any, out: Any) -> None:
+    """Fill in the rows that are not cached: by symmetry, and among themselves from ``fresh``."""
     for first in range(0, len(unknown), 16):
+        some = unknown[first : first + 16]
         for j in known:
-            for i in unknown[first : first + 16]:
+            for i in some:
                 out[np.uint64(i), np.uint64(j)] = out[np.uint64(j), np.uint64(i)]
-    for a, i in enumerate(unknown):
-        for b, j in enumerate(unknown):
-            out[np.uint64(i), np.uint64(j)] = fresh[a, b]
+    for a in range(len(unknown)):
+        target, source = out[unknown[a]], fresh[a]
+        for b in range(len(unknown)):
+            target[np.uint64(unknown[b])] = source[b]
 
 
 class RowCache:
@@ -77,9 +94,21 @@ class RowCache:
             def compute(part: slice) -> None:
                 for run in slices(part.stop - part.start, _RUN):
                     columns = slice(part.start + run.start, part.start + run.stop)
-                    block = buffer("product", (len(missing), run.stop - run.start), tile.dtype)
-                    tile.fill(chosen, points.take(columns), block)
-                    self.table[vacant, columns] = block
+                    shape = len(missing), run.stop - run.start
+                    if isinstance(tile, SparseTile):  # it lays out its right side anew at each call
+                        tile.fill(
+                            points.take(columns),
+                            chosen,
+                            block := buffer("product", shape[::-1], tile.dtype),
+                        )
+                        _store_mirrored(block, self.table, vacant, columns.start)
+                    else:
+                        tile.fill(
+                            chosen,
+                            points.take(columns),
+                            block := buffer("product", shape, tile.dtype),
+                        )
+                        self.table[vacant, columns] = block
 
             parallel_map(
                 compute,
@@ -116,7 +145,9 @@ class CachedKernel:
         fresh = cache.kernel.block(unknown, len(unknown))
         out = buffer("assembled", (len(rows), width), fresh.dtype)
         out[:, len(rows) :] = 0
-        _assemble(cache.table, slots, rows, fresh, out)
+        parts = shares(len(rows), len(rows) ** 2)
+        parallel_map(lambda part: _copy_known(cache.table, slots[part], rows, out[part]), parts)
+        _complete(np.flatnonzero(slots >= 0), np.flatnonzero(slots < 0), fresh, out)
         return out
 
     def times(

@@ -21,6 +21,7 @@ _STEP_OVERHEAD = 2.5e5  # nanoseconds in the interpreter
 REDUCTION = 0.05  # of the gap, that a working set or a shrunk problem is solved to
 _SHRUNK = 0.6  # share of the rows under which a shrunk problem is worth its copy
 _MOST_STEPS = 30_000  # of SMO on a working set, before the other rows have their say
+_DEAR, _THRIFTY_VIOLATORS = 0.6, 0.7  # nanoseconds an entry; the violators' share then
 _FRUITFUL = 0.3  # share of a working set that moves if neighbours are a good choice
 _VIOLATORS = 0.4  # share that goes to the worst violators if they are not
 _STEP_TIME = 0.25  # nanoseconds of an SMO step, for each row of the working set
@@ -83,10 +84,12 @@ def _working_set(kernel: LocalOperator, state: Survey, moved: int) -> np.ndarray
     urgency = state.violation / np.float32(state.gap) + np.float32(NEAR / 2)
     scores = kernel.nearness(seeds).astype(np.float32) + np.float32(1e-6) * urgency
     scores = np.where(urgency > 0, scores, urgency)
-    if moved < _FRUITFUL * size:
+    # With dear entries, each row that moves in vain costs a whole row of the kernel.
+    thrifty = kernel.entry_cost > _DEAR and np.count_nonzero(state.free) < 2 * WORKING_SET
+    if thrifty or moved < _FRUITFUL * size:
         # In many dimensions a few central rows are everyone's neighbours, and they stay put.
         scores[state.free] += 4
-        cut = len(scores) - int(_VIOLATORS * size)
+        cut = len(scores) - int((_THRIFTY_VIOLATORS if thrifty else _VIOLATORS) * size)
         scores[state.violation > max(0, np.partition(state.violation, cut)[cut])] = 8
     return best_rows(scores, size, state)
 

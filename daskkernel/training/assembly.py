@@ -57,9 +57,10 @@ def fetch_rows(operator: KernelOperator, positions: np.ndarray) -> Any:
 def expansion_over(
     operator: KernelOperator, positions: np.ndarray, weights: np.ndarray, accuracy: float
 ) -> Function:
-    return expansion(
-        operator.tile.kernel, positions, fetch_rows(operator, positions), weights, accuracy
-    )
+    rows = fetch_rows(operator, positions)
+    if operator.tile.kernel.function == "precomputed":  # the operator may be of some rows only
+        positions = operator.rows.take(positions).each(operator.tile.as_columns).fetch().offsets
+    return expansion(operator.tile.kernel, positions, rows, weights, accuracy)
 
 
 @dataclass(frozen=True, eq=False)

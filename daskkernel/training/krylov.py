@@ -59,7 +59,7 @@ class _Leverage:
         )
         self.probe = probe * (_PROBE_SIZE / (np.linalg.norm(probe) or 1))
         self._expected = float(np.sum(self.probe * precondition(self.probe)))
-        self._needed = len(setup.factor.members) > 1
+        self._needed = setup.factor.leaves > 1
 
     def given(self, solved: np.ndarray, shift: float) -> np.ndarray:
         growth = (

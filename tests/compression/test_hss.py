@@ -82,7 +82,7 @@ def test_dask_rows_leaves_and_a_round_trip_through_zarr(anywhere, tmp_path):
 def test_a_rank_cap_warns_with_the_true_error_and_an_indefinite_matrix_still_solves():
     X, V = np.random.default_rng(0).random((2000, 4)), vectors(2000)
     with pytest.warns(CompressionWarning, match="rank cap"):
-        H = dk.HSSMatrix.from_kernel(dk.KernelMatrix(X, gamma=3.0), 1e-6, leaf_size=64, max_rank=8)
+        H = dk.HSSMatrix.from_kernel(dk.KernelMatrix(X, gamma=3.0), 1e-6, leaf_size=64, rank=8)
     dense = H @ np.eye(2000)
     assert H.ranks.max() == 8
     assert 0.5 < H.error / relative_error(dense, dense_kernel(X, X, gamma=3.0)) < 3
@@ -100,9 +100,7 @@ def test_storage_grows_linearly():
     assert large.nbytes < 4.2 * small.nbytes
 
 
-@pytest.mark.parametrize(
-    "bad", [{"tol": 0}, {"tol": 2}, {"leaf_size": 1}, {"max_rank": 0}], ids=str
-)
+@pytest.mark.parametrize("bad", [{"tol": 0}, {"tol": 2}, {"leaf_size": 1}, {"rank": 0}], ids=str)
 def test_bad_parameters_are_named(bad):
     with pytest.raises(ValueError, match=next(iter(bad))):
         dk.HSSMatrix.from_kernel(dk.KernelMatrix(np.eye(3)), **bad)

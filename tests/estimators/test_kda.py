@@ -1,3 +1,4 @@
+import dask
 import dask.array as da
 import numpy as np
 import pytest
@@ -162,6 +163,8 @@ def test_partial_fit_takes_new_classes_and_ends_where_a_full_fit_would(
 def test_a_limit_warns():
     with pytest.warns(ConvergenceWarning, match="max_iter"):
         assert KDA(alpha=1e-3, leaf_size=50, rank=5, max_iter=2).fit(X, y).n_iter_ == 2
+    with pytest.warns(ConvergenceWarning, match="max_time"):
+        assert np.isfinite(KDA(max_time=1e-9).fit(X, y).predict_proba(X)).all()
 
 
 @pytest.mark.parametrize(
@@ -204,3 +207,18 @@ def test_more_classes_than_features_and_a_far_query(kernel, classes):
     np.testing.assert_array_equal(model.predict(rows), labels)
     assert np.isfinite(np.c_[model.transform([[1e4]]), model.predict_log_proba([[1e4]])]).all()
     assert model.predict_proba([[1e4]]).sum() == pytest.approx(1)
+
+
+@pytest.mark.parametrize("options", [{}, {"polish": False}, {"solver": "randomized"}], ids=str)
+def test_rows_without_weight_keep_their_columns_of_a_precomputed_kernel(options):
+    weights, K = np.arange(700) % 3, dense_kernel(X, X, gamma=0.2)
+    ours = KDA(kernel="precomputed", alpha=0.1, tol=1e-6, **options).fit(K, y, weights)
+    expected = KDA(gamma=0.2, alpha=0.1, tol=1e-6).fit(X, y, weights)
+    np.testing.assert_allclose(ours.predict_proba(K), expected.predict_proba(X), atol=2e-2)
+
+
+def test_probabilities_do_not_depend_on_the_number_of_threads():
+    model = KDA(alpha=1e-3, gamma=2.0, leaf_size=50, tol=1e-6)
+    with dask.config.set(scheduler="sync"):
+        serial = model.fit(X, y).predict_proba(QUERIES)
+    np.testing.assert_allclose(model.fit(X, y).predict_proba(QUERIES), serial, atol=1e-3)

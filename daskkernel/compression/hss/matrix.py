@@ -62,11 +62,11 @@ class HSSMatrix(SymmetricMatrix):
 
     @classmethod
     def from_kernel(
-        cls, K: KernelMatrix, tol: float = 1e-4, leaf_size: int = 256, max_rank: int | None = None
+        cls, K: KernelMatrix, tol: float = 1e-4, leaf_size: int = 256, rank: int | None = None
     ) -> "HSSMatrix":
         """Compress ``K`` until ``|Hv - Kv| / |Kv|`` is under ``tol`` for Gaussian ``v``.
 
-        If ``max_rank`` or the memory prevents that, it warns; ``error`` is always as measured.
+        If the cap ``rank`` or the memory prevents that, it warns; ``error`` is always as measured.
         """
         if not isinstance(K, KernelMatrix):
             raise ValueError(
@@ -76,7 +76,7 @@ class HSSMatrix(SymmetricMatrix):
             raise ValueError(f"tol must be a number between 0 and 1; got {tol!r}.")
         for name, given, least in (
             ("leaf_size", leaf_size, 2),
-            ("max_rank", max_rank or (max_rank is None), 1),
+            ("rank", rank or (rank is None), 1),
         ):
             if not (isinstance(given, Integral) and given >= least):
                 raise ValueError(f"{name} must be an integer from {least} up; got {given!r}.")
@@ -85,7 +85,7 @@ class HSSMatrix(SymmetricMatrix):
             raise ValueError(
                 "An HSS matrix is built on the CPU. Pass a KernelMatrix with device='cpu'."
             )
-        return cls(build(job, operator, tol, leaf_size, max_rank))
+        return cls(build(job, operator, tol, leaf_size, rank))
 
     @classmethod
     def from_zarr(cls, path: Any, memory_limit: Any = None) -> "HSSMatrix":
