@@ -22,7 +22,7 @@ from daskkernel.training.spectral import accuracy_for
 
 _CHECKED_ROWS = 256  # whose residual is also computed in float64
 _RESTARTS = 3
-_PROBE_SIZE = 1e-3  # beside indicators of norm 1, so that the probe does not delay the stop
+_PROBE_SIZE = 3  # times tol: the probe is then solved roughly, even from a start that is good
 
 
 def _rounding(
@@ -48,16 +48,16 @@ class _Leverage:
     """
 
     def __init__(
-        self, setup: Setup, precondition: CentredInverse, roots: np.ndarray, seed: int
+        self, setup: Setup, precondition: CentredInverse, roots: np.ndarray, settings: Settings
     ) -> None:
         self._diagonal = np.maximum(
             setup.factor.inverse_diagonal() - precondition.correction, 1e-300
         )
-        signs = np.random.default_rng(seed).choice([-1.0, 1.0], (len(roots), 1))
+        signs = np.random.default_rng(settings.seed).choice([-1.0, 1.0], (len(roots), 1))
         probe = Centred(None, roots).project(
             signs / np.sqrt(np.maximum(self._diagonal, 1e-3 * self._diagonal.mean()))[:, None]
         )
-        self.probe = probe * (_PROBE_SIZE / (np.linalg.norm(probe) or 1))
+        self.probe = probe * (_PROBE_SIZE * min(settings.tol, 0.1) / (np.linalg.norm(probe) or 1))
         self._expected = float(np.sum(self.probe * precondition(self.probe)))
         self._needed = setup.factor.leaves > 1
 
@@ -87,7 +87,7 @@ def on_true_kernel(
         indicators.basis,
     )
     precondition, tol = CentredInverse(setup.inverse, roots), settings.tol
-    leverage = _Leverage(setup, precondition, roots, settings.seed)
+    leverage = _Leverage(setup, precondition, roots, settings)
     both, solved = (
         np.hstack([right, leverage.probe]),
         None if start is None else np.pad(start, ((0, 0), (0, 1))),

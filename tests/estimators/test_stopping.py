@@ -1,6 +1,7 @@
 """A fit always ends, says why, and leaves a usable estimator."""
 
 import _thread
+import signal
 import threading
 
 import numpy as np
@@ -37,7 +38,15 @@ def test_an_unreachable_tolerance_ends():
     assert model.report_.kkt_violation < 1e-10
 
 
-def test_ctrl_c_stops_the_fit_and_keeps_the_last_model(anywhere):
+@pytest.fixture
+def keyboard():
+    """A process that was started in the background ignores Ctrl-C."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
+def test_ctrl_c_stops_the_fit_and_keeps_the_last_model(anywhere, keyboard):
     X, y = wave(30_000, 4)
     model = dk.SVC().fit(X[:500], y[:500])
     before = model.decision_function(X[:50])

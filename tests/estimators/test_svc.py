@@ -139,8 +139,8 @@ def test_both_workers_compute_and_nothing_stays_on_them(client):
 def test_very_many_rows_start_from_a_sample_where_no_factor_serves(anywhere, monkeypatch):
     monkeypatch.setattr("daskkernel.training.coarse.LEAST_ROWS", 60_000)
     X, y = wave(70_000)
-    model = dk.SVC(gamma=100.0).fit(X, y)
+    model = dk.SVC(gamma=0.5, rank=2).fit(X, y)
     free = model.support_[np.abs(model.dual_coef_[0]) < 1][:300]
     assert "coarse" in model.report_.timings
     assert abs(model.dual_coef_.sum()) < 1e-6
-    assert kkt_violation(model, X, y, 1.0, 100.0, np.r_[free, 0:700]) <= 1.05e-3
+    assert kkt_violation(model, X, y, 1.0, 0.5, np.r_[free, 0:700]) <= 1.05e-3
