@@ -126,7 +126,6 @@ def test_workers_of_several_threads_get_one_task_each_and_the_same_results():
         for job, wanted in zip((svm, hss, discriminant), expected, strict=True):
             np.testing.assert_allclose(job(), wanted, atol=5e-3)
         K = dk.KernelMatrix(wave(12_000)[0])
-        K @ np.ones(12_000)
         with get_task_stream(client) as stream:
             K @ np.ones(12_000)
     assert sum(task["key"].startswith("kernel-product") for task in stream.data) == 2
