@@ -91,6 +91,18 @@ def eventually(condition, seconds=20):
 
 
 @contextmanager
+def leaving_nothing_on(client):
+    """Fails if the workers end with a block that they did not have before."""
+
+    def keys():
+        return {key for own in client.has_what().values() for key in own} if client else set()
+
+    before = keys()
+    yield
+    assert eventually(lambda: keys() <= before), keys() - before
+
+
+@contextmanager
 def counting(folder):
     """A block function that leaves a file for each call, in any process, and the count of them."""
 

@@ -65,6 +65,15 @@ class ClusterExecutor(Executor):
         )
 
     def _gather(self, blocks: Sequence[Remote]) -> list[Any]:
+        try:
+            return self._gather_through_losses(blocks)
+        except BaseException:
+            # The client keeps a failed task's error, whose traceback keeps every caller's blocks.
+            for block in blocks:
+                block.future.release()
+            raise
+
+    def _gather_through_losses(self, blocks: Sequence[Remote]) -> list[Any]:
         self._roster.refresh_if_stale()
         for attempt in range(_ATTEMPTS):
             try:

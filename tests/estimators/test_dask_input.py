@@ -1,5 +1,6 @@
 import pickle
 
+import dask
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
@@ -8,7 +9,7 @@ import pytest
 import scipy.sparse as sp
 
 import daskkernel as dk
-from tests.support import blobs, eventually
+from tests.support import blobs, leaving_nothing_on
 
 X, y = blobs(100, 2, features=2)
 FRAME = pd.DataFrame(X, pd.date_range("2024-01-01", periods=100, freq="h"), ["a", "b"]).assign(
@@ -113,10 +114,7 @@ def test_the_graph_holds_the_model_once():
 
 
 def test_a_loop_of_fits_leaves_nothing_behind(client, tmp_path):
-    import dask
-
-    with dask.config.set({"temporary-directory": str(tmp_path)}):
+    with dask.config.set({"temporary-directory": str(tmp_path)}), leaving_nothing_on(client):
         models = [dk.SVC().fit(da.from_array(X, chunks=30), y) for _ in range(20)]
-    assert eventually(lambda: not any(client.has_what().values()))
     assert not list(tmp_path.iterdir())
     assert len({model.intercept_[0] for model in models}) == 1

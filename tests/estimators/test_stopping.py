@@ -9,7 +9,7 @@ import pytest
 from sklearn.exceptions import ConvergenceWarning
 
 import daskkernel as dk
-from tests.support import eventually, wave
+from tests.support import leaving_nothing_on, wave
 
 ENDLESS = {"C": 1e7, "gamma": 1.0}
 
@@ -50,11 +50,11 @@ def test_ctrl_c_stops_the_fit_and_keeps_the_last_model(anywhere, keyboard):
     X, y = wave(30_000, 4)
     model = dk.SVC().fit(X[:500], y[:500])
     before = model.decision_function(X[:50])
-    threading.Timer(0.7, _thread.interrupt_main).start()
-    with pytest.raises(KeyboardInterrupt):
-        model.set_params(**ENDLESS).fit(X, y)
+    with leaving_nothing_on(anywhere):
+        threading.Timer(0.7, _thread.interrupt_main).start()
+        with pytest.raises(KeyboardInterrupt):
+            model.set_params(**ENDLESS).fit(X, y)
     np.testing.assert_array_equal(model.decision_function(X[:50]), before)
-    assert anywhere is None or eventually(lambda: not any(anywhere.has_what().values()))
 
 
 @pytest.mark.parametrize(("verbose", "shown"), [(True, True), (False, False)])

@@ -11,8 +11,8 @@ from tests.support import (
     counting,
     dense_kernel,
     dual_objective,
-    eventually,
     kkt_violation,
+    leaving_nothing_on,
     wave,
 )
 
@@ -121,7 +121,7 @@ def test_dask_input_is_computed_once_and_predictions_are_lazy(anywhere, tmp_path
 def test_both_workers_compute_and_nothing_stays_on_them(client):
     from distributed import get_task_stream
 
-    with get_task_stream(client) as stream:
+    with get_task_stream(client) as stream, leaving_nothing_on(client):
         dk.SVC().fit(*wave(70_000, 6))
     seconds = {}
     for task in stream.data:
@@ -133,7 +133,6 @@ def test_both_workers_compute_and_nothing_stays_on_them(client):
         seconds[task["worker"]] = seconds.get(task["worker"], 0) + sum(spans)
     assert len(seconds) == 2
     assert min(seconds.values()) > 0
-    assert eventually(lambda: not any(client.has_what().values()))
 
 
 def test_very_many_rows_start_from_a_sample_where_no_factor_serves(anywhere, monkeypatch):

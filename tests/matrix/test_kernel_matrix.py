@@ -1,9 +1,11 @@
+import gc
+
 import dask.array as da
 import numpy as np
 import pytest
 
 import daskkernel as dk
-from tests.support import counting, dense_kernel, relative_error, wave
+from tests.support import counting, dense_kernel, leaving_nothing_on, relative_error, wave
 
 
 @pytest.mark.parametrize("features", [3, 150])
@@ -58,3 +60,14 @@ def test_a_square_input_and_its_transpose_are_not_confused(client):
 def test_bad_vectors_are_refused(vectors, message):
     with pytest.raises(ValueError, match=message):
         dk.KernelMatrix(np.eye(10)) @ vectors
+
+
+def test_a_failed_product_leaves_nothing_on_the_workers(client):
+    def fail():
+        K = dk.KernelMatrix(np.ones((4000, 2)), kernel=lambda A, B: np.zeros((1, 1)))
+        with pytest.raises(ValueError, match="must return a finite matrix"):
+            K @ np.ones(4000)
+
+    with leaving_nothing_on(client):
+        fail()
+        gc.collect()
