@@ -10,12 +10,13 @@ def _fit(name, device, folder):
     import daskkernel as dk
 
     if name == "KDA on Fashion-MNIST":
-        (X, y, X_test, y_test), kind = fashion(), dk.KernelDiscriminantAnalysis
+        X, y, X_test, y_test = fashion()
+        kind = dk.KernelDiscriminantAnalysis
     else:
-        (X, y, X_test, y_test), kind = (
-            workloads(folder)[name].load() if name == "flights-late" else wave(1_000_000, 8),
-            dk.SVC,
+        X, y, X_test, y_test = (
+            workloads(folder)[name].load() if name == "flights-late" else wave(1_000_000, 8)
         )
+        kind = dk.SVC
     model = kind(device=device, verbose=False).fit(X[::3], y[::3])
     yield {}
     yield {
@@ -48,7 +49,8 @@ def fits(folder):
 
 
 def _product(rows, features, ours):
-    X, gamma = np.random.default_rng(0).standard_normal((rows, features), np.float32), 1 / features
+    X = np.random.default_rng(0).standard_normal((rows, features), np.float32)
+    gamma = 1 / features
     if ours:
         import daskkernel as dk
 

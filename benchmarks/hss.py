@@ -49,9 +49,11 @@ def make_rows(kind, count, features, folder):
 def measure(kind, count, features, gamma, tolerances, folder):
     import daskkernel as dk
 
-    X, rng = make_rows(kind, count, features, folder), np.random.default_rng(7)
+    X = make_rows(kind, count, features, folder)
+    rng = np.random.default_rng(7)
     dk.HSSMatrix.from_kernel(dk.KernelMatrix(X[:4000], gamma=gamma))
-    V, rows = rng.standard_normal((count, 3)), rng.choice(count, 600, replace=False)
+    V = rng.standard_normal((count, 3))
+    rows = rng.choice(count, 600, replace=False)
     exact = np.vstack(
         [np.exp(-gamma * cdist(X[part], X, "sqeuclidean")) @ V for part in np.split(rows, 20)]
     )

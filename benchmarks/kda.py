@@ -45,7 +45,8 @@ def ours(name, folder, rows, parameters):
 
 def dense(name, folder, dtype, alpha, gamma):
     X, y, X_test, y_test = load(name, folder)
-    X, indicators = X.astype(dtype), np.eye(y.max() + 1, dtype=dtype)[y]
+    X = X.astype(dtype)
+    indicators = np.eye(y.max() + 1, dtype=dtype)[y]
 
     def solve():
         K = rbf_kernel(X, gamma=gamma)

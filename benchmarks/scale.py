@@ -17,7 +17,8 @@ from benchmarks.workloads import wave
 
 def classes_in(rows, features, classes=10):
     rng = np.random.default_rng(0)
-    y, mixing = rng.integers(0, classes, rows), rng.standard_normal((12, features))
+    y = rng.integers(0, classes, rows)
+    mixing = rng.standard_normal((12, features))
     return (rng.standard_normal((classes, 12))[y] + rng.standard_normal((rows, 12))) @ mixing, y
 
 
@@ -62,12 +63,14 @@ def streamed_rows():
 
     yield {}
     with local_cluster(memory_limit="700MB") as client, tempfile.TemporaryDirectory() as folder:
-        rng, mixing = da.random.default_rng(0), np.random.default_rng(0).standard_normal((4, 500))
+        rng = da.random.default_rng(0)
+        mixing = np.random.default_rng(0).standard_normal((4, 500))
         latent = rng.standard_normal((1_000_000, 4), chunks=(5000, 4))
         da.to_zarr(
             latent.map_blocks(np.matmul, mixing, chunks=(5000, 500)), folder, compressors=None
         )
-        X, y = da.from_zarr(folder), ((latent**2).sum(axis=1) > 3.4).compute()
+        X = da.from_zarr(folder)
+        y = ((latent**2).sum(axis=1) > 3.4).compute()
         model = dk.SVC(polish=False, rank=100, verbose=False)
         _watched(client, "4 GB of rows, polish=False", lambda: model.fit(X, y).report_.stop_reason)
         _watched(client, "their predictions", lambda: f"{model.score(X, y):.2%}")
@@ -152,7 +155,8 @@ def speedup():
 
     header("K @ v", "one worker s", "two workers s", "ratio")
     for rows, features in (100_000, 8), (20_000, 500):
-        X, times = np.random.default_rng(0).standard_normal((rows, features)), []
+        X = np.random.default_rng(0).standard_normal((rows, features))
+        times = []
         for workers in 1, 2:
             with local_cluster(workers):
                 K = dk.KernelMatrix(X)
@@ -188,7 +192,8 @@ def traffic():
     from daskkernel.training.settings import Settings
 
     X, y, _, _ = wave(400_000)
-    problem, moved = Problem.classification(y == 1, np.ones(len(y))), np.arange(0, len(y), 40)
+    problem = Problem.classification(y == 1, np.ones(len(y)))
+    moved = np.arange(0, len(y), 40)
     header("step", "workers", "tasks", "round trips", "kB to the client", "kB on the wire", "ms")
     for workers in 2, 4, 8:
         with local_cluster(workers) as client:

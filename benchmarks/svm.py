@@ -31,7 +31,8 @@ def measure(contender, name, folder):
     X, y, X_test, y_test = workload.load()
     given, queries = X, X_test
     if contender == "intelex":
-        given, queries = X.astype(np.float32), X_test.astype(np.float32)
+        given = X.astype(np.float32)
+        queries = X_test.astype(np.float32)
     estimator = getattr(importlib.import_module(PEERS.get(contender, OURS)), workload.estimator)
     model = estimator(cache_size=8000, **workload.parameters)
     if contender == OURS:  # loads or compiles the loops, as the peers' imports load theirs

@@ -65,7 +65,8 @@ def _legend(ax: Any, handles: list[Any], names: list[Any]) -> None:
 
 def convergence(model: Any, ax: Any = None) -> Any:
     """The residuals in a fitted model's ``report_.history``, phase by phase."""
-    ax, history = _axes(ax), getattr(model, "report_", model).history
+    ax = _axes(ax)
+    history = getattr(model, "report_", model).history
     lines = [
         ("admm", "primal_residual", "ADMM, primal residual"),
         ("admm", "dual_residual", "ADMM, dual residual"),
@@ -92,7 +93,9 @@ def decision_boundary(model: Any, X: Any, y: Any, ax: Any = None) -> Any:
         raise ValueError(
             f"A boundary needs a model of two features; this has {model.n_features_in_}. Try embedding()."
         )
-    (X, y), ax, classes = _sample(X, y), _axes(ax), model.classes_
+    X, y = _sample(X, y)
+    ax = _axes(ax)
+    classes = model.classes_
     points = np.asarray(X, np.float64)
     margin = 0.04 * np.ptp(points, axis=0) + 1e-12
     xs, ys = np.linspace(points.min(axis=0) - margin, points.max(axis=0) + margin, 400).T
@@ -110,7 +113,8 @@ def decision_boundary(model: Any, X: Any, y: Any, ax: Any = None) -> Any:
         alpha=0.18,
         rasterized=True,
     )
-    handles, names = _scatter(ax, points, y, classes), list(classes)
+    handles = _scatter(ax, points, y, classes)
+    names = list(classes)
     if len(vectors := getattr(model, "support_vectors_", ())):
         shown = vectors[spread_sample(len(vectors), _MOST_POINTS // 8)]
         handles.append(
@@ -129,7 +133,10 @@ def decision_boundary(model: Any, X: Any, y: Any, ax: Any = None) -> Any:
 
 def hss_structure(H: Any, ax: Any = None) -> Any:
     """The blocks of an HSS matrix in the tree's order, each coloured by its rank; leaves in black."""
-    ax, edges, boxes, ranks = _axes(ax), np.cumsum([0, *map(len, H.leaf_rows)]), [], []
+    ax = _axes(ax)
+    edges = np.cumsum([0, *map(len, H.leaf_rows)])
+    boxes = []
+    ranks = []
     depth = min((len(edges) - 1).bit_length() - 1, _MOST_LEVELS)
     for level in range(1, depth + 1):
         ends = edges[:: (len(edges) - 1) >> level]
@@ -172,7 +179,8 @@ def hss_structure(H: Any, ax: Any = None) -> Any:
 def embedding(model: Any, X: Any, y: Any, ax: Any = None) -> Any:
     """Rows on a transformer's first two directions; or, if it has one, a histogram for each class."""
     (X, y), ax = _sample(X, y), _axes(ax)
-    points, classes = np.asarray(model.transform(X)), np.unique(y)
+    points = np.asarray(model.transform(X))
+    classes = np.unique(y)
     if points.shape[1] > 1:
         handles = _scatter(ax, points[:, :2], y, classes)
     else:
@@ -188,7 +196,8 @@ def embedding(model: Any, X: Any, y: Any, ax: Any = None) -> Any:
 
 def spectrum(K: Any, k: int = 50, ax: Any = None) -> Any:
     """The ``k`` largest eigenvalues of a kernel or HSS matrix. A steep fall means a low rank."""
-    ax, values = _axes(ax), K.eigh(min(k, K.shape[0]), tol=1e-5)[0]
+    ax = _axes(ax)
+    values = K.eigh(min(k, K.shape[0]), tol=1e-5)[0]
     ax.plot(1 + np.arange(len(values)), values, marker=".")
     ax.set(yscale="log", xlabel="number", ylabel="eigenvalue")
     return ax
@@ -217,10 +226,8 @@ def search_heatmap(search: Any, ax: Any = None) -> Any:
     )
     image = ax.imshow(table, cmap="Blues", origin="lower", aspect="auto")
     for (row, column), score in np.ndenumerate(table):
-        colour, weight = (
-            "white" if image.norm(score) > 0.6 else "black",
-            "bold" if score == np.nanmax(table) else None,
-        )
+        colour = "white" if image.norm(score) > 0.6 else "black"
+        weight = "bold" if score == np.nanmax(table) else None
         ax.text(column, row, f"{score:.3f}", ha="center", va="center", color=colour, weight=weight)
     ax.set_xticks(range(len(columns)), columns)
     ax.set_yticks(range(len(rows)), rows)

@@ -1,5 +1,6 @@
 """Data and independent oracles. No oracle uses the package."""
 
+import gc
 import time
 import uuid
 from contextlib import contextmanager
@@ -71,7 +72,8 @@ def best_objective(K, y, C):
 
 def kkt_violation(model, X, y, C, gamma, rows=slice(None)):
     """LIBSVM's stopping measure on some rows, from the true RBF kernel in float64."""
-    coef, signs = coefficients(model, len(y))[rows], 2.0 * y[rows] - 1
+    coef = coefficients(model, len(y))[rows]
+    signs = 2.0 * y[rows] - 1
     parts = np.array_split(X[rows], 1 + len(coef) // 200)
     fitted = [
         dense_kernel(part, X[model.support_], gamma=gamma) @ model.dual_coef_[0] for part in parts
@@ -95,6 +97,7 @@ def leaving_nothing_on(client):
     """Fails if the workers end with a block that they did not have before."""
 
     def keys():
+        gc.collect()  # an error and its traceback refer to each other
         return {key for own in client.has_what().values() for key in own} if client else set()
 
     before = keys()

@@ -62,10 +62,8 @@ def test_tiles(name, features, vectors):
 @pytest.mark.parametrize("features", [3, 150])
 def test_matrices(anywhere, features, tmp_path):
     X = wave(9000, features)[0] + 1e6
-    K, true = (
-        dk.KernelMatrix(X, gamma=1 / features, device="cuda"),
-        dense_kernel(X, X, gamma=1 / features),
-    )
+    K = dk.KernelMatrix(X, gamma=1 / features, device="cuda")
+    true = dense_kernel(X, X, gamma=1 / features)
     V = np.random.default_rng(0).standard_normal((9000, 3))
     for matrix in K, K.to_zarr(tmp_path / "K"):
         assert relative_error(matrix @ V, true @ V) < 1e-5

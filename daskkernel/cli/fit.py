@@ -124,11 +124,9 @@ def fit(
         dataset = read_dataset(
             paths, target, "numbers" if kind == "svr" else "labels", reading, job
         )
-        X, y, schema = (
-            dataset.X,
-            dataset.targets if kind == "svr" else dataset.classes(reading),
-            dataset.schema,
-        )
+        X = dataset.X
+        y = dataset.targets if kind == "svr" else dataset.classes(reading)
+        schema = dataset.schema
         del dataset
         for name, values in schema.categories.items():
             say(f"One-hot encoded the text column {name!r}, which has {len(values)} values.")

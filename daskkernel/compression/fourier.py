@@ -21,7 +21,8 @@ class FourierMap:
     @classmethod
     def draw(cls, operator: KernelOperator, rank: int, rng: np.random.Generator) -> "FourierMap":
         tile: Any = operator.tile
-        kernel, shape = tile.kernel, (tile.features, max(1, rank // 2))
+        kernel = tile.kernel
+        shape = (tile.features, max(1, rank // 2))
         shortfall = 8 * shape[0] * shape[1] - operator.budget.task
         operator.budget.require(
             f"{rank} Fourier features of {tile.features:,} columns",

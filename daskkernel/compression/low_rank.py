@@ -84,7 +84,8 @@ def feature_rows(
     block_bytes: float = 0,
 ) -> RowBlocks:
     """``F``, held beside the points; or with a ``spill``, written there in blocks of that size."""
-    executor, shared = points.executor, points.executor.share(feature_map)
+    executor = points.executor
+    shared = points.executor.share(feature_map)
     row_bytes = feature_map.rank * np.dtype(dtype).itemsize
     if spill is None:
         blocks = executor.keep(

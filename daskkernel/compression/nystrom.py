@@ -26,7 +26,8 @@ def _draw_pivots(
     Rows are drawn by the part of them that is not yet explained. That follows the density of the
     data, where the greedy choice would spend its rank on outliers, and never picks a duplicate.
     """
-    size, left = count(sample), np.maximum(tile.diagonal(sample), 0)
+    size = count(sample)
+    left = np.maximum(tile.diagonal(sample), 0)
     trace, noise = left.sum() or 1.0, 20 * tile.error
     factor, pivots = np.empty((most, size)), np.zeros(0, np.intp)
     while len(pivots) < most and left.sum() > tol * trace and left.max() > noise:

@@ -45,7 +45,8 @@ def _leaves(
 ) -> tuple[list[Leaf], np.ndarray]:
     leaves, gram = [], np.zeros((feature_map.rank,) * 2)
     for members, root in interruptible(zip(order, roots, strict=True)):
-        points, random = tile.pack(take_rows(rows, members)), feature_map.name == "fourier"
+        points = tile.pack(take_rows(rows, members))
+        random = feature_map.name == "fourier"
         features = feature_map.features(tile.resident(rows[members]) if random else points).astype(
             tile.dtype, copy=False
         )
@@ -101,10 +102,8 @@ class LeafFactor:
         self, operator: KernelOperator, leaves: list[np.ndarray], roots: np.ndarray
     ) -> "LeafFactor":
         """With more rows of ``operator``, each leaf given by increasing positions."""
-        executor, most = (
-            operator.executor,
-            max(1, int(operator.budget.task / 3 / operator.rows.row_bytes / len(leaves[0]))),
-        )
+        executor = operator.executor
+        most = max(1, int(operator.budget.task / 3 / operator.rows.row_bytes / len(leaves[0])))
         count = min(len(leaves), max(executor.slots, -(-len(leaves) // most)))
         batches = [leaves[part] for part in even_slices(len(leaves), count)]
         unions = [np.sort(np.concatenate(batch)) for batch in batches]

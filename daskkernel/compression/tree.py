@@ -44,7 +44,8 @@ def _direction(sample: Any, scale: Any) -> Any:
 
 
 def _positions(block: Any, nodes: np.ndarray, directions: list[Any]) -> np.ndarray:
-    out, order = np.empty(len(nodes)), np.argsort(nodes, kind="stable")
+    out = np.empty(len(nodes))
+    order = np.argsort(nodes, kind="stable")
     groups = np.split(order, np.cumsum(np.bincount(nodes))[:-1])
     for rows, direction in zip(groups, directions, strict=False):
         along = take_rows(block, rows) @ direction

@@ -140,7 +140,8 @@ class KernelEstimator(BaseEstimator):
 
     def _rows_to_continue_from(self, fitting: Fitting) -> Seen | None:
         """For a later ``partial_fit``: the model's own rows if it has them all, or else the caller's."""
-        size, own = len(fitting.rows), getattr(self._function, "rows", None)
+        size = len(fitting.rows)
+        own = getattr(self._function, "rows", None)
         complete = own is not None and own.shape[0] == size and not hasattr(self, "support_")
         if is_lazy(fitting.X) and not complete:
             return None

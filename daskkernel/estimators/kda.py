@@ -137,7 +137,8 @@ class KernelDiscriminantAnalysis(
             f"A discriminant of {len(rows):,} rows in {len(live)} classes",
             8 * copies * len(rows) * len(live),
         )
-        fitting, codes = replace(fitting, job=job), live.searchsorted(codes[rows])
+        fitting = replace(fitting, job=job)
+        codes = live.searchsorted(codes[rows])
         indicators = Indicators.of(codes, weights[rows])
         operator, ridge = self._operator_and_ridge(fitting, weights, rows, codes)
         self.alpha_, monitor = ridge.alpha, Monitor(fitting.progress)
@@ -194,8 +195,11 @@ class KernelDiscriminantAnalysis(
         classes: np.ndarray,
         monitor: Monitor,
     ) -> Regression:
-        job, watch, settings = fitting.job, fitting.watch, self._settings()
-        last, self._reusable = (fitting.continues and self._reusable) or Reusable(), None
+        job = fitting.job
+        watch = fitting.watch
+        settings = self._settings()
+        last = (fitting.continues and self._reusable) or Reusable()
+        self._reusable = None
         limits = Limits(min(settings.max_iter, _MOST_PRODUCTS), self._deadline(fitting))
         if (
             self.kernel == "linear"
@@ -254,26 +258,24 @@ class KernelDiscriminantAnalysis(
     def _adopt(
         self, indicators: Indicators, regression: Regression, codes: np.ndarray, live: np.ndarray
     ) -> None:
-        found, classes = (
-            directions(indicators, regression.fitted, regression.cost),
-            len(self.classes_),
-        )
+        found = directions(indicators, regression.fitted, regression.cost)
+        classes = len(self.classes_)
         # Few linear features cannot collapse the classes, and there the rule is that of plain LDA.
         if self.kernel == "linear" and self.n_features_in_ < indicators.sizes.sum() / 2:
             rule = kda.gaussian_rule(indicators, regression, found)
         else:
             rule = kda.calibrated_rule(indicators, regression, codes)
-        slopes, intercepts = np.zeros((len(live) - 1, classes)), np.full(classes, _NEVER)
+        slopes = np.zeros((len(live) - 1, classes))
+        intercepts = np.full(classes, _NEVER)
         slopes[:, live], intercepts[live] = rule
         intercepts += np.log(self.priors_, out=np.full(classes, _NEVER), where=self.priors_ > 0)
 
-        kept, absent = slice(self.n_components), (0, classes - len(live))
+        kept = slice(self.n_components)
+        absent = (0, classes - len(live))
         eigenvalues = np.pad(found.eigenvalues, absent)
         ratios = eigenvalues / np.maximum(1 - eigenvalues, 1e-15)
-        self.eigenvalues_, self.explained_variance_ratio_ = (
-            eigenvalues[kept],
-            ratios[kept] / (ratios.sum() or 1),
-        )
+        self.eigenvalues_ = eigenvalues[kept]
+        self.explained_variance_ratio_ = ratios[kept] / (ratios.sum() or 1)
         rotation = np.pad(found.rotation, ((0, 0), absent))[:, kept]
         self._discriminant = Discriminant(
             self.classes_, regression.offset, rotation, slopes, intercepts

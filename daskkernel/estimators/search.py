@@ -47,10 +47,8 @@ class KernelSearchCV(GridSearchCV):
             trials = run_paths(fitting, labels, paths, scorers, self.return_train_score)
         table = [[trials[k, split] for split in range(len(splits))] for k in range(len(candidates))]
         self._report_failures([trial for row in table for trial in row])
-        self.n_splits_, self.cv_results_ = (
-            len(splits),
-            self._tabulate(candidates, table, list(scorers)),
-        )
+        self.n_splits_ = len(splits)
+        self.cv_results_ = self._tabulate(candidates, table, list(scorers))
         self._choose_best(candidates)
         if self.refit:
             started = time.perf_counter()
@@ -95,10 +93,8 @@ class KernelSearchCV(GridSearchCV):
         results: dict[str, Any] = {}
 
         def summarise(name: str, values: Any) -> None:
-            results[f"mean_{name}"], results[f"std_{name}"] = (
-                np.mean(values, axis=1),
-                np.std(values, axis=1),
-            )
+            results[f"mean_{name}"] = np.mean(values, axis=1)
+            results[f"std_{name}"] = np.std(values, axis=1)
 
         for name in "fit_time", "score_time":
             summarise(name, [[getattr(trial, name) for trial in row] for row in table])

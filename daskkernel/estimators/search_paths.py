@@ -97,11 +97,9 @@ def _walk(
             check_parameters(vars(model.set_params(**{model._path_parameter[0]: strength})))
             model._fit(step)
         except ValueError as error:
-            model, trials[candidate, path.split], shared = (
-                before,
-                Trial(error=error),
-                {"uses": len(path.steps)},
-            )
+            model = before
+            trials[candidate, path.split] = Trial(error=error)
+            shared = {"uses": len(path.steps)}
             continue
         fitted = time.monotonic()
         scores: dict[str, float] = {}
@@ -137,17 +135,17 @@ def run_paths(
     fitting: Fitting, labels: np.ndarray, paths: list[Path], scorers: dict[str, Any], on_train: bool
 ) -> dict[tuple[int, int], Trial]:
     """Side by side if each thread can hold all the rows; else in turn, each on all the threads."""
-    executor, budget, rows = fitting.job.executor, fitting.job.budget.inside_task(), fitting.rows
+    executor = fitting.job.executor
+    budget = fitting.job.budget.inside_task()
+    rows = fitting.rows
     trials: dict[tuple[int, int], Trial] = {}
     if (
         len(paths) >= executor.slots > 1
         and rows.held
         and rows.nbytes + 400 * len(rows) <= budget.rows
     ):
-        shell, vectors = (
-            replace(rows, executor=Executor(1), blocks=[]),
-            executor.share((labels, fitting.sample_weight)),
-        )
+        shell = replace(rows, executor=Executor(1), blocks=[])
+        vectors = executor.share((labels, fitting.sample_weight))
         calls = [
             (shell, rows.blocks, budget, fitting.features, vectors, path, scorers, on_train)
             for path in paths[::-1]

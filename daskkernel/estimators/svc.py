@@ -141,10 +141,8 @@ class SVC(ClassifierMixin, SupportVectorMachine):
     def _conclude(
         self, session: Session, problems: Problems, weights: np.ndarray, model: Model
     ) -> None:
-        self._decisions, self._probabilities = (
-            Decisions(self.classes_, model.intercepts, problems.paired),
-            None,
-        )
+        self._decisions = Decisions(self.classes_, model.intercepts, problems.paired)
+        self._probabilities = None
         self.probA_ = self.probB_ = np.zeros(0)
         if self.probability:
             self._probabilities = calibrate(session, problems, weights, self._decisions)

@@ -57,13 +57,16 @@ class SupportVectorMachine(KernelEstimator):
         model = session.model(problems, fits, self._accuracy)
 
         vectors, sparse = model.vectors, sp.issparse(model.rows)
-        self.support_, self.support_vectors_ = vectors.support.astype(np.int32), model.rows
+        self.support_ = vectors.support.astype(np.int32)
+        self.support_vectors_ = model.rows
         self.dual_coef_ = sp.csr_matrix(vectors.dual_coef) if sparse else vectors.dual_coef
-        self.n_support_, self.intercept_ = vectors.sizes.astype(np.int32), model.intercepts
+        self.n_support_ = vectors.sizes.astype(np.int32)
+        self.intercept_ = model.intercepts
         self.n_iter_: Any = np.array([fit.iterations for fit in fits])
         self._solved_at = float(self.C)
         self.shape_fit_ = len(fitting.rows), self.n_features_in_
-        self._coef, self._solved = vectors.coef, self._sides(problems)
+        self._coef = vectors.coef
+        self._solved = self._sides(problems)
         self._use_function(model.function, session.operator.tile.device)
         self._conclude(session, problems, weights, model)
         self.report_ = session.report(fits)
@@ -74,10 +77,8 @@ class SupportVectorMachine(KernelEstimator):
     def _session(self, fitting: Fitting, weights: np.ndarray, problems: Problems) -> Session:
         """A path of C over the same rows keeps its operator and its factor."""
         settings = self._settings(rho=None if isinstance(self.rho, str) else float(self.rho))
-        compressor, accuracy = (
-            fitting.shared.get("compressor"),
-            min(_ENTRY_ERROR, _COST_ERROR / problems.costs.max()),
-        )
+        compressor = fitting.shared.get("compressor")
+        accuracy = min(_ENTRY_ERROR, _COST_ERROR / problems.costs.max())
         if compressor is None or compressor.true.tile.error > accuracy:
             operator = self._plan(fitting, weights)(accuracy)
             compressor = fitting.shared["compressor"] = Compressor(fitting.job, operator, settings)
@@ -88,7 +89,8 @@ class SupportVectorMachine(KernelEstimator):
 
     def _starts(self, problems: Problems) -> Any:
         """The last coefficients, for each problem that the last fit also had."""
-        last, known = self._coef, {sides: k for k, sides in enumerate(self._solved)}
+        last = self._coef
+        known = {sides: k for k, sides in enumerate(self._solved)}
         found = [
             (k, known[sides]) for k, sides in enumerate(self._sides(problems)) if sides in known
         ]

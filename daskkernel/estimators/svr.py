@@ -60,7 +60,8 @@ class SVR(RegressorMixin, SupportVectorMachine):
     def _conclude(
         self, session: Session, problems: Problems, weights: np.ndarray, model: Model
     ) -> None:
-        self._estimates, self.n_iter_ = Estimates(float(model.intercepts[0])), int(self.n_iter_[0])
+        self._estimates = Estimates(float(model.intercepts[0]))
+        self.n_iter_ = int(self.n_iter_[0])
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Any:  # type: ignore[override]
         """Add rows, and reach the optimum over all the rows seen, as ``SVC.partial_fit`` does."""

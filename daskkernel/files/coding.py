@@ -58,7 +58,8 @@ def _holds_text(batch: Batch, name: str) -> bool:
 
 def is_quantity(table: Table, name: str) -> bool:
     """Whether a column begins with more distinct numbers than a set of classes would have."""
-    first, name = next(table.batches(), None), find_column(table, name)
+    first = next(table.batches(), None)
+    name = find_column(table, name)
     values = [] if first is None else cells.as_text(first, name).drop_null().unique().to_pylist()
     return len(values) > MOST_CLASSES and cells.looks_numeric(values[0])
 
@@ -105,7 +106,8 @@ class Coder:
         self._strangers: set[str] = set()
 
     def _categories(self, batch: Batch, name: str) -> np.ndarray:
-        known, trained = self._known[name], len(self.schema.categories[name])
+        known = self._known[name]
+        trained = len(self.schema.categories[name])
         codes = cells.as_codes(batch, name, known)
         new = list(known)[trained:]
         if not self._learning:
@@ -183,10 +185,12 @@ class Coder:
         if self._target:
             values[:, width] = self._targets(batch, names[width])
         with np.errstate(invalid="ignore", over="ignore"):
-            sums, counts = values.sum(axis=0), np.full(len(names), len(values))
+            sums = values.sum(axis=0)
+            counts = np.full(len(names), len(values))
         if not np.isfinite(sums).all():
             values = values[self._kept(batch, names, values)]
-            sums, counts = np.nansum(values, axis=0), np.count_nonzero(~np.isnan(values), axis=0)
+            sums = np.nansum(values, axis=0)
+            counts = np.count_nonzero(~np.isnan(values), axis=0)
         if self._learning:
             self._sums, self._counts = self._sums + sums[:width], self._counts + counts[:width]
             self.schema.means = (self._sums / np.maximum(self._counts, 1)).tolist()
@@ -209,10 +213,8 @@ class Coder:
                     break
 
     def __call__(self, table: Table) -> Iterator[Coded]:
-        schema, wanted = (
-            self.schema,
-            [*self.schema.names, *[str(self.schema.target)] * bool(self._target)],
-        )
+        schema = self.schema
+        wanted = [*self.schema.names, *[str(self.schema.target)] * bool(self._target)]
         bare = (
             table.by_position
             and not self._target

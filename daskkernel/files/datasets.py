@@ -67,7 +67,8 @@ class Dataset(NamedTuple):
         else:
             used = np.flatnonzero(np.bincount(codes := self.targets.astype(np.intp)))
             places = used.searchsorted(codes)
-            texts, name = [self.labels[k] for k in used], repr(self.schema.target)
+            texts = [self.labels[k] for k in used]
+            name = repr(self.schema.target)
             if (numbers := numeric_labels(texts, reading.decimal_comma)) is None:
                 require_classes(name, len(texts), len(places), False)
                 return np.array(texts, object)[places]
@@ -79,7 +80,8 @@ class Dataset(NamedTuple):
 
 def _sparse_dataset(paths: list[Path]) -> Dataset:
     if len(paths) == 1 and (table := _sparse_store(paths[0])):
-        name, width = unique_name("read-rows"), table.schema.libsvm[1]
+        name = unique_name("read-rows")
+        width = table.schema.libsvm[1]
         tasks = {(name, k, 0): ((table.store / f"rows-{k}").load,) for k in range(len(table.sizes))}
         X = da.Array(tasks, name, (tuple(table.sizes), (width,)), meta=sp.csr_matrix((0, 0)))
         return Dataset(X, (table.store / "y").load(), None, table.schema)

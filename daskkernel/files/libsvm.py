@@ -96,7 +96,9 @@ def _summary(piece: Piece, text: bytes) -> tuple[Any, ...]:
 
 
 def scan(paths: list[Path], size: int = BLOCK_BYTES) -> Scan:
-    executor, stream, found = local_executor(), pieces(paths, size), []
+    executor = local_executor()
+    stream = pieces(paths, size)
+    found = []
     while wave := list(islice(stream, 2 * executor.slots)):
         found += [
             summary for summary in executor.map("scan-libsvm", _summary, wave) if len(summary[1])
@@ -157,7 +159,8 @@ def read_libsvm(
             raise ValueError(
                 "like must be an X as read_libsvm returned it. Or pass n_features and zero_based."
             )
-        n_features, zero_based = like.shape[1], like.name.startswith("libsvm-from-0")
+        n_features = like.shape[1]
+        zero_based = like.name.startswith("libsvm-from-0")
     base = found.layout.base if zero_based == "auto" else int(not zero_based)
     needed = max(1, found.highest + 1 - base)
     if found.lowest < base or needed > (n_features or needed):

@@ -40,12 +40,11 @@ def _copy_token(text: Any, at: int, out: Any, end: int) -> tuple[int, int]:
 @compiled
 def _tokenize(text: Any, most_rows: int, most_entries: int) -> Any:
     """``text`` ends with a newline. Each row's label and values are copied out side by side."""
-    digits, ends = np.empty(len(text), np.uint8), np.zeros(most_rows + most_entries + 1, np.int64)
-    indices, starts, lines = (
-        np.empty(most_entries, np.int32),
-        np.zeros(most_rows + 1, np.int64),
-        np.empty(most_rows, np.int64),
-    )
+    digits = np.empty(len(text), np.uint8)
+    ends = np.zeros(most_rows + most_entries + 1, np.int64)
+    indices = np.empty(most_entries, np.int32)
+    starts = np.zeros(most_rows + 1, np.int64)
+    lines = np.empty(most_rows, np.int64)
     at = line = rows = entries = problem = 0
     labelled, last = False, -1
     while at < len(text) and not problem:
@@ -112,7 +111,8 @@ def parse(text: bytes) -> Parsed:
     tokens = pa.Array.from_buffers(
         pa.large_binary(), len(ends) - 1, [None, pa.py_buffer(ends), pa.py_buffer(digits)]
     )
-    (numbers, bad), at_labels = as_floats(tokens), starts[:-1] + np.arange(len(lines))
+    numbers, bad = as_floats(tokens)
+    at_labels = starts[:-1] + np.arange(len(lines))
     if bad is None and not np.isfinite(numbers).all():
         bad = int(np.isfinite(numbers).argmin())
     if bad is not None:

@@ -209,7 +209,8 @@ class ArrayTable(Table):
         self.path, array = path, self._open(path)
         if getattr(array, "ndim", 0) not in (1, 2) or array.dtype.kind not in "biufUT":
             raise ValueError(f"{path} must hold one matrix of real numbers.")
-        self.size, self.names = array.shape[0], [str(k) for k in range((*array.shape, 1)[1])]
+        self.size = array.shape[0]
+        self.names = [str(k) for k in range((*array.shape, 1)[1])]
 
     @staticmethod
     def _open(path: Path) -> Any:

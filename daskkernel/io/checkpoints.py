@@ -16,7 +16,8 @@ class Checkpoints:
     """``folder`` is named by the fingerprint of the problem, so no other problem ever reads it."""
 
     def __init__(self, folder: Store) -> None:
-        self._folder, self._due = folder, time.monotonic() + _LEAST_INTERVAL
+        self._folder = folder
+        self._due = time.monotonic() + _LEAST_INTERVAL
 
     def latest(self) -> dict[str, Any]:
         """The newest whole state. A damaged one costs only the time to reach it again."""
@@ -32,7 +33,8 @@ class Checkpoints:
 
     def write(self, state: Callable[[], dict[str, Any]]) -> None:
         started, older = time.monotonic(), self._folder.names()
-        place, arrays = self._folder / f"{time.time_ns()}-{uuid.uuid4().hex[:8]}", state()
+        place = self._folder / f"{time.time_ns()}-{uuid.uuid4().hex[:8]}"
+        arrays = state()
         for key, array in arrays.items():
             (place / key).save(array)
         place.add_record("state", {"arrays": list(arrays)})

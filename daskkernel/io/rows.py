@@ -56,7 +56,8 @@ def _check_finite(block: Any, place: str, first_row: int) -> None:
             return
     at = int(np.argmin(np.isfinite(values)))
     if sp.issparse(block):
-        row, column = np.searchsorted(block.indptr, at, "right") - 1, block.indices[at]
+        row = np.searchsorted(block.indptr, at, "right") - 1
+        column = block.indices[at]
     else:
         row, column = divmod(at, block.shape[1])
     raise ValueError(

@@ -96,7 +96,8 @@ class Workspace:
                     os.path.abspath(tempfile.mkdtemp(prefix="daskkernel-", dir=parent))
                 )
             else:
-                root, folder = self.store, self.store / f"spill-{uuid.uuid4().hex}"
+                root = self.store
+                folder = self.store / f"spill-{uuid.uuid4().hex}"
             self._cleanup = weakref.finalize(self, _remove, folder)
             folder.add_record("open", {"machine": platform.node(), "process": os.getpid()})
             self._spill = Spill(root, folder)

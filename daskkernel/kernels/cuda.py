@@ -119,7 +119,9 @@ class CudaTile(Tile):
     def resident_block(self, left: Any, right: Any) -> Any:
         import cupy
 
-        rows, columns, edge = count(left), count(right), cuda_source.BLOCK_EDGE
+        rows = count(left)
+        columns = count(right)
+        edge = cuda_source.BLOCK_EDGE
         if not isinstance(self.host, DifferenceTile):
             out = left.values @ right.values.T
             if out.size:
@@ -145,7 +147,8 @@ class CudaTile(Tile):
     def _fused(self, left: Any, right: Any, weights: Any) -> Any:
         import cupy
 
-        (rows, columns), vectors = (count(left), count(right)), weights.shape[1]
+        rows, columns = (count(left), count(right))
+        vectors = weights.shape[1]
         per_block = cuda_source.THREADS * cuda_source.rows_per_thread(
             self.dtype.itemsize, self.features, vectors
         )

@@ -87,7 +87,9 @@ def _release_sparse(points: Any, first: Any, last: Any, scratch: Any) -> None:
 
 def _argument_dense(points: Any, row: Any, scratch: Any, link: Any) -> Any:
     total = simd.zeros(scratch.panel, PANEL_REGISTERS)
-    lanes, values, i = simd.width(total), points.values, np.uint64(row)
+    lanes = simd.width(total)
+    values = points.values
+    i = np.uint64(row)
     if link.kind == LAPLACIAN:
         for k in range(values.shape[1]):
             total = total - _absolute(simd.load(scratch.panel, k * lanes, total) - values[i, k])
@@ -101,16 +103,12 @@ def _argument_dense(points: Any, row: Any, scratch: Any, link: Any) -> Any:
 def _argument_sparse(points: Any, row: Any, scratch: Any, link: Any) -> Any:
     like = simd.zeros(scratch.panel, PANEL_REGISTERS)
     total = simd.load(scratch.offsets, 0, like) + points.offsets[np.uint64(row)]
-    first, last = (
-        np.uint64(points.starts[np.uint64(row)]),
-        np.uint64(points.starts[np.uint64(row + 1)]),
-    )
+    first = np.uint64(points.starts[np.uint64(row)])
+    last = np.uint64(points.starts[np.uint64(row + 1)])
     if link.kind == LAPLACIAN:
         for k in range(first, last):
-            a, b = (
-                simd.load(scratch.panel, scratch.slots[points.columns[k]], like),
-                points.values[k],
-            )
+            a = simd.load(scratch.panel, scratch.slots[points.columns[k]], like)
+            b = points.values[k]
             total = total + (_absolute(a) + abs(b) - _absolute(a - b))
     else:
         for k in range(first, last):
@@ -167,7 +165,9 @@ def product(left: Any, right: Any, weights: Any, link: Link, scratch: Scratch, b
     features where nothing is to be skipped.
     """
     zero = simd.zeros(scratch.panel, PANEL_REGISTERS)
-    lanes, rows, columns = simd.width(zero), len(left.offsets), len(right.offsets)
+    lanes = simd.width(zero)
+    rows = len(left.offsets)
+    columns = len(right.offsets)
     padded = -(-rows // lanes) * lanes
     out = np.zeros((weights.shape[1], padded))
     panels, strips, groups = boxes
@@ -199,7 +199,9 @@ def product(left: Any, right: Any, weights: Any, link: Link, scratch: Scratch, b
 @compiled
 def block(left: Any, right: Any, link: Link, scratch: Scratch, out: Any) -> None:
     """Write ``k(left, right)`` into the first columns of the contiguous ``out``."""
-    lanes, columns, stride = len(scratch.offsets), len(right.offsets), out.shape[1]
+    lanes = len(scratch.offsets)
+    columns = len(right.offsets)
+    stride = out.shape[1]
     for first in range(0, columns, lanes):
         last = min(columns, first + lanes)
         _fill(right, first, last, scratch)
@@ -220,7 +222,9 @@ def link_in_place(
 ) -> None:
     """Turn the inner products in the first columns of ``inner`` into kernel values."""
     like = simd.zeros(inner, 2)
-    lanes, columns, stride = simd.width(like), len(right_offsets), inner.shape[1]
+    lanes = simd.width(like)
+    columns = len(right_offsets)
+    stride = inner.shape[1]
     whole = columns - columns % lanes
     for i in range(len(left_offsets)):
         for j in range(0, whole, lanes):

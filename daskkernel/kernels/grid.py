@@ -71,7 +71,9 @@ class Grid(NamedTuple):
 @inlined
 def _locate(grid: Grid, values: Any, i: int, profiles: Any) -> int:
     """Write ``g`` along each axis of a point's window; return its first cell, or -1 if outside."""
-    zero, features, cell = simd.zeros(profiles, 1), values.shape[1], 0
+    zero = simd.zeros(profiles, 1)
+    features = values.shape[1]
+    cell = 0
     for k in range(features):
         axis = MOST_FEATURES - features + k
         position = (values[i, k] - grid.origin[k]) / grid.spacing

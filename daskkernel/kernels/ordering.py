@@ -49,7 +49,8 @@ def _widest_axis(values: Any, rows: Any) -> int:
 @compiled
 def tree_order(values: Any, edges: Any) -> Any:
     """The points of a k-d tree whose leaves, a power of two in number, end at ``edges``."""
-    order, keys = np.arange(len(values)), np.empty(len(values), values.dtype)
+    order = np.arange(len(values))
+    keys = np.empty(len(values), values.dtype)
     span = len(edges) - 1
     while span > 1:
         for node in range(0, len(edges) - 1, span):

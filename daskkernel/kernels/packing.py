@@ -82,7 +82,8 @@ def _sparse_offsets(values: Any, starts: Any, offset: Offset) -> Any:
 
 def pack_dense(rows: Any, centre: Centre, factor: Any, offset: Offset, dtype: Any) -> DensePoints:
     size, features = rows.shape
-    origin, factors = centre.dense(features), factor * np.ones(features)
+    origin = centre.dense(features)
+    factors = factor * np.ones(features)
     offsets = np.full(size, offset.constant, dtype)
     unchanged = not (sp.issparse(rows) or origin.any() or (factors != 1).any() or offset.square)
     if unchanged and rows.dtype == dtype:
@@ -108,7 +109,8 @@ def pack_sparse(rows: Any, centre: Centre, factor: Any, offset: Offset, dtype: A
         factors = factor[rows.indices] if np.ndim(factor) else np.float64(factor)
         with np.errstate(over="ignore"):
             values = (rows.data * factors).astype(dtype)
-        columns, starts = rows.indices.astype(np.uint32), rows.indptr.astype(np.int64)
+        columns = rows.indices.astype(np.uint32)
+        starts = rows.indptr.astype(np.int64)
     else:
         origin = centre.dense(features)
         starts = _count_shifted(rows, origin)

@@ -20,7 +20,8 @@ _buffers = threading.local()
 
 def buffer(name: str, shape: tuple[int, ...], dtype: Any) -> np.ndarray:
     """Memory that the calling thread reuses under that name; zero when new."""
-    size, key = math.prod(shape), f"{name}-{np.dtype(dtype).char}"
+    size = math.prod(shape)
+    key = f"{name}-{np.dtype(dtype).char}"
     held = getattr(_buffers, key, None)
     if held is None or len(held) < size:
         held = aligned_zeros(size, dtype)

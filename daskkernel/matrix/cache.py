@@ -69,14 +69,16 @@ class RowCache:
         self.kernel = kernel
         self.table = np.empty((capacity, len(kernel)), kernel.tile.dtype)  # paged in as it fills
         self.slots = np.full(len(kernel), -1)
-        self._owners, self._used = np.full(capacity, -1), np.zeros(capacity, np.int64)
+        self._owners = np.full(capacity, -1)
+        self._used = np.zeros(capacity, np.int64)
         self._clock = self._filled = 0
 
     def _vacate(self, count: int) -> np.ndarray:
         if self._filled + count <= len(self.table):
             self._filled += count
             return np.arange(self._filled - count, self._filled)
-        self._filled, slots = len(self.table), np.argsort(self._used, kind="stable")[:count]
+        self._filled = len(self.table)
+        slots = np.argsort(self._used, kind="stable")[:count]
         owners = self._owners[slots]
         self.slots[owners[owners >= 0]] = -1
         return slots
@@ -88,7 +90,9 @@ class RowCache:
         self._used[slots[slots >= 0]] = self._clock
         missing = np.unique(rows[slots < 0])
         if len(missing):
-            vacant, tile, points = self._vacate(len(missing)), self.kernel.tile, self.kernel.points
+            vacant = self._vacate(len(missing))
+            tile = self.kernel.tile
+            points = self.kernel.points
             chosen = points.take(missing)
 
             def compute(part: slice) -> None:
@@ -114,11 +118,9 @@ class RowCache:
                 compute,
                 shares(len(self.kernel), (len(missing) + 16) * len(self.kernel) * tile.cost),
             )
-            self.slots[missing], self._owners[vacant], self._used[vacant] = (
-                vacant,
-                missing,
-                self._clock,
-            )
+            self.slots[missing] = vacant
+            self._owners[vacant] = missing
+            self._used[vacant] = self._clock
         return self.slots[rows]
 
 

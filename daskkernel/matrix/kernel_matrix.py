@@ -63,7 +63,8 @@ class KernelMatrix(SymmetricMatrix):
         self._X, self._device = as_matrix(X), device
         check_shape(self._X)
         self._parameters: tuple[Any, Any, int, float] = kernel, gamma, degree, coef0
-        self._dtype, self._memory_limit = dtype, parse_limit(memory_limit)
+        self._dtype = dtype
+        self._memory_limit = parse_limit(memory_limit)
         self._prepared: tuple[Job, KernelOperator] | None = None
 
     def _rows(self, job: Job) -> RowBlocks:
@@ -107,7 +108,8 @@ class KernelMatrix(SymmetricMatrix):
     def to_dask(self) -> Any:
         """The entries, as a lazy Dask array of square chunks."""
         job, operator = self._prepare()
-        name, parts = unique_name("kernel"), slices(len(operator), _CHUNK_EDGE)
+        name = unique_name("kernel")
+        parts = slices(len(operator), _CHUNK_EDGE)
         points = [(f"points-{name}", k) for k in range(len(parts))]
         tasks: dict[Any, Any] = {
             key: job.executor.as_task(operator.section(part))
@@ -135,7 +137,8 @@ class KernelMatrix(SymmetricMatrix):
         return size if isinstance(size := self._X.shape[0], int) else None
 
     def facts(self) -> dict[str, Any]:
-        (function, gamma, _, _), size = self._parameters, self._known_size()
+        function, gamma, _, _ = self._parameters
+        size = self._known_size()
         return {
             "shape": "unknown until used" if size is None else f"{size:,} x {size:,}",
             "kernel": getattr(function, "__name__", function),
@@ -199,7 +202,8 @@ class StoredKernelMatrix(KernelMatrix):
                 )
             old, new = self._rows(job), job.ingest(X_new)[0]
             operator = self._operator_over(concatenated([old, new]), job)
-            self._stored, self._prepared = self._stored.extended(operator, rows_hash(new)), None
+            self._stored = self._stored.extended(operator, rows_hash(new))
+            self._prepared = None
         return self
 
     @property
@@ -211,7 +215,8 @@ class StoredKernelMatrix(KernelMatrix):
         return len(self._stored), len(self._stored)
 
     def to_dask(self) -> Any:
-        name, parts = unique_name("read-kernel"), self._stored.sections
+        name = unique_name("read-kernel")
+        parts = self._stored.sections
         tasks = {
             (name, i, j): (partial(self._stored.read, Place(parts[i], parts[j])),)
             for i, j in np.ndindex(len(parts), len(parts))

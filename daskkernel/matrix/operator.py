@@ -31,7 +31,8 @@ def cross_product(
     tile: Tile, left: RowBlocks, right: RowBlocks, weights: np.ndarray, budget: Budget
 ) -> np.ndarray:
     """``k(left, right) @ weights`` for packed blocks: a task for each block of ``left``."""
-    executor, out = left.executor, np.zeros((len(left), weights.shape[1]))
+    executor = left.executor
+    out = np.zeros((len(left), weights.shape[1]))
     column_bytes = tile.row_bytes + weights[:1].nbytes
     at_once = max(1, int(min(budget.task / 2, _MOST_COLUMN_BYTES) / column_bytes))
     for part in slices(len(right), at_once):
@@ -153,7 +154,8 @@ class KernelOperator:
 
     def run(self, rows: np.ndarray, function: Callable[..., Any], *arguments: Any) -> Any:
         """``function(kernel among rows, *arguments)``, computed in one place."""
-        points, room = self.points_at(rows).joined(), self.budget.blocks / self.budget.processes
+        points = self.points_at(rows).joined()
+        room = self.budget.blocks / self.budget.processes
         return self.executor.alone(
             "solve-working-set", _run_locally, self.tile, points, room, function, *arguments
         )

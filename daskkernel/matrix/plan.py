@@ -31,11 +31,9 @@ class KernelChoice:
     def resolve(self, rows: RowBlocks, described: Outline, weights: np.ndarray | None) -> Kernel:
         """A weight counts as that many copies of its row."""
         mean = scale = entries = None
-        features, dense, gamma = (
-            described.sample.shape[1],
-            not sp.issparse(described.sample),
-            self.gamma,
-        )
+        features = described.sample.shape[1]
+        dense = not sp.issparse(described.sample)
+        gamma = self.gamma
         if self.standardize:
             columns = moments(rows, weights, by_column=True)
             scale = np.sqrt(np.where(columns.variance > 0, columns.variance, 1.0))

@@ -34,7 +34,8 @@ def spread_sample(size: int, count: int) -> np.ndarray:
 def _merge(parts: list[Moments]) -> Moments:
     """Equal means stay exactly equal, so constant data has exactly no variance."""
     parts = [part for part in parts if part.weight > 0]
-    weight, first = sum(part.weight for part in parts), parts[0].mean
+    weight = sum(part.weight for part in parts)
+    first = parts[0].mean
     mean = first + sum(part.weight * (part.mean - first) for part in parts) / weight
     squares = sum(part.weight * (part.variance + (part.mean - mean) ** 2) for part in parts)
     return Moments(weight, mean, squares / weight)

@@ -135,7 +135,9 @@ class StoredMatrix:
 
     def extended(self, operator: KernelOperator, identity: str) -> "StoredMatrix":
         """Add the rows of ``operator`` that follow the stored ones; ``identity`` is their fingerprint."""
-        executor, start, stop = operator.executor, len(self), len(operator)
+        executor = operator.executor
+        start = len(self)
+        stop = len(operator)
         require_visible(self.store, executor)
         rows = operator.plain_rows.take(slice(start, stop))
         edge = min(
@@ -160,10 +162,8 @@ class StoredMatrix:
             [(rows.section(cut), folder / f"rows-{k}") for k, cut in enumerate(cuts)],
         )
         places = lower_places(start, stop, segment.edge)
-        tiles, step = (
-            recomputed(operator, places, resident=False),
-            min(_TILES_PER_TASK, -(-len(places) // executor.slots)),
-        )
+        tiles = recomputed(operator, places, resident=False)
+        step = min(_TILES_PER_TASK, -(-len(places) // executor.slots))
         calls = [
             (tiles[p], places[p], self.store, segment, resuming) for p in slices(len(places), step)
         ]

@@ -77,10 +77,12 @@ class SymmetricMatrix(Described, ABC):
             raise ValueError(f"method must be 'lanczos' or 'randomized'; got {method!r}.")
         if not (is_number(tol) and tol > 0):
             raise ValueError(f"tol must be a positive number; got {tol!r}.")
-        job, basis = self._job(), 8 * size * min(size, eigen.basis_width(k, method))
+        job = self._job()
+        basis = 8 * size * min(size, eigen.basis_width(k, method))
         copies = BASIS_COPIES if method == "randomized" else 3
         budget = job.budget.reserve(f"A basis for {k} eigenvectors", copies * basis, ", or lower k")
-        solver, rng = getattr(eigen, method), np.random.default_rng(random_state or 0)
+        solver = getattr(eigen, method)
+        rng = np.random.default_rng(random_state or 0)
         with threads.using(job.executor.local_cores), Progress("auto") as progress:
             found = solver(
                 self._products(budget.blocks),

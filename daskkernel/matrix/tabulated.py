@@ -31,7 +31,8 @@ def tabulated(operator: KernelOperator, entries: float, always: bool = False) ->
         or is_tabulated(operator)
     ):
         return operator
-    table, points = np.empty((size, size), tile.dtype), operator.points.fetch()
+    table = np.empty((size, size), tile.dtype)
+    points = operator.points.fetch()
 
     def fill(place: Place) -> None:
         block = table[place] = tile.block(points.take(place.rows), points.take(place.columns))

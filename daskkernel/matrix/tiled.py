@@ -59,7 +59,8 @@ def _product(tiles: list[Any], places: list[Place], vectors: np.ndarray) -> np.n
     for tile, place in interruptible(zip(tiles, places, strict=True)):
         tile = value(tile)
         if out is None:
-            out, vectors = namespace(tile).zeros(vectors.shape), beside(tile, vectors)
+            out = namespace(tile).zeros(vectors.shape)
+            vectors = beside(tile, vectors)
         add_product(out, place, tile, vectors)
     return to_host(out)
 
@@ -143,7 +144,9 @@ def residence(products: Any) -> str:
 
 def product_operator(operator: KernelOperator, room: float = 0) -> Any:
     """The fastest way to multiply by the whole matrix, with ``room`` bytes for holding tiles."""
-    tile, budget, size = operator.tile, operator.budget, len(operator)
+    tile = operator.tile
+    budget = operator.budget
+    size = len(operator)
     everywhere = (
         not operator.points.held or operator.points.nbytes <= budget.rows / budget.processes
     )

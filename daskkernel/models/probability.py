@@ -49,10 +49,8 @@ class Probabilities:
 
     def logits(self, decisions: np.ndarray) -> np.ndarray:
         """For decisions of shape (rows, problems), before sharpening."""
-        wins, classes = (
-            scipy.special.expit(self.slopes * decisions + self.shifts).clip(_SUREST, 1 - _SUREST),
-            len(self.decisions.classes),
-        )
+        wins = scipy.special.expit(self.slopes * decisions + self.shifts).clip(_SUREST, 1 - _SUREST)
+        classes = len(self.decisions.classes)
         if classes == 2:
             wins = np.hstack([1 - wins, wins])
         elif self.decisions.paired:

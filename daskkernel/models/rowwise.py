@@ -56,7 +56,8 @@ def apply_now(model: RowFunction, X: Any, label: str) -> np.ndarray:
     executor = current_executor() if time > _WORTH_A_CLUSTER else local_executor()
     source = X.iloc if hasattr(X, "iloc") else X
     parts = threads.even_slices(X.shape[0], min(X.shape[0], executor.slots))
-    blocks, shared = executor.place([source[part] for part in parts]), executor.share(model)
+    blocks = executor.place([source[part] for part in parts])
+    shared = executor.share(model)
     calls = [(block, shared, part.start) for block, part in zip(blocks, parts, strict=True)]
     return np.concatenate(executor.map(label, _apply, calls))
 

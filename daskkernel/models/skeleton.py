@@ -31,7 +31,9 @@ def compacted(expansion: Expansion) -> Expansion:
     ):
         return expansion
     tile = replace(expansion, accuracy=1e-30).tile
-    points, candidates, values = tile.pack(rows), spread_sample(len(weights), _CANDIDATES), None
+    points = tile.pack(rows)
+    candidates = spread_sample(len(weights), _CANDIDATES)
+    values = None
     for _ in range(_ROUNDS):
         sample = points.take(candidates)
         order, upper = pivoted_cholesky(tile.block(sample, sample), _RESOLUTION)

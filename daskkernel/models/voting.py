@@ -42,10 +42,8 @@ class PairExpansion(Expansion):
 
 @compiled
 def _sums_by_class(block: Any, weights: Any, sizes: Any) -> Any:
-    sums, owners = (
-        np.zeros((len(sizes), len(block), weights.shape[1])),
-        np.repeat(np.arange(len(sizes)), sizes),
-    )
+    sums = np.zeros((len(sizes), len(block), weights.shape[1]))
+    owners = np.repeat(np.arange(len(sizes)), sizes)
     for row in range(len(block)):
         for j, owner in enumerate(owners):
             for m in range(weights.shape[1]):
@@ -71,7 +69,9 @@ def tally(decisions: Any, classes: int) -> Any:
     """Each class's votes, plus under a third of a vote for its summed confidence."""
     scores = np.empty((len(decisions), classes))
     for row in range(len(decisions)):
-        votes, confidence, pair = np.zeros(classes), np.zeros(classes), 0
+        votes = np.zeros(classes)
+        confidence = np.zeros(classes)
+        pair = 0
         for i in range(classes):
             for j in range(i + 1, classes):
                 decision = decisions[row, pair]

@@ -76,7 +76,9 @@ def signed_root(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """
     if on_device(matrix):
         return _signed_root_on_device(matrix)
-    size, info, root = len(matrix), np.zeros(1, np.int32), np.array(matrix, order="C")
+    size = len(matrix)
+    info = np.zeros(1, np.int32)
+    root = np.array(matrix, order="C")
     if size:
         _call("lapack", "potrf", root.dtype, "L", size, root, size, info)
     if info[0]:

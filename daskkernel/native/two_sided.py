@@ -49,14 +49,17 @@ def _multiply(block: Any, right: Any, left: Any, direct: Any, mirrored: Any) -> 
 
 def two_sided_product(block: Any, right: Any, left: Any) -> tuple[Any, Any]:
     """``(block @ right, block.T @ left)``, all of one dtype."""
-    lanes, vectors = simd.lanes(block.dtype, 1), right.size // len(right)
+    lanes = simd.lanes(block.dtype, 1)
+    vectors = right.size // len(right)
     if not (
         1 < vectors <= _MOST_REGISTERS * lanes
         and isinstance(block, np.ndarray)
         and block.flags.c_contiguous
     ):
         return block @ right, block.T @ left
-    groups, rows, columns = -(-vectors // lanes), len(left) + -len(left) % _ROWS, len(right)
+    groups = -(-vectors // lanes)
+    rows = len(left) + -len(left) % _ROWS
+    columns = len(right)
 
     def grouped(size: int, source: Any = None) -> np.ndarray:
         out = aligned_zeros(groups * size * lanes, block.dtype).reshape(groups, size, lanes)

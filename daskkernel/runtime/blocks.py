@@ -71,7 +71,8 @@ class RowBlocks:
                 size = local.stop - local.start
             else:
                 first, last = rows.searchsorted((part.start, part.stop))
-                local, size = rows[first:last] - part.start, int(last - first)
+                local = rows[first:last] - part.start
+                size = int(last - first)
             if size > 0:
                 blocks.append(_take_within(block, local, part.stop - part.start))
                 sizes.append(size)
@@ -106,9 +107,7 @@ class RowBlocks:
 
 
 def concatenated(parts: list[RowBlocks]) -> RowBlocks:
-    blocks, sizes = (
-        [b for part in parts for b in part.blocks],
-        [n for part in parts for n in part.sizes],
-    )
+    blocks = [b for part in parts for b in part.blocks]
+    sizes = [n for part in parts for n in part.sizes]
     row_bytes = sum(part.nbytes for part in parts) / sum(sizes)
     return RowBlocks(parts[0].executor, blocks, sizes, row_bytes, all(part.held for part in parts))

@@ -35,7 +35,8 @@ class ClusterExecutor(Executor):
         self._turns = itertools.count()
         self._roster = Roster(client)
         super().__init__(len(self._roster.seats()))
-        self.processes, self.local_cores = len(self._roster.workers), dask.system.CPU_COUNT
+        self.processes = len(self._roster.workers)
+        self.local_cores = dask.system.CPU_COUNT
         require_same_version(self)
 
     def _submit_loosely(self, name: str, home: str, *arguments: Any) -> Any:

@@ -22,7 +22,9 @@ class Roster:
 
     def _wait_for_workers(self) -> dict[str, Any]:
         patience = dask.utils.parse_timedelta(dask.config.get("daskkernel.worker-timeout", "300s"))
-        address, started, warned = self._client.scheduler.address, time.monotonic(), False
+        address = self._client.scheduler.address
+        started = time.monotonic()
+        warned = False
         while not (workers := self._client.scheduler_info(n_workers=-1)["workers"]):
             if time.monotonic() - started > patience:
                 raise TimeoutError(

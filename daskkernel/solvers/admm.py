@@ -91,15 +91,18 @@ class Admm:
         self.states, told = workers.keep_and_tell(
             "admm-begin", admm_sweep.begin, [(*c, self.rho) for c in calls]
         )
-        self.messages, self.along_ones = [t[0] for t in told], sum(t[1] for t in told)
+        self.messages = [t[0] for t in told]
+        self.along_ones = sum(t[1] for t in told)
 
     def step(self) -> Progress:
-        intercept, replies = self.along_ones / self.ones_sum, self.factor.replies(self.messages)
+        intercept = self.along_ones / self.ones_sum
+        replies = self.factor.replies(self.messages)
         blocks = zip(self.factor.blocks, self.ones, self.states, replies, strict=True)
         calls = [(*block, self.problem.epsilon, self.rho, intercept) for block in blocks]
         self.states, told = self.matrix.executor.keep_and_tell("admm-step", admm_sweep.sweep, calls)
         sums = admm_sweep.Sums(*np.sum([t[1] for t in told], axis=0).tolist())
-        self.messages, self.along_ones = [t[0] for t in told], sums.along_ones
+        self.messages = [t[0] for t in told]
+        self.along_ones = sums.along_ones
         primal = sums.quadratic / 2 + sums.loss
         apart = math.sqrt(sums.apart / (sums.size or 1))
         moved = math.sqrt(sums.moved / (sums.multiplier or 1))
@@ -154,10 +157,12 @@ def admm(
         limits.iterations, done = limits.iterations - 1, done + 1
         if not latest.iteration.primal_residual < _DIVERGED and done > _FIRST_REVIEW:
             least_rho = _LARGEST_CHANGE * solver.rho
-            solver, progress = Admm(matrix, problem, start._replace(rho=least_rho)), None
+            solver = Admm(matrix, problem, start._replace(rho=least_rho))
+            progress = None
             review, done = _FIRST_REVIEW, 0
             continue
-        progress, distance = latest, max(latest.gap, latest.iteration.primal_residual / _BALANCE)
+        progress = latest
+        distance = max(latest.gap, latest.iteration.primal_residual / _BALANCE)
         monitor.step(latest.iteration, distance, tol, solver.iterate)
         if distance <= tol:
             return Outcome(solver.iterate(), progress, CONVERGED)

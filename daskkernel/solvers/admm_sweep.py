@@ -92,16 +92,14 @@ def _advance_rows(
         new_v[i], right[i], t = _advance(
             x[i], ones[i], v[i], target[i], low[i], high[i], epsilon, rho
         )
-        a, b, c, d, e, f, g, h = (
-            a + t[0],
-            b + t[1],
-            c + t[2],
-            d + t[3],
-            e + t[4],
-            f + t[5],
-            g + t[6],
-            h + t[7],
-        )
+        a = a + t[0]
+        b = b + t[1]
+        c = c + t[2]
+        d = d + t[3]
+        e = e + t[4]
+        f = f + t[5]
+        g = g + t[6]
+        h = h + t[7]
     return new_v, right, np.array((a, b, c, d, e, f, g, h))
 
 
@@ -149,7 +147,9 @@ def sweep(
     intercept: float,
 ) -> tuple[list[State], tuple[Any, np.ndarray]]:
     """Finish this iteration's solve, update the rows, and start the next solve."""
-    new_states, message, sums = [], 0, np.zeros(len(Sums._fields))
+    new_states = []
+    message = 0
+    sums = np.zeros(len(Sums._fields))
     for (piece, rows), state in zip(spans(pieces), states, strict=True):
         x = piece.down(state.carry, reply) - intercept * ones[rows]
         v, right, terms = _advance_all(x, ones[rows], state.v, *state.problem, epsilon, rho)

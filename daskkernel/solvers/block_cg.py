@@ -69,11 +69,9 @@ def block_cg(
         image = apply(block)
         inverse = beside(block, np.linalg.pinv(to_host(block.T @ image), rcond=1e-14))
         step = inverse @ (block.T @ residual)
-        solution, residual, last = (
-            solution + block @ step,
-            residual - image @ step,
-            (block, image, inverse),
-        )
+        solution = solution + block @ step
+        residual = residual - image @ step
+        last = (block, image, inverse)
         limits.iterations -= 1
         energy = -float(np.sum(solution * (right + residual)).real) / 2
         reached = relative_residual(residual, right)

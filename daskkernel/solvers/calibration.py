@@ -42,10 +42,8 @@ def platt(decisions: Any, positive: Any, weights: Any) -> tuple[float, float]:
     now = _log_loss(decisions, wanted, weights, slope, shift)
     for _ in range(200):
         loss, a, b, aa, ab, bb = now
-        along_slope, along_shift = (
-            (ab * b - bb * a) / (aa * bb - ab * ab),
-            (ab * a - aa * b) / (aa * bb - ab * ab),
-        )
+        along_slope = (ab * b - bb * a) / (aa * bb - ab * ab)
+        along_shift = (ab * a - aa * b) / (aa * bb - ab * ab)
         if -(a * along_slope + b * along_shift) * length < 1e-9 * (1 + loss):
             break
         trial = max(slope + length * along_slope, _LEAST_SLOPE), shift + length * along_shift

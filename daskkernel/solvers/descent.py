@@ -105,7 +105,8 @@ def _step(
     limits: Limits,
 ) -> int:
     """Solve one working set in place, and return how many rows moved."""
-    block, new = kernel.block(rows, padded(len(rows))), coef[rows]
+    block = kernel.block(rows, padded(len(rows)))
+    new = coef[rows]
     goal = max(0.9 * tol, state.gap * (1e-4 if len(rows) == len(kernel) else REDUCTION))
     most = int(min(limits.iterations, _MOST_STEPS))
     shifted = residual[rows] - state.intercept
@@ -132,7 +133,9 @@ def descend(
     limits: Limits,
 ) -> Descent:
     """Lower the gap to ``tol``, or as far as ``limits`` or the precision allow."""
-    coef, residual, before = coef.copy(), residual.copy(), limits.iterations
+    coef = coef.copy()
+    residual = residual.copy()
+    before = limits.iterations
     moving, moved = True, min(len(kernel) // 16, WORKING_SET)
     while moving and limits.work > 0 and not limits.reached:
         state = survey(problem, coef, residual)

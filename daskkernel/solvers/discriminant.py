@@ -71,11 +71,9 @@ def best_ridge(
 ) -> Ridge:
     """The one of least leave-one-out error on a small matrix."""
     values, vectors = np.linalg.eigh(centred)
-    values, weights, along = (
-        np.maximum(values, 0),
-        indicators.roots**2,
-        vectors.T @ indicators.basis,
-    )
+    values = np.maximum(values, 0)
+    weights = indicators.roots**2
+    along = vectors.T @ indicators.basis
 
     def error(ridge: Ridge) -> float:
         shares = values * ridge.gains(values)

@@ -75,14 +75,13 @@ def lanczos(
     basis, image = (namespace(memory).empty((size, most), order="F") for _ in range(2))
     if width == size:  # one product sees the whole matrix, and a second could add nothing
         limits.iterations = 1
-    projected, used, block = (
-        np.zeros((most, most)),
-        0,
-        completed(basis[:, :0], width, None, rng),
-    )
+    projected = np.zeros((most, most))
+    used = 0
+    block = completed(basis[:, :0], width, None, rng)
     while True:
         new, used = slice(used, used + width), used + width
-        basis[:, new], image[:, new] = block, through_host(operator.__matmul__, block)
+        basis[:, new] = block
+        image[:, new] = through_host(operator.__matmul__, block)
         projected[:used, new] = to_host(matmul(basis[:, :used].T, image[:, new]))
         projected[new, :used] = projected[:used, new].T
         known = basis[:, :used], image[:, :used], projected[:used, :used]

@@ -99,7 +99,8 @@ class _Finish:
         self._use(operator)
 
     def _use(self, operator: Operator) -> None:
-        self.operator, self.residual = operator, _residual(operator, self.problem, self.coef)
+        self.operator = operator
+        self.residual = _residual(operator, self.problem, self.coef)
         self.repairs, self.repaired = 0, False
         self.idle, self.best_gap, self.best_objective = 0, math.inf, math.inf
 
@@ -122,10 +123,8 @@ class _Finish:
     def stuck(self, gap: float, objective: float) -> bool:
         gained = gap < self.best_gap or objective < self.best_objective - 1e-13 * abs(objective)
         self.idle = 0 if gained else self.idle + 1
-        self.best_gap, self.best_objective = (
-            min(gap, self.best_gap),
-            min(objective, self.best_objective),
-        )
+        self.best_gap = min(gap, self.best_gap)
+        self.best_objective = min(objective, self.best_objective)
         return gap <= self.goal or self.idle > _IDLE_ROUNDS or self.repairs > _REPAIRS
 
     def raise_precision(self) -> bool:
@@ -164,10 +163,8 @@ def finish(
     reason = None
     while reason is None:
         state = survey(problem, run.coef, run.residual)
-        gap, (objective, duality_gap) = (
-            max(state.gap, 0),
-            problem.assess(run.coef, run.residual, state.intercept),
-        )
+        gap = max(state.gap, 0)
+        objective, duality_gap = problem.assess(run.coef, run.residual, state.intercept)
         monitor.step(
             Iteration("finish", abs(run.coef.sum()), gap, objective), gap, tol, lambda: run.coef
         )

@@ -40,7 +40,8 @@ def _slopes(coef: Any, residual: Any, low: Any, high: Any, epsilon: float) -> An
 
 @compiled
 def _leaders(scores: Any) -> Any:
-    best, rows = np.full(_WORST, -np.inf), np.zeros(_WORST, np.int64)
+    best = np.full(_WORST, -np.inf)
+    rows = np.zeros(_WORST, np.int64)
     bar = -np.inf
     for row in range(len(scores)):
         if scores[row] > bar:

@@ -36,14 +36,14 @@ def _solve(
     tol: float,
     memory: Any,
 ) -> Any:
-    coef, verdicts = np.zeros(len(rows)), np.empty((5, len(widths)))
+    coef = np.zeros(len(rows))
+    verdicts = np.empty((5, len(widths)))
     for k, width in enumerate(widths):
-        own, size = slice(edges[k], edges[k + 1]), edges[k + 1] - edges[k]
+        own = slice(edges[k], edges[k + 1])
+        size = edges[k + 1] - edges[k]
         memory[: (size + 4) * width] = 0
-        work, block = (
-            memory[: 4 * width].reshape(4, width),
-            memory[4 * width : (size + 4) * width].reshape(size, width),
-        )
+        work = memory[: 4 * width].reshape(4, width)
+        block = memory[4 * width : (size + 4) * width].reshape(size, width)
         look_up(table, rows[own], rows[own], block)
         b, residual = coef[own], target[own].copy()
         steps = iterate(block, b, residual, low[own], high[own], 0.0, work, tol, _MOST_STEPS)

@@ -43,10 +43,10 @@ def completed(vectors: np.ndarray, width: int, basis: Any, rng: np.random.Genera
     settled = 0
     while settled < 2:
         if missing := width - vectors.shape[1]:
-            vectors, settled = (
-                np.hstack([vectors, beside(vectors, rng.standard_normal((len(vectors), missing)))]),
-                0,
+            vectors = np.hstack(
+                [vectors, beside(vectors, rng.standard_normal((len(vectors), missing)))]
             )
+            settled = 0
         before = np.linalg.norm(vectors, axis=0)
         if basis is not None:
             vectors = vectors - matmul(basis, matmul(basis.T, vectors))

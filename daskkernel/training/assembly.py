@@ -81,11 +81,9 @@ class SupportVectors:
             else problems.targets[support]
         )
         order = np.argsort(codes, kind="stable")
-        support, codes, places = (
-            support[order],
-            codes[order],
-            np.empty(coef.shape[1], coef.indices.dtype),
-        )
+        support = support[order]
+        codes = codes[order]
+        places = np.empty(coef.shape[1], coef.indices.dtype)
         places[support] = np.arange(len(support))
         coef = sp.csr_matrix(
             (coef.data, places[coef.indices], coef.indptr), shape=(coef.shape[0], len(support))

@@ -34,7 +34,8 @@ def _deal(
             kind="stable",
         )
     ]
-    folds, sizes = np.zeros(len(problems.costs), np.int8), np.bincount(problems.targets[order])
+    folds = np.zeros(len(problems.costs), np.int8)
+    sizes = np.bincount(problems.targets[order])
     folds[order] = np.arange(len(order)) % count
     rows = np.sort(order[np.arange(len(order)) - np.repeat(np.cumsum(sizes) - sizes, sizes) < most])
     return folds, rows, np.maximum(sizes / most, 1)[problems.targets[rows]]
@@ -54,7 +55,8 @@ def _held_out(
             continue
         rest = problems.scaled(folds != fold)
         model = session.model(rest, session.fit(rest), _HELD_OUT_ACCURACY, for_user=False)
-        shared, blocks = executor.share(model.function), session.queries.take(rows[tested]).blocks
+        shared = executor.share(model.function)
+        blocks = session.queries.take(rows[tested]).blocks
         decisions[tested] = np.concatenate(
             executor.map("decide", _evaluate, [(b, shared, model.intercepts) for b in blocks])
         )

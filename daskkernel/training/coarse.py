@@ -39,10 +39,8 @@ def coarse_start(operator: KernelOperator, problem: Problem, limits: Limits) -> 
     support = np.flatnonzero(found.coef)
     errors = problem.target - operator.times(rows[support], found.coef[support]) - found.intercept
     # Move the intercept until the coefficients nearly sum to zero.
-    low, high = (
-        -float(np.abs(errors).max()) - problem.epsilon,
-        float(np.abs(errors).max()) + problem.epsilon,
-    )
+    low = -float(np.abs(errors).max()) - problem.epsilon
+    high = float(np.abs(errors).max()) + problem.epsilon
     tried = spread_sample(len(errors), 2_000_000)
     sample, sampled = problem.take(tried), errors[tried]
     for _ in range(24):

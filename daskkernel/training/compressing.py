@@ -77,7 +77,8 @@ class _HssFinish:
 def _bound_share(operator: KernelOperator, problem: Problem) -> float:
     """The share of rows at a bound, in a small problem with a like balance of loss and norm."""
     rows = spread_sample(len(problem), WORKING_SET)
-    small, growth = problem.take(rows), min(len(problem) / len(rows), 30)
+    small = problem.take(rows)
+    growth = min(len(problem) / len(rows), 30)
     small = replace(small, low=small.low * growth, high=small.high * growth)
     coef = operator.run(
         rows, descend, small, np.zeros(len(rows)), small.target, 0.1, Limits(10 * len(rows))

@@ -75,10 +75,8 @@ def calibrated_rule(
     The training rows of a class can collapse to a point, so their spread says nothing. The factor
     comes from each row's outputs as if it had been left out.
     """
-    priors, rows = (
-        indicators.sizes / indicators.sizes.sum(),
-        spread_sample(len(codes), max(2000, _CALIBRATION_VALUES // len(indicators.sizes))),
-    )
+    priors = indicators.sizes / indicators.sizes.sum()
+    rows = spread_sample(len(codes), max(2000, _CALIBRATION_VALUES // len(indicators.sizes)))
     outputs = (indicators.basis[rows] - regression.held_out[rows]) / indicators.roots[rows, None]
     learnable = indicators.sizes[codes[rows]] > np.minimum(indicators.roots[rows] ** 2, 1) * (
         1 + 1e-9

@@ -80,18 +80,15 @@ def on_true_kernel(
     monitor: Monitor,
 ) -> Regression:
     """Solve until the residual, rounding included, is under ``tol``; in float64 if need be."""
-    operator, products, roots, right = (
-        setup.operator,
-        setup.products,
-        indicators.roots,
-        indicators.basis,
-    )
-    precondition, tol = CentredInverse(setup.inverse, roots), settings.tol
+    operator = setup.operator
+    products = setup.products
+    roots = indicators.roots
+    right = indicators.basis
+    precondition = CentredInverse(setup.inverse, roots)
+    tol = settings.tol
     leverage = _Leverage(setup, precondition, roots, settings)
-    both, solved = (
-        np.hstack([right, leverage.probe]),
-        None if start is None else np.pad(start, ((0, 0), (0, 1))),
-    )
+    both = np.hstack([right, leverage.probe])
+    solved = None if start is None else np.pad(start, ((0, 0), (0, 1)))
     for _ in range(_RESTARTS):
         centred = Centred(products, roots)
         solved, reason = block_cg(
@@ -121,7 +118,10 @@ def on_true_kernel(
             operator = operator.exact
             products = product_operator(operator)
 
-    weights, shift, coef, fitted = roots**2, abs(ridge.shift), solution.real, fitted.real
+    weights = roots**2
+    shift = abs(ridge.shift)
+    coef = solution.real
+    fitted = fitted.real
     own = leverage.given(solved[:, -1], shift) / np.maximum(weights, 1)  # type: ignore[index]
     return Regression(
         expansion_over(

@@ -30,7 +30,9 @@ _HSS_TOL = {True: 1e-4, False: 1e-6}
 
 def _sizes(operator: KernelOperator, settings: Settings) -> tuple[int, int]:
     """The rows in a leaf, and the rank."""
-    size, budget, itemsize = len(operator), operator.budget, operator.tile.dtype.itemsize
+    size = len(operator)
+    budget = operator.budget
+    itemsize = operator.tile.dtype.itemsize
     leaf = min(size, settings.leaf_size or max(min(size / _LEAVES, _MOST_LEAF), _LEAST_LEAF))
     rank = settings.rank or max(min(size / _ROWS_PER_LANDMARK, _MOST_RANK), _LEAST_RANK)
     columns = _PRECONDITIONER_SHARE * budget.blocks / size / itemsize
@@ -80,13 +82,11 @@ class Setup:
     ) -> "Setup":
         with watch("compress"):
             factor, built_for = _leaf_factor(job, operator, roots, shift, settings, last)
-            name, rank, inverse, products, stored = (
-                factor.feature_map.name,
-                factor.feature_map.rank,
-                factor.inverse,
-                None,
-                None,
-            )
+            name = factor.feature_map.name
+            rank = factor.feature_map.rank
+            inverse = factor.inverse
+            products = None
+            stored = None
             if settings.compression == "hss":
                 hss = build(
                     job,
@@ -96,7 +96,9 @@ class Setup:
                     settings.rank,
                     settings.seed,
                 )
-                name, rank, inverse = "hss", int(hss.ranks.max()), _hss_inverse(hss, roots, shift)
+                name = "hss"
+                rank = int(hss.ranks.max())
+                inverse = _hss_inverse(hss, roots, shift)
                 products = None if settings.polish else hss
         with watch("kernel"):
             taken = len(operator) * sum(_sizes(operator, settings)) * operator.tile.dtype.itemsize
@@ -127,19 +129,18 @@ def _leaf_factor(
     last: Reusable,
 ) -> tuple[LeafFactor, int]:
     """The factor, and the number of rows that its landmarks were chosen for."""
-    (leaf, rank), factor, size, built_for = (
-        _sizes(operator, settings),
-        last.factor,
-        len(operator),
-        last.rows,
-    )
+    leaf, rank = _sizes(operator, settings)
+    factor = last.factor
+    size = len(operator)
+    built_for = last.rows
     if (
         factor is None
         or job.executor.trip
         or max(size / built_for, shift / factor.shift, factor.shift / shift) > _MOST_GROWTH
     ):
         low_rank = LowRank.choose(job, operator, settings.compression, rank, 1e-7, settings.seed)
-        factor, built_for = LeafFactor.empty(operator.tile, low_rank.feature_map, shift), size
+        factor = LeafFactor.empty(operator.tile, low_rank.feature_map, shift)
+        built_for = size
     if getattr(factor.feature_map, "error", 1) * leaf < shift and not settings.leaf_size:
         leaf = min(leaf, _IDLE_LEAF)
     if len(factor) == size:

@@ -47,7 +47,8 @@ class LowRank:
         cls, job: Job, operator: KernelOperator, name: str, most: int, tol: float, seed: int
     ) -> "LowRank":
         """``most`` is a cap; the memory may lower it."""
-        rng, most = np.random.default_rng(seed), min(most, workable_rank(operator))
+        rng = np.random.default_rng(seed)
+        most = min(most, workable_rank(operator))
         if name == "fourier":
             return cls(job, operator, FourierMap.draw(operator, most, rng))
         return cls(job, operator, NystromMap.choose(operator, most, tol, rng))
@@ -85,5 +86,6 @@ class LowRank:
             return FourierFunction(self.feature_map, weights)
         if self.name == "none":
             return LinearFunction.of(self.operator.tile.kernel, weights)
-        order, weights = np.argsort(self.feature_map.rows), self.feature_map.whitener @ weights
+        order = np.argsort(self.feature_map.rows)
+        weights = self.feature_map.whitener @ weights
         return expansion_over(self.operator, self.feature_map.rows[order], weights[order], accuracy)

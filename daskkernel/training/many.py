@@ -65,7 +65,8 @@ def solve_side_by_side(
 ) -> Iterator[dict[int, Fit]]:
     """The fits of the ``chosen`` problems, a wave at a time."""
     operator = route.operator
-    executor, shared = operator.executor, operator.executor.share(problems)
+    executor = operator.executor
+    shared = operator.executor.share(problems)
     shell = replace(operator.moved(Executor(1), [], []), budget=operator.budget.inside_task())
     times = np.cumsum([operator.tile.cost * problems.size(k) ** 2 for k in chosen])
     waves = int(
@@ -73,7 +74,8 @@ def solve_side_by_side(
     )
     for wave in (chosen[k::waves] for k in range(waves)):
         count = min(len(wave), executor.slots * (2 if executor.trip else _BATCHES_PER_THREAD))
-        batches, limits = [wave[k::count] for k in range(count)], Limits(deadline=deadline)
+        batches = [wave[k::count] for k in range(count)]
+        limits = Limits(deadline=deadline)
         blocks = operator.rows.blocks, operator.points.blocks
         calls = [
             (route._replace(operator=shell), *blocks, shared, batch, settings, limits)

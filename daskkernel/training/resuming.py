@@ -46,10 +46,8 @@ class SvmJournal:
         self, job: Job, operator: KernelOperator, settings: Settings, problems: Problems
     ) -> None:
         described = problems.targets, problems.costs, problems.contests, problems.epsilon
-        self._checkpoints, self.problems = (
-            checkpoints_for(job, operator, settings, *described),
-            problems,
-        )
+        self._checkpoints = checkpoints_for(job, operator, settings, *described)
+        self.problems = problems
         self.fits: dict[int, Fit] = {}
         if self._checkpoints and (state := self._checkpoints.latest()):
             iterates = (

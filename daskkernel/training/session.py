@@ -58,7 +58,9 @@ class Session:
 
     def fit(self, problems: Problems) -> list[Fit]:
         """Each problem goes the way that suits its size: in batches, side by side, or alone."""
-        settings, tiny, numbers = self.settings, tiny_problems(problems), range(len(problems))
+        settings = self.settings
+        tiny = tiny_problems(problems)
+        numbers = range(len(problems))
         entries = self.uses * sum(
             min(size, _DENSE_ROWS + _USED_SHARE * size) * size
             for size in map(problems.size, numbers)
@@ -102,10 +104,8 @@ class Session:
     ) -> Model:
         operator, factor = self.operator, self.compressor.final_factor
         coef = coefficient_matrix([(fit.support, fit.coef) for fit in fits], len(operator))
-        vectors, intercepts = (
-            SupportVectors.of(problems, coef),
-            np.array([fit.intercept for fit in fits]),
-        )
+        vectors = SupportVectors.of(problems, coef)
+        intercepts = np.array([fit.intercept for fit in fits])
         needed = _MODEL_COPIES * len(vectors.support) * operator.rows.row_bytes
         if factor is None:
             if operator.tile.kernel.function != "precomputed":
@@ -130,10 +130,8 @@ class Session:
 
     def report(self, fits: list[Fit]) -> FitReport:
         reason = next((fit.stop_reason for fit in fits if fit.stop_reason != CONVERGED), CONVERGED)
-        longest, widest = (
-            max(fits, key=lambda fit: fit.iterations),
-            max(fits, key=lambda fit: fit.rank),
-        )
+        longest = max(fits, key=lambda fit: fit.iterations)
+        widest = max(fits, key=lambda fit: fit.rank)
         return FitReport(
             converged=reason == CONVERGED,
             stop_reason=reason,

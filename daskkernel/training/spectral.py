@@ -29,11 +29,9 @@ def _moments(
     roots, basis, origin = (beside(features, array) for array in (roots, basis, origin))
     for rows in interruptible(slices(len(features), _RUN)):
         scaled = (features[rows] - origin) * roots[rows, None]
-        total, gram, along = (
-            total + roots[rows] @ scaled,
-            gram + scaled.T @ scaled,
-            along + scaled.T @ basis[rows],
-        )
+        total = total + roots[rows] @ scaled
+        gram = gram + scaled.T @ scaled
+        along = along + scaled.T @ basis[rows]
     return tuple(map(to_host, (total, gram, along)))
 
 
@@ -59,10 +57,8 @@ def on_factor(
 ) -> Regression:
     """The exact solution for the kernel ``F F'``, in two passes over ``F``."""
     features, roots, weights = factor.features, indicators.roots, indicators.roots**2
-    executor, origin = (
-        features.executor,
-        features.take(slice(0, 1)).each(to_host).fetch()[0].astype(np.float64),
-    )
+    executor = features.executor
+    origin = features.take(slice(0, 1)).each(to_host).fetch()[0].astype(np.float64)
     calls = [
         (block, roots[rows], indicators.basis[rows], origin)
         for block, rows in zip(features.blocks, features.slices, strict=True)
@@ -72,11 +68,15 @@ def on_factor(
     )
     values, vectors = np.linalg.eigh(gram - np.outer(total, total) / weights.sum())
     kept = values > 1e-14 * values.max()
-    values, vectors, mean = values[kept], vectors[:, kept], origin + total / weights.sum()
+    values = values[kept]
+    vectors = vectors[:, kept]
+    mean = origin + total / weights.sum()
 
-    gains, along = ridge.gains(values)[:, None], vectors.T @ along
+    gains = ridge.gains(values)[:, None]
+    along = vectors.T @ along
     coef = gains * along / np.sqrt(values)[:, None]  # along the eigenvectors of the centred kernel
-    linear, hat_root = vectors @ (gains * along), executor.share(vectors * np.sqrt(gains.T))
+    linear = vectors @ (gains * along)
+    hat_root = executor.share(vectors * np.sqrt(gains.T))
     calls = [(block, mean, linear, hat_root) for block in features.blocks]
     found = np.concatenate(executor.map("factor-fitted", _fitted_and_leverage, calls))
     fitted, leverage = roots[:, None] * found[:, :-1], weights * (found[:, -1] + 1 / weights.sum())
@@ -112,10 +112,8 @@ def on_top_eigenvectors(
     needed = column_bytes * min(size, eigen.basis_width(rank, "randomized"))
     budget = operator.budget.reserve(f"A randomized SVD of rank {rank}", needed, ", or lower rank")
     products = product_operator(operator, budget.blocks)
-    centred, passes = (
-        Centred(products, indicators.roots),
-        Limits(min(_RANDOMIZED_PASSES, limits.iterations), limits.deadline),
-    )
+    centred = Centred(products, indicators.roots)
+    passes = Limits(min(_RANDOMIZED_PASSES, limits.iterations), limits.deadline)
     found = eigen.randomized(
         centred,
         rank,
@@ -130,10 +128,8 @@ def on_top_eigenvectors(
     values, vectors = found.values[kept], found.vectors[:, kept]
     coef = vectors @ (ridge.gains(values)[:, None] * (vectors.T @ indicators.basis))
     outputs = products @ (terms := centred.coefficients(coef))
-    fitted, leverage = (
-        centred.of_values(outputs),
-        vectors**2 @ (values * ridge.gains(values)) + weights / weights.sum(),
-    )
+    fitted = centred.of_values(outputs)
+    leverage = vectors**2 @ (values * ridge.gains(values)) + weights / weights.sum()
     return Regression(
         expansion_over(operator, np.arange(size), terms, accuracy_for(indicators, settings.tol)),
         weights @ outputs / weights.sum(),

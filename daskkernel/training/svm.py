@@ -58,7 +58,8 @@ def _admm_start(
     monitor: Monitor,
 ) -> tuple[np.ndarray, Any]:
     own = Limits(min(_START_ITERATIONS, limits.iterations), limits.deadline)
-    allowed, start = own.iterations, resumed or cold_start(problem, settings.rho)
+    allowed = own.iterations
+    start = resumed or cold_start(problem, settings.rho)
     adapt = settings.rho is None and route.compression != "hss"  # HSS would be factored again
     iterate = admm(route.matrix, problem, start, _START_GAP, own, monitor, adapt).iterate
     limits.iterations -= allowed - own.iterations
@@ -82,7 +83,9 @@ def solve(
     allowed = settings.max_iter
     if allowed == math.inf:
         allowed = max(_LEAST_STEPS, _STEPS_PER_ROW * len(problem))
-    limits, start, hint = Limits(allowed, deadline), problems.start(k, rows, problem), None
+    limits = Limits(allowed, deadline)
+    start = problems.start(k, rows, problem)
+    hint = None
     with watch("compress"):
         route = choose(rows, problem, start is None and not limits.reached)
     if route.matrix is not None:

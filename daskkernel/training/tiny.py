@@ -35,13 +35,15 @@ def solve_tiny(
     """The fits of those ``chosen`` that come out right at once; the general solver does the rest."""
     if not (chosen and is_tabulated(operator) and problems.contests):
         return {}
-    table, positives = operator.points.blocks[0].values, np.array(problems.contests)[:, 0]
+    table = operator.points.blocks[0].values
+    positives = np.array(problems.contests)[:, 0]
 
     def solve(batch: list[int]) -> dict[int, Fit]:
         if Limits(deadline=deadline).reached:
             return {}
         members = [problems.rows(k) for k in batch]
-        rows, sizes = np.concatenate(members), [len(own) for own in members]
+        rows = np.concatenate(members)
+        sizes = [len(own) for own in members]
         edges = np.cumsum([0, *sizes])
         laid_out = Problem.classification(
             problems.targets[rows] == positives[batch].repeat(sizes), problems.costs[rows]
@@ -54,7 +56,9 @@ def solve_tiny(
             & (found.steps <= settings.max_iter)
         )
         support = np.flatnonzero(coef)
-        ends, rows, coef = support.searchsorted(edges).tolist(), rows[support], coef[support]
+        ends = support.searchsorted(edges).tolist()
+        rows = rows[support]
+        coef = coef[support]
         return {
             batch[i]: Fit(
                 rows[ends[i] : ends[i + 1]],

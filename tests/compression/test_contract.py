@@ -9,7 +9,8 @@ from tests.support import compressed, dense_kernel, relative_error, wave
 @pytest.mark.parametrize(("name", "error"), [("nystrom", 2e-3), ("fourier", 0.15), ("hss", 1e-3)])
 def test_products_and_solves(anywhere, name, error):
     X, _ = wave(3100)
-    matrix, V = compressed(name, X, gamma=0.5), np.random.default_rng(1).standard_normal((3100, 4))
+    matrix = compressed(name, X, gamma=0.5)
+    V = np.random.default_rng(1).standard_normal((3100, 4))
     assert relative_error(matrix @ V, dense_kernel(X, X, gamma=0.5) @ V) < error
     assert np.allclose(V.T @ (matrix @ V), (matrix @ V).T @ V, rtol=1e-3, atol=1e-2)
     for shift in 0.5, 20.0:

@@ -80,7 +80,8 @@ def test_dask_rows_leaves_and_a_round_trip_through_zarr(anywhere, tmp_path):
 
 
 def test_a_rank_cap_warns_with_the_true_error_and_an_indefinite_matrix_still_solves():
-    X, V = np.random.default_rng(0).random((2000, 4)), vectors(2000)
+    X = np.random.default_rng(0).random((2000, 4))
+    V = vectors(2000)
     with pytest.warns(CompressionWarning, match="rank cap"):
         H = dk.HSSMatrix.from_kernel(dk.KernelMatrix(X, gamma=3.0), 1e-6, leaf_size=64, rank=8)
     dense = H @ np.eye(2000)

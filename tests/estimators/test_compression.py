@@ -31,7 +31,8 @@ def test_a_low_rank_model_is_the_optimum_of_its_own_kernel_and_predicts_with_it(
     anywhere, compression
 ):
     model = dk.SVC(gamma=0.5, compression=compression, rank=12, polish=False).fit(X, y)
-    K, coef = compressed_kernel(model, X, X), coefficients(model, len(y))
+    K = compressed_kernel(model, X, X)
+    coef = coefficients(model, len(y))
     report = model.report_
     assert (report.approximate, report.compression, report.rank) == (True, compression, 12)
     assert abs(coef.sum()) < 1e-8
@@ -65,7 +66,8 @@ def test_auto_takes_hss_where_landmarks_fail(gamma, expected):
 
 
 def test_duplicate_rows_and_a_rank_above_the_distinct_rows():
-    rows, labels = np.repeat([[0.0], [1.0]], 3, axis=0), [0, 0, 1, 0, 1, 1]
+    rows = np.repeat([[0.0], [1.0]], 3, axis=0)
+    labels = [0, 0, 1, 0, 1, 1]
     for options in (
         {},
         {"compression": "nystrom", "polish": False},

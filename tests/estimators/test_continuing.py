@@ -27,7 +27,8 @@ def outputs(model):
 
 @pytest.mark.parametrize("kind", [dk.SVC, dk.SVR])
 def test_a_warm_start_reaches_the_same_optimum_in_fewer_steps(kind):
-    warm, cold = kind(C=10, warm_start=True).fit(X, y), kind(C=9).fit(X, y)
+    warm = kind(C=10, warm_start=True).fit(X, y)
+    cold = kind(C=9).fit(X, y)
     warm.set_params(C=9).fit(X, y)
     np.testing.assert_allclose(outputs(warm), outputs(cold), atol=1e-2)
     assert np.sum(warm.n_iter_) < np.sum(cold.n_iter_)
@@ -115,7 +116,8 @@ def test_several_scorers_groups_weights_and_failures():
         "scoring": ["accuracy", "neg_log_loss"],
         "refit": "neg_log_loss",
     }
-    model, grid = dk.KernelDiscriminantAnalysis(tol=1e-6), {"alpha": [0.1, 3.0]}
+    model = dk.KernelDiscriminantAnalysis(tol=1e-6)
+    grid = {"alpha": [0.1, 3.0]}
     given = {"groups": np.arange(900) % 7, "sample_weight": 1 + np.arange(900) % 2}
     ours, theirs = (
         kind(model, grid, **options).fit(X, y, **given)

@@ -26,7 +26,8 @@ def same_decisions(first, second, queries=X):
 def test_rows_sorted_by_label_with_a_tiny_class_at_the_end(anywhere):
     rows, labels = blobs(3202, 2)
     order = np.argsort(labels[:3200])
-    rows, labels = np.vstack([rows[order], rows[3200:] + 9]), np.r_[labels[order], 2, 2]
+    rows = np.vstack([rows[order], rows[3200:] + 9])
+    labels = np.r_[labels[order], 2, 2]
     chunked = dk.SVC(tol=1e-6).fit(
         da.from_array(rows, chunks=(1600, 4)), da.from_array(labels, chunks=1600)
     )
@@ -38,10 +39,8 @@ def test_rows_sorted_by_label_with_a_tiny_class_at_the_end(anywhere):
 def test_a_filtered_frame_with_empty_partitions_and_nullable_columns(anywhere):
     frame = FRAME.assign(hour=np.arange(100), b=pd.array(np.round(X[:, 1] * 9), "Int64"))
     lazy = dd.from_pandas(frame, npartitions=10)
-    kept, expected = (
-        lazy[(lazy.hour < 25) | (lazy.hour > 65)],
-        frame[(frame.hour < 25) | (frame.hour > 65)],
-    )
+    kept = lazy[(lazy.hour < 25) | (lazy.hour > 65)]
+    expected = frame[(frame.hour < 25) | (frame.hour > 65)]
     model = dk.SVC(tol=1e-6).fit(kept[["a", "b"]], kept.label)
     same_decisions(
         model, dk.SVC(tol=1e-6).fit(expected[["a", "b"]], expected.label), frame[["a", "b"]]
@@ -79,10 +78,8 @@ def test_sparse_blocks(anywhere):
 def test_predictions_keep_the_index_and_the_partitions(anywhere):
     lazy = dd.from_pandas(FRAME, npartitions=4)
     model = dk.SVC(probability=True).fit(FRAME[["a", "b"]], np.array(["no", "yes"])[y])
-    predictions, probabilities = (
-        model.predict(lazy[["a", "b"]]),
-        model.predict_proba(lazy[["a", "b"]]),
-    )
+    predictions = model.predict(lazy[["a", "b"]])
+    probabilities = model.predict_proba(lazy[["a", "b"]])
     assert predictions.divisions == probabilities.divisions == lazy.divisions
     assert (
         lazy.assign(guess=predictions).compute().guess.tolist()

@@ -70,10 +70,8 @@ def test_the_reported_residual_is_the_true_one(tol):
 
 def test_a_linear_kernel_reproduces_lda():
     rows, labels = load_wine(return_X_y=True)
-    ours, theirs = (
-        KDA(kernel="linear", alpha=1e-10).fit(rows, labels),
-        LinearDiscriminantAnalysis().fit(rows, labels),
-    )
+    ours = KDA(kernel="linear", alpha=1e-10).fit(rows, labels)
+    theirs = LinearDiscriminantAnalysis().fit(rows, labels)
     ratios = ours.transform(rows) / theirs.transform(rows)
     np.testing.assert_allclose(np.abs(ratios), 1, rtol=1e-2)
     np.testing.assert_allclose(ratios / ratios[0], 1, rtol=1e-5)
@@ -130,7 +128,8 @@ def test_defaults_suit_clean_and_noisy_data_and_pipelines():
 
 
 def test_priors_shift_the_odds_and_outputs_are_named_and_lazy():
-    even, tilted = KDA(2).fit(X, y), KDA(2, priors=[0.7, 0.1, 0.1, 0.1]).fit(X, y)
+    even = KDA(2).fit(X, y)
+    tilted = KDA(2, priors=[0.7, 0.1, 0.1, 0.1]).fit(X, y)
     shift = tilted.decision_function(QUERIES) - even.decision_function(QUERIES)
     np.testing.assert_allclose(shift[:, 0] - shift[:, 1], np.log(7))
     assert list(even.get_feature_names_out()) == [
@@ -211,7 +210,8 @@ def test_more_classes_than_features_and_a_far_query(kernel, classes):
 
 @pytest.mark.parametrize("options", [{}, {"polish": False}, {"solver": "randomized"}], ids=str)
 def test_rows_without_weight_keep_their_columns_of_a_precomputed_kernel(options):
-    weights, K = np.arange(700) % 3, dense_kernel(X, X, gamma=0.2)
+    weights = np.arange(700) % 3
+    K = dense_kernel(X, X, gamma=0.2)
     ours = KDA(kernel="precomputed", alpha=0.1, tol=1e-6, **options).fit(K, y, weights)
     expected = KDA(gamma=0.2, alpha=0.1, tol=1e-6).fit(X, y, weights)
     np.testing.assert_allclose(ours.predict_proba(K), expected.predict_proba(X), atol=2e-2)

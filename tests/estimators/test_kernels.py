@@ -33,11 +33,9 @@ def test_a_supplied_kernel_gives_the_model_of_the_named_one(anywhere, model, giv
     train, test = (dense_kernel(A, rows, "laplacian", 0.3) for A in (rows, QUERIES))
     model = clone(model).set_params(kernel="precomputed")
     if given == "callable":
-        model.kernel, train, test = (
-            (lambda A, B: np.exp(-0.3 * np.abs(A[:, None] - B).sum(axis=2))),
-            rows,
-            QUERIES,
-        )
+        model.kernel = lambda A, B: np.exp(-0.3 * np.abs(A[:, None] - B).sum(axis=2))
+        train = rows
+        test = QUERIES
     elif given == "dask":
         train, test = da.from_array(train, chunks=250), da.from_array(test, chunks=150)
     elif given == "stored":

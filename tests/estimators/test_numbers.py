@@ -57,7 +57,8 @@ def test_inseparable_rows_at_any_cost(C):
 
 
 def test_overflow_is_named_and_the_next_fit_works():
-    model, rows = dk.SVC(kernel="poly", degree=200, gamma=1.0), 10 * LINE + 10
+    model = dk.SVC(kernel="poly", degree=200, gamma=1.0)
+    rows = 10 * LINE + 10
     with pytest.raises(ValueError, match="overflow"):
         model.fit(rows, [0, 0, 1, 1])
     assert list(model.set_params(degree=1).fit(rows, [0, 0, 1, 1]).predict(rows)) == [0, 0, 1, 1]
@@ -71,7 +72,8 @@ def test_overflow_is_named_and_the_next_fit_works():
     ids=str,
 )
 def test_an_indefinite_kernel(options):
-    rows, labels = np.array([[1.0], [2.0]]).repeat(3, axis=0), [0, 0, 0, 1, 1, 1]
+    rows = np.array([[1.0], [2.0]]).repeat(3, axis=0)
+    labels = [0, 0, 0, 1, 1, 1]
     for kind in dk.SVC, dk.KernelDiscriminantAnalysis:
         assert np.isfinite(
             kind(kernel="sigmoid", gamma=1.0, **options).fit(rows, labels).decision_function(rows)
@@ -93,7 +95,8 @@ def test_sparse_rows_with_wide_indices_and_very_many_columns(columns):
     rows = sp.csr_array(
         (np.ones(4), np.arange(4) * (columns // 4), np.arange(5)), shape=(4, columns)
     )
-    rows.indices, rows.indptr = rows.indices.astype(np.int64), rows.indptr.astype(np.int64)
+    rows.indices = rows.indices.astype(np.int64)
+    rows.indptr = rows.indptr.astype(np.int64)
     dk.SVC(gamma=1.0).fit(sp.eye(4, 60_000, format="csr"), [0, 0, 1, 1]).predict(sp.eye(4, 60_000))
     tracemalloc.start()
     decisions = dk.SVC(gamma=1.0).fit(rows, [0, 0, 1, 1]).decision_function(rows)

@@ -91,10 +91,8 @@ def test_one_vs_one_has_the_same_layout(anywhere, rows, classes):
 def test_one_vs_rest():
     from sklearn.multiclass import OneVsRestClassifier
 
-    ours, theirs = (
-        dk.SVC(multi_class="ovr").fit(X, y),
-        OneVsRestClassifier(sklearn.svm.SVC()).fit(X, y),
-    )
+    ours = dk.SVC(multi_class="ovr").fit(X, y)
+    theirs = OneVsRestClassifier(sklearn.svm.SVC()).fit(X, y)
     np.testing.assert_allclose(ours.decision_function(X), theirs.decision_function(X), atol=5e-3)
 
 
@@ -110,7 +108,8 @@ def test_regression_by_each_route(anywhere, options):
 
 
 def test_model_selection_works_under_the_dask_backend(client):
-    pipeline, grid = make_pipeline(StandardScaler(), dk.SVC()), {"svc__C": [0.1, 10]}
+    pipeline = make_pipeline(StandardScaler(), dk.SVC())
+    grid = {"svc__C": [0.1, 10]}
     with joblib.parallel_config(backend="dask"):
         search = GridSearchCV(pipeline, grid, cv=3, n_jobs=-1).fit(X, y)
         scores = cross_val_score(dk.SVC(), X, y, cv=3, n_jobs=-1)

@@ -38,7 +38,8 @@ def test_the_optimum_is_libsvms(anywhere, case, compression):
     (X, y), C, gamma = CASES[case]
     model = dk.SVC(C, gamma=gamma, compression=compression).fit(X, y)
     oracle = sklearn.svm.SVC(C=C, gamma=gamma).fit(X, y)
-    K, coef = dense_kernel(X, X, gamma=gamma), coefficients(model, len(y))
+    K = dense_kernel(X, X, gamma=gamma)
+    coef = coefficients(model, len(y))
     assert np.all((coef * (2 * y - 1) >= 0) & (np.abs(coef) <= C))
     assert abs(coef.sum()) < 1e-8
     assert dual_objective(K, coef) == pytest.approx(
@@ -107,7 +108,8 @@ def test_dask_input_is_computed_once_and_predictions_are_lazy(anywhere, tmp_path
     table = da.from_array(np.c_[X, y], chunks=((1000, 0, 1, 2299), 3))
     with counting(tmp_path / "calls") as (note, calls):
         table = table.map_blocks(note, meta=table._meta)
-        rows, labels = table[:, :2].rechunk({1: 1}), table[:, 2].rechunk(1700).astype(int)
+        rows = table[:, :2].rechunk({1: 1})
+        labels = table[:, 2].rechunk(1700).astype(int)
         model = dk.SVC().fit(rows, labels)
         lazy = model.predict(rows), model.decision_function(rows)
         assert calls() == 3

@@ -22,7 +22,8 @@ from tests.support import blobs
     ids=str,
 )
 def test_a_class_without_weight_is_kept_and_never_predicted(model):
-    rows, labels = np.array([[0.0], [1], [4], [5], [8], [9]]), [0, 0, 1, 1, 2, 2]
+    rows = np.array([[0.0], [1], [4], [5], [8], [9]])
+    labels = [0, 0, 1, 1, 2, 2]
     model.fit(rows, labels, sample_weight=[0, 0, 1, 1, 1, 1])
     assert list(model.classes_) == [0, 1, 2]
     assert list(model.predict(rows[2:])) == [1, 1, 2, 2]
@@ -102,7 +103,8 @@ def test_a_missing_label_is_refused(labels):
 
 
 def agree(model, queries):
-    scores, probabilities = model.decision_function(queries), model.predict_proba(queries)
+    scores = model.decision_function(queries)
+    probabilities = model.predict_proba(queries)
     winners = (scores > 0).astype(int) if scores.ndim == 1 else scores.argmax(axis=1)
     np.testing.assert_array_equal(model.predict(queries), model.classes_[winners])
     np.testing.assert_array_equal(probabilities.argmax(axis=1), winners)

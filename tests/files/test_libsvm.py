@@ -31,7 +31,8 @@ def test_random_files_read_as_scikit_learn_reads_them(anywhere, tmp_path, seed):
     dump_svmlight_file(
         rows, rng.integers(0, 2, 300), path := str(tmp_path / "rows"), zero_based=seed == 0
     )
-    (X, y), (true_X, true_y) = dk.read_libsvm(path, blocksize=5000), load_svmlight_file(path)
+    X, y = dk.read_libsvm(path, blocksize=5000)
+    true_X, true_y = load_svmlight_file(path)
     assert (X.compute() != true_X).nnz == 0
     assert dk.SVC().fit(X, y).score(X, y) == dk.SVC().fit(true_X, true_y).score(true_X, true_y)
 

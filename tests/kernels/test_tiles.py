@@ -23,7 +23,8 @@ def test_every_tile_matches_numpy_within_its_stated_error(name, seed):
         for n in (rows, columns)
     )
     parameters = name, 1 / features, 3, 0.5
-    true, weights = dense_kernel(A, B, *parameters), rng.standard_normal((columns, 1 + seed))
+    true = dense_kernel(A, B, *parameters)
+    weights = rng.standard_normal((columns, 1 + seed))
     form = sp.csr_matrix if seed % 2 else np.asarray
     for tile in tiles_for(form(np.vstack([A, B])), *parameters):
         left, right = tile.pack(form(A)), tile.pack(form(B))
@@ -57,10 +58,8 @@ def test_large_products_keep_their_accuracy_through_grids_and_skipped_blocks(
     features, gamma, dtype, tol
 ):
     rng = np.random.default_rng(1)
-    X, weights = (
-        rng.standard_normal((30_000, features)).astype(np.float32),
-        rng.standard_normal((30_000, 1)),
-    )
+    X = rng.standard_normal((30_000, features)).astype(np.float32)
+    weights = rng.standard_normal((30_000, 1))
     tile = next(t for t in tiles_for(X, "rbf", gamma) if t.dtype == dtype and hasattr(t, "narrow"))
     queries = np.vstack([X[:200], X[:50] + 4, X[:5] + 1e4, X])
     found = tile.product(tile.pack(queries), tile.pack(X), weights)[:255]

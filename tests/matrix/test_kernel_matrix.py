@@ -1,5 +1,3 @@
-import gc
-
 import dask.array as da
 import numpy as np
 import pytest
@@ -12,7 +10,8 @@ from tests.support import counting, dense_kernel, leaving_nothing_on, relative_e
 @pytest.mark.parametrize("stored", [False, True])
 def test_products_and_entries_match_the_dense_matrix(anywhere, features, stored, tmp_path):
     X, _ = wave(4300, features)
-    K, true = dk.KernelMatrix(X, gamma=1 / features), dense_kernel(X, X, gamma=1 / features)
+    K = dk.KernelMatrix(X, gamma=1 / features)
+    true = dense_kernel(X, X, gamma=1 / features)
     if stored:
         K.to_zarr(tmp_path / "K")
         K = dk.KernelMatrix.from_zarr(tmp_path / "K")
@@ -27,7 +26,8 @@ def test_products_and_entries_match_the_dense_matrix(anywhere, features, stored,
 
 def test_float64_is_chosen_where_float32_would_miss_the_bound():
     X = np.random.default_rng(0).random((2000, 1)) * 3000
-    K, v = dk.KernelMatrix(X, gamma=1.0), np.random.default_rng(1).standard_normal(2000)
+    K = dk.KernelMatrix(X, gamma=1.0)
+    v = np.random.default_rng(1).standard_normal(2000)
     assert K.dtype == np.float64
     assert relative_error(K @ v, dense_kernel(X, X) @ v) < 1e-9
 
@@ -70,4 +70,3 @@ def test_a_failed_product_leaves_nothing_on_the_workers(client):
 
     with leaving_nothing_on(client):
         fail()
-        gc.collect()

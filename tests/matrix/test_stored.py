@@ -95,7 +95,8 @@ ALL = np.vstack([X, MORE])
 def test_append_writes_only_new_tiles_and_updates_the_centring(path):
     written = {file: file.stat().st_mtime_ns for file in path.rglob("*") if file.is_file()}
     dk.KernelMatrix.from_zarr(path).append(MORE[:1]).append(da.from_array(MORE[1:], chunks=10))
-    K, true = dk.KernelMatrix.from_zarr(path), dense_kernel(ALL, ALL, gamma=0.5)
+    K = dk.KernelMatrix.from_zarr(path)
+    true = dense_kernel(ALL, ALL, gamma=0.5)
     centring = np.eye(137) - 1 / 137
     assert all(file.stat().st_mtime_ns == time for file, time in written.items())
     assert relative_error(K @ ALL, true @ ALL) < 1e-5

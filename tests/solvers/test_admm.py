@@ -15,7 +15,8 @@ def test_admm_alone_reaches_the_optimum_of_the_nystrom_problem(anywhere, rho):
     operator = operator_over(X, gamma=0.5)
     nystrom = NystromMap.choose(operator, 40, 1e-6, np.random.default_rng(0))
     matrix = LowRankMatrix(feature_rows(operator.points, nystrom, np.float32))
-    problem, monitor = Problem.classification(y == 1, np.ones(len(y))), Monitor()
+    problem = Problem.classification(y == 1, np.ones(len(y)))
+    monitor = Monitor()
 
     outcome = admm(matrix, problem, cold_start(problem, rho), 2e-5, Limits(3000), monitor)
 

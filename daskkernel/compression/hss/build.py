@@ -51,10 +51,8 @@ class _Probe(NamedTuple):
     def of(cls, operator: KernelOperator, rng: np.random.Generator) -> "_Probe":
         size = len(operator)
         count = min(size, max(_LEAST_PROBE_ROWS, int(_PROBE_TIME / operator.tile.cost / 4)))
-        rows, vectors = (
-            np.sort(rng.choice(size, count, replace=False)),
-            rng.standard_normal((size, _PROBE_VECTORS)),
-        )
+        rows = np.sort(rng.choice(size, count, replace=False))
+        vectors = rng.standard_normal((size, _PROBE_VECTORS))
         return cls(rows, vectors, operator.times(np.arange(size), vectors, rows))
 
     @property
@@ -100,7 +98,8 @@ def _build_subtree(
             compress_parent(recipe, field, a[1], b[1]) for a, b in interruptible(pairs(results))
         ]
         levels.append([node for node, _ in results])
-    subtree, ranks = Subtree(levels), [[len(node.transfer) for node in level] for level in levels]
+    subtree = Subtree(levels)
+    ranks = [[len(node.transfer) for node in level] for level in levels]
     return kept_or_spilled(subtree, allowance, spill), (results[0][1], ranks, subtree.nbytes)
 
 
@@ -173,10 +172,12 @@ def build(
     probe = _Probe.of(operator, np.random.default_rng(seed))
     most_rank = min(max_rank or size, int(math.sqrt(working / _NODE_BYTES)))
     row_bytes = max(budget.blocks / size, _MOST_ROW_BYTES) / 3
-    aim, oversampling = _FIRST_AIM * tol, int(_OVERSAMPLING * max(2.5, -math.log10(tol)) ** 2)
+    aim = _FIRST_AIM * tol
+    oversampling = int(_OVERSAMPLING * max(2.5, -math.log10(tol)) ** 2)
     for _ in range(_ATTEMPTS):
         allowed = (aim * probe.row_norm) ** 2 / (2 * max(depth, 1))
-        recipe, matrix = Recipe(tile, allowed, oversampling, most_rank, row_bytes, seed), None
+        recipe = Recipe(tile, allowed, oversampling, most_rank, row_bytes, seed)
+        matrix = None
         matrix, capped = _assemble(job, leaves, members, sizes, recipe, max(aim, 1e-13))
         error = probe.error(matrix)
         if error <= tol or not insist:

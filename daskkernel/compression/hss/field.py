@@ -40,7 +40,8 @@ class Field(NamedTuple):
 
     def _closeness(self, tile: Tile, leaves: slice) -> np.ndarray:
         """A bound on the kernel between each leaf and a node."""
-        low, high = self.boxes[leaves, 0].min(axis=0), self.boxes[leaves, 1].max(axis=0)
+        low = self.boxes[leaves, 0].min(axis=0)
+        high = self.boxes[leaves, 1].max(axis=0)
         gaps = np.maximum(np.maximum(self.boxes[:, 0] - high, low - self.boxes[:, 1]), 0)
         exponent = (
             np.einsum("ij,ij->i", gaps, gaps) if tile.kernel.function == "rbf" else gaps.sum(axis=1)

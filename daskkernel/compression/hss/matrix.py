@@ -131,7 +131,8 @@ class HSSMatrix(SymmetricMatrix):
     def leaves(self) -> Any:
         """The dense blocks as a Dask array (leaves, m, m); one that is a row short ends in zeros."""
         operator, name = self._operator, unique_name("hss-leaves")
-        edge, count = int(operator.leaf_sizes.max()), len(operator.subtrees)
+        edge = int(operator.leaf_sizes.max())
+        count = len(operator.subtrees)
         tasks = {
             (name, k, 0, 0): operator.executor.as_task(defer(_padded_leaves, subtree, edge))
             for k, subtree in enumerate(operator.subtrees)

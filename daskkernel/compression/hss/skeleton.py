@@ -57,7 +57,8 @@ def _sketch(
     height, width = 2 * count(active) + 32, count(active)
     if len(weights) <= height:
         return tile.block(active, outside).T * weights[:, None]
-    sketch, places = np.zeros((height, width)), np.arange(len(weights))
+    sketch = np.zeros((height, width))
+    places = np.arange(len(weights))
     buckets = np.column_stack([places, rng.permutation(places)]) % height
     gains = (2 * rng.integers(0, 2, buckets.shape) - 1) * (weights / math.sqrt(2))[:, None]
     gains[buckets[:, 0] == buckets[:, 1]] *= (math.sqrt(2), 0)
@@ -89,7 +90,8 @@ def _compress(
     recipe: Recipe, field: Field, active: Skeleton, block: np.ndarray
 ) -> tuple[Node, Skeleton]:
     rng = np.random.default_rng((recipe.seed, active.leaves.start, active.leaves.stop))
-    width, allowed = len(active.weights), recipe.allowed * active.size
+    width = len(active.weights)
+    allowed = recipe.allowed * active.size
     negligible = math.sqrt(allowed / active.size / (100 * field.weights @ field.weights))
     outside, weights = field.sample(
         recipe.tile,

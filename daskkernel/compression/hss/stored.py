@@ -31,7 +31,8 @@ def _identity(subtree: Subtree) -> str:
 
 
 def write(matrix: HssOperator, store: Store) -> None:
-    executor, order = matrix.executor, np.concatenate(matrix.members)
+    executor = matrix.executor
+    order = np.concatenate(matrix.members)
     identities = executor.map("hash-hss", _identity, [(subtree,) for subtree in matrix.subtrees])
     store.claim(KIND, fingerprint(order, *identities, _identity(Subtree(matrix.top))))
     require_visible(store, executor)
