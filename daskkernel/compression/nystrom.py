@@ -1,16 +1,17 @@
 """Nystrom features: the kernel against landmark rows, whitened by the kernel among them."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from daskkernel.kernels.points import count
 from daskkernel.kernels.tile import Tile
-from daskkernel.matrix.local import threaded_fill
+from daskkernel.matrix.local import threaded_block
 from daskkernel.matrix.operator import KernelOperator
-from daskkernel.native.arrays import to_host
-from daskkernel.native.lapack import pivoted_cholesky, solve_upper
+from daskkernel.native.arrays import beside, namespace, to_host
+from daskkernel.native.lapack import invert_upper, pivoted_cholesky
 from daskkernel.native.threads import matmul
 
 _LEAST_DRAW = 48  # candidates that are drawn at once, at least
@@ -21,32 +22,29 @@ _LEAST_CANDIDATES = 3000
 def _draw_pivots(
     tile: Tile, sample: Any, most: int, tol: float, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray, float]:
-    """Randomly pivoted Cholesky, a block at a time: the pivots, their factor, and what is left.
+    """Randomly pivoted Cholesky, a block at a time: the pivots, their triangle, and what is left.
 
     Rows are drawn by the part of them that is not yet explained. That follows the density of the
     data, where the greedy choice would spend its rank on outliers, and never picks a duplicate.
     """
-    size = count(sample)
-    left = np.maximum(tile.diagonal(sample), 0)
+    size, left = count(sample), np.maximum(tile.diagonal(sample), 0)
     trace, noise = left.sum() or 1.0, 20 * tile.error
-    factor, pivots = np.empty((most, size)), np.zeros(0, np.intp)
+    factor = namespace(sample.values).empty((most, size))
+    pivots = np.zeros(0, np.intp)
     while len(pivots) < most and left.sum() > tol * trace and left.max() > noise:
         rank, chances = len(pivots), np.where(left > noise, left, 0)
         drawn = np.unique(rng.choice(size, max(_LEAST_DRAW, rank // 3), p=chances / chances.sum()))
-        block = threaded_fill(
-            tile, sample.take(drawn), sample, np.empty((len(drawn), size), tile.dtype)
-        )
+        block = threaded_block(tile, sample.take(drawn), sample)
         block = block - matmul(factor[:rank, drawn].T, factor[:rank])
-        order, upper = pivoted_cholesky(block[:, drawn], max(noise, tol * trace / size))
+        order, upper = pivoted_cholesky(to_host(block[:, drawn]), max(noise, tol * trace / size))
         kept = order[: min(len(upper), most - rank)]
-        new = factor[rank : rank + len(kept)] = (
-            solve_upper(upper[: len(kept), : len(kept)], np.eye(len(kept))).T @ block[kept]
-        )
-        left = np.maximum(left - np.einsum("ij,ij->j", new, new), 0)
+        whitener = beside(block, invert_upper(upper[: len(kept), : len(kept)]))
+        new = factor[rank : rank + len(kept)] = matmul(whitener.T, block[kept])
+        left = np.maximum(left - to_host(np.einsum("ij,ij->j", new, new)), 0)
         if len(kept) == len(upper):
             left[drawn] = 0
         pivots = np.append(pivots, drawn[kept])
-    return pivots, np.triu(factor[: len(pivots), pivots]), float(left.sum() / trace)
+    return pivots, factor[: len(pivots), pivots], float(left.sum() / trace)
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,7 +92,7 @@ class NystromMap:
         rng: np.random.Generator,
     ) -> "NystromMap":
         pivots, upper, error = _draw_pivots(tile, points, most, tol, rng)
-        whitener = solve_upper(upper, np.eye(len(upper))).astype(tile.dtype)
+        whitener = to_host(invert_upper(upper).astype(tile.dtype))
         if len(pivots) == 0:  # the kernel is zero here, or negative
             pivots, whitener = np.zeros(1, np.intp), np.zeros((1, 1), tile.dtype)
         landmarks: Any = tile.as_columns(points.take(pivots))
@@ -104,8 +102,12 @@ class NystromMap:
     def rank(self) -> int:
         return len(self.whitener)
 
+    @cached_property
+    def _resident(self) -> tuple[Any, Any]:
+        """The fields themselves travel through the client, which may have no GPU."""
+        landmarks = self.landmarks._make(map(self.tile.resident, self.landmarks))
+        return landmarks, self.tile.resident(self.whitener)
+
     def features(self, points: Any) -> np.ndarray:
-        landmarks = self.landmarks
-        if self.tile.device != "cpu":  # they travel through the client, which may have no GPU
-            landmarks = landmarks._make(map(self.tile.resident, landmarks))
-        return self.tile.resident_block(points, landmarks) @ self.tile.resident(self.whitener)
+        landmarks, whitener = self._resident
+        return self.tile.resident_block(points, landmarks) @ whitener

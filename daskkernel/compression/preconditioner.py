@@ -12,11 +12,10 @@ import numpy as np
 
 from daskkernel.compression.two_pass import TwoPassMap
 from daskkernel.kernels.tile import Tile
-from daskkernel.matrix.operator import KernelOperator
+from daskkernel.matrix.operator import KernelOperator, basis_memory
 from daskkernel.native.arrays import beside, namespace, to_host
 from daskkernel.native.lapack import signed_root
 from daskkernel.native.threads import even_slices, interruptible
-from daskkernel.runtime.blocks import take_rows
 
 
 class Leaf(NamedTuple):
@@ -36,6 +35,7 @@ class Leaf(NamedTuple):
 
 
 def _leaves(
+    points: Any,
     rows: Any,
     order: list[np.ndarray],
     roots: list[np.ndarray],
@@ -43,15 +43,15 @@ def _leaves(
     feature_map: Any,
     shift: float,
 ) -> tuple[list[Leaf], np.ndarray]:
-    leaves, gram = [], np.zeros((feature_map.rank,) * 2)
+    """``rows`` is None unless the features are random, and so made from the rows as given."""
+    leaves = []
+    gram: Any = 0
     for members, root in interruptible(zip(order, roots, strict=True)):
-        points = tile.pack(take_rows(rows, members))
-        random = feature_map.name == "fourier"
-        features = feature_map.features(tile.resident(rows[members]) if random else points).astype(
-            tile.dtype, copy=False
-        )
-        block = tile.resident_block(points, points)
-        if not random:  # random features can overshoot the kernel
+        own = points.take(members)
+        source = own if rows is None else tile.resident(rows[members])
+        features = feature_map.features(source).astype(tile.dtype, copy=False)
+        block = tile.resident_block(own, own)
+        if rows is None:  # random features can overshoot the kernel
             block -= features @ features.T
         if (root != 1).any():
             root = beside(block, root)
@@ -60,8 +60,9 @@ def _leaves(
         block[namespace(block).diag_indices(len(block))] += shift
         factor = signed_root(block)[0]
         leaves.append(Leaf(factor, factor.T @ features))
-        gram += to_host((wide := leaves[-1].features.astype(np.float64)).T @ wide)
-    return leaves, gram
+        wide = leaves[-1].features.astype(np.float64)
+        gram = gram + wide.T @ wide
+    return leaves, to_host(gram)
 
 
 def _diagonal(leaves: list[Leaf], core_root: np.ndarray) -> np.ndarray:
@@ -75,7 +76,8 @@ def _diagonal(leaves: list[Leaf], core_root: np.ndarray) -> np.ndarray:
 
 
 def _replies(core_root: np.ndarray, messages: list[np.ndarray]) -> list[np.ndarray]:
-    return [core_root @ (core_root.T @ sum(messages))] * len(messages)
+    total = beside(core_root, sum(messages))
+    return [core_root @ (core_root.T @ total)] * len(messages)
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,15 +104,17 @@ class LeafFactor:
         self, operator: KernelOperator, leaves: list[np.ndarray], roots: np.ndarray
     ) -> "LeafFactor":
         """With more rows of ``operator``, each leaf given by increasing positions."""
-        executor = operator.executor
-        most = max(1, int(operator.budget.task / 3 / operator.rows.row_bytes / len(leaves[0])))
-        count = min(len(leaves), max(executor.slots, -(-len(leaves) // most)))
+        executor, random = operator.executor, self.feature_map.name == "fourier"
+        row_bytes = operator.rows.row_bytes + operator.tile.row_bytes
+        most = max(1, int(operator.budget.task / 2 / row_bytes / len(leaves[0])))
+        count = min(len(leaves), max(operator.slots, -(-len(leaves) // most)))
         batches = [leaves[part] for part in even_slices(len(leaves), count)]
         unions = [np.sort(np.concatenate(batch)) for batch in batches]
         shared = executor.share(self.feature_map)
         calls = [
             (
-                operator.rows.gathered(union),
+                operator.gathered(union),
+                operator.rows.gathered(union) if random else None,
                 [union.searchsorted(leaf) for leaf in batch],
                 [roots[leaf] for leaf in batch],
                 self.tile,
@@ -128,7 +132,7 @@ class LeafFactor:
             self.shift,
             [*self.blocks, *blocks],
             members,
-            self.gram + sum(grams),
+            beside(basis_memory(operator), to_host(self.gram) + sum(grams)),
             self.leaves + len(leaves),
         )
 
@@ -168,4 +172,5 @@ class CentredInverse:
 
     def __call__(self, vectors: np.ndarray) -> np.ndarray:
         solved = self._inverse(vectors)
-        return solved - np.outer(self._solved, self._roots @ solved)
+        along = beside(solved, self._roots) @ solved
+        return solved - beside(solved, self._solved)[:, None] * along

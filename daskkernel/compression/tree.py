@@ -11,9 +11,11 @@ import numpy as np
 import scipy.sparse as sp
 
 from daskkernel.matrix.statistics import spread_sample
+from daskkernel.native.threads import parallel_map
 from daskkernel.runtime.blocks import RowBlocks, take_rows
 
 _SAMPLE_ROWS = 128
+_AT_ONCE = 16  # directions; one product with them all beats gathering each node's rows
 _FEW_FEATURES = 8  # up to here cuts follow an axis, which keeps bounding boxes tight
 
 
@@ -44,6 +46,8 @@ def _direction(sample: Any, scale: Any) -> Any:
 
 
 def _positions(block: Any, nodes: np.ndarray, directions: list[Any]) -> np.ndarray:
+    if isinstance(block, np.ndarray) and len(directions) <= min(_AT_ONCE, block.shape[1]):
+        return (block @ np.hstack(directions))[np.arange(len(nodes)), nodes]
     out = np.empty(len(nodes))
     order = np.argsort(nodes, kind="stable")
     groups = np.split(order, np.cumsum(np.bincount(nodes))[:-1])
@@ -59,7 +63,9 @@ def _halve(rows: RowBlocks, groups: list[np.ndarray], scale: Any) -> list[np.nda
         nodes[group] = number
     sampled = np.sort(np.concatenate([g[spread_sample(len(g), _SAMPLE_ROWS)] for g in groups]))
     sample = rows.take(sampled).fetch()
-    directions = [_direction(sample[nodes[sampled] == k], scale) for k in range(len(groups))]
+    directions = parallel_map(
+        lambda k: _direction(sample[nodes[sampled] == k], scale), range(len(groups))
+    )
     calls = [
         (block, nodes[part], directions)
         for block, part in zip(rows.blocks, rows.slices, strict=True)

@@ -10,8 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from daskkernel.io.rows import as_vectors
-from daskkernel.native.arrays import to_host
+from daskkernel.native.arrays import namespace, on_device, to_host
 from daskkernel.runtime.executor import Executor
 from daskkernel.solvers.admm_sweep import Piece, spans
 
@@ -60,13 +59,11 @@ class TwoPassMap:
         return blocks, sum(sums)
 
     def __call__(self, vectors: Any) -> np.ndarray:
-        vectors = as_vectors(vectors, self.size)
+        """The image, in the memory where ``vectors`` are."""
+        down = _down if on_device(vectors) else _down_to_host
         calls = self._ascend(self.executor.place([vectors[rows] for rows in self.members]))
-        out = np.empty(vectors.shape)
-        for rows, part in zip(
-            self.members, self.executor.map(f"{self.name}-down", _down_to_host, calls), strict=True
-        ):
+        parts = self.executor.map(f"{self.name}-down", down, calls)
+        out = namespace(vectors).empty(vectors.shape)
+        for rows, part in zip(self.members, parts, strict=True):
             out[rows] = part
         return out
-
-    solve = __call__

@@ -19,7 +19,8 @@ _THREAD_BLOCKS = 2048  # that keep the largest GPUs busy
 _UNINTERRUPTED = 1e11  # entries in one launch of the fused product
 _EDGE = 8192
 # Nanoseconds on an H100, for an entry and for each feature of it.
-_LINK_COST, _FUSED_COST, _GEMM_PASSES, _GEMM_COST = 2e-4, 7e-5, 6e-3, 4e-5
+_LINK_COST, _FUSED_COST = 2e-4, 3.5e-5
+_BLOCK_PASSES, _BLOCK_COST, _GEMM_COST = 6e-3, 3e-4, 4e-5
 
 
 @cache
@@ -52,6 +53,16 @@ def _kernel(name: str, *constants: Any) -> Any:
     return cupy.RawKernel(cuda_source.source(*constants), name)
 
 
+def _cost(host: Tile) -> float:
+    """Nanoseconds for an entry. A difference takes two instructions, and a product one."""
+    differences = isinstance(host, DifferenceTile)
+    if host.features <= _FUSED_FEATURES:
+        cost = _LINK_COST + _FUSED_COST * host.features * (1 + differences)
+    else:
+        cost = _BLOCK_PASSES + host.features * (_BLOCK_COST if differences else _GEMM_COST)
+    return cost * host.dtype.itemsize / 4
+
+
 @dataclass(frozen=True, eq=False)
 class CudaTile(Tile):
     """Evaluates the points of a dense tile of the host, with the same formula and rounding."""
@@ -63,33 +74,11 @@ class CudaTile(Tile):
     @classmethod
     def twins(cls, tiles: list[Tile]) -> list[Tile]:
         """Of those that have one, fastest first."""
-        found = []
-        for tile in tiles:
-            if isinstance(tile, DifferenceTile | GemmTile):
-                fused = isinstance(tile, DifferenceTile) or tile.features <= _FUSED_FEATURES
-                slow = (
-                    4
-                    if tile.features > _FUSED_FEATURES
-                    else 1
-                    if isinstance(tile, DifferenceTile)
-                    else 1.01
-                )
-                cost = (
-                    _LINK_COST + slow * _FUSED_COST * tile.features
-                    if fused
-                    else _GEMM_PASSES + _GEMM_COST * tile.features
-                )
-                described = tile.error, tile.worst_error, tile.row_bytes
-                found.append(
-                    cls(
-                        tile.kernel,
-                        tile.dtype,
-                        tile.features,
-                        cost * tile.dtype.itemsize / 4,
-                        *described,
-                        tile,
-                    )
-                )
+        found: list[Tile] = [
+            cls(t.kernel, t.dtype, t.features, _cost(t), t.error, t.worst_error, t.row_bytes, t)
+            for t in tiles
+            if isinstance(t, DifferenceTile | GemmTile)
+        ]
         return sorted(found, key=lambda tile: tile.cost)
 
     @property
@@ -137,12 +126,21 @@ class CudaTile(Tile):
             )
         return out
 
+    def staging(self, shape: tuple[int, int]) -> np.ndarray:
+        import cupyx
+
+        return cupyx.empty_pinned(shape, self.dtype)
+
     def fill(self, left: Any, right: Any, out: np.ndarray) -> None:
+        from cupy.cuda import runtime
+
         block = self.resident_block(left, right)
-        if out.shape == block.shape and out.size:
-            block.get(out=out)
-        else:
-            out[:, : count(right)] = block.get()
+        if block.size:
+            width = count(right) * out.itemsize
+            target = out.ctypes.data, out.shape[1] * out.itemsize
+            runtime.memcpy2D(
+                *target, block.data.ptr, width, width, len(block), runtime.memcpyDeviceToHost
+            )
 
     def _fused(self, left: Any, right: Any, weights: Any) -> Any:
         import cupy

@@ -5,6 +5,8 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from daskkernel.native import threads
+from daskkernel.native.arrays import beside
 from daskkernel.native.jit import compiled
 
 
@@ -15,11 +17,12 @@ class DensePoints(NamedTuple):
     def take(self, rows: Any) -> "DensePoints":
         if isinstance(rows, slice):
             return DensePoints(self.values[rows], self.offsets[rows])
+        rows = beside(self.values, rows)
         return DensePoints(self.values.take(rows, axis=0), self.offsets.take(rows))
 
     @staticmethod
     def join(pieces: Sequence["DensePoints"]) -> "DensePoints":
-        return DensePoints(*map(np.concatenate, zip(*pieces, strict=True)))
+        return DensePoints(*map(threads.concatenate, zip(*pieces, strict=True)))
 
 
 class SparsePoints(NamedTuple):

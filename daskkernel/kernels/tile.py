@@ -62,6 +62,10 @@ class Tile(ABC):
         self.fill(left, right, out)
         return out
 
+    def staging(self, shape: tuple[int, int]) -> np.ndarray:
+        """The host's memory that ``fill`` writes fastest. It is valid until the next call."""
+        return buffer("staging", shape, self.dtype)
+
     def resident(self, array: Any) -> Any:
         """An array in the memory where the points are."""
         return array

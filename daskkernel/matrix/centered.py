@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from daskkernel.native.arrays import beside
+
 
 @dataclass(frozen=True, eq=False)
 class Centred:
@@ -16,18 +18,21 @@ class Centred:
     def __len__(self) -> int:
         return len(self.roots)
 
+    def _scaled(self, vectors: np.ndarray) -> np.ndarray:
+        return (beside(vectors, self.roots) * vectors.T).T
+
     def project(self, vectors: np.ndarray) -> np.ndarray:
-        return vectors - np.multiply.outer(
-            self.roots, self.roots @ vectors / (self.roots @ self.roots)
-        )
+        roots = beside(vectors, self.roots)
+        along = roots @ vectors / (self.roots @ self.roots)
+        return vectors - (roots if vectors.ndim == 1 else roots[:, None]) * along
 
     def coefficients(self, vectors: np.ndarray) -> np.ndarray:
         """What ``K`` itself is applied to. Each column sums to zero."""
-        return (self.roots * self.project(vectors).T).T
+        return self._scaled(self.project(vectors))
 
     def of_values(self, values: np.ndarray) -> np.ndarray:
         """The product, given ``K @ coefficients``."""
-        return self.project((self.roots * values.T).T)
+        return self.project(self._scaled(values))
 
     def __matmul__(self, vectors: np.ndarray) -> np.ndarray:
         return self.of_values(self.operator @ self.coefficients(vectors))

@@ -1,11 +1,12 @@
 """The kernel among a few rows that lie in one process, as the working-set solver uses it."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from daskkernel.kernels.points import Points, count
-from daskkernel.kernels.tile import Tile, buffer
+from daskkernel.kernels.tile import Tile
 from daskkernel.native.threads import parallel_map, shares
 
 
@@ -21,6 +22,13 @@ def threaded_fill(tile: Tile, left: Points, right: Points, out: np.ndarray) -> n
     parts = shares(count(left), count(left) * count(right) * tile.cost)
     parallel_map(lambda part: tile.fill(left.take(part), right, out[part]), parts)
     return out
+
+
+def threaded_block(tile: Tile, left: Points, right: Points) -> Any:
+    """``tile.resident_block``, on the caller's cores."""
+    if tile.device != "cpu":
+        return tile.resident_block(left, right)
+    return threaded_fill(tile, left, right, np.empty((count(left), count(right)), tile.dtype))
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +50,7 @@ class LocalKernel:
 
     def block(self, rows: np.ndarray, width: int) -> np.ndarray:
         chosen = self.points.take(rows)
-        out = buffer("working-set", (len(rows), width), self.tile.dtype)
+        out = self.tile.staging((len(rows), width))
         out[:, len(rows) :] = 0
         return threaded_fill(self.tile, chosen, chosen, out)
 

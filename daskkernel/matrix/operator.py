@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,9 +12,10 @@ from daskkernel.kernels.planning import choose_tile
 from daskkernel.kernels.tile import Tile
 from daskkernel.matrix.cache import cached_if_worthwhile
 from daskkernel.matrix.local import LocalKernel
+from daskkernel.native.arrays import beside, to_host
 from daskkernel.native.threads import slices
 from daskkernel.runtime.blocks import RowBlocks
-from daskkernel.runtime.executor import Executor
+from daskkernel.runtime.executor import Executor, defer
 from daskkernel.runtime.memory import Budget
 
 _EXACT = 1e-11  # error of an entry that counts as none
@@ -25,6 +27,10 @@ def _run_locally(
     tile: Tile, points: Any, room: float, function: Callable[..., Any], *arguments: Any
 ) -> Any:
     return function(cached_if_worthwhile(LocalKernel(tile, points), room), *arguments)
+
+
+def _from_columns(tile: Tile, columns: Any, rows: Any, weights: np.ndarray) -> np.ndarray:
+    return tile.product(rows, columns, weights)
 
 
 def cross_product(
@@ -86,6 +92,11 @@ class KernelOperator:
         return self.rows.executor
 
     @property
+    def slots(self) -> int:
+        """The tasks among which kernel work is best shared: a GPU is fed by one."""
+        return self.executor.slots if self.tile.device == "cpu" else self.executor.processes
+
+    @property
     def plain_rows(self) -> RowBlocks:
         """The rows as arrays or CSR matrices, for a precomputed kernel too."""
         return self.rows.each(entries) if self.tile.kernel.function == "precomputed" else self.rows
@@ -129,6 +140,12 @@ class KernelOperator:
             return self.points.take(rows)
         return self.rows.take(rows).each(self.tile.pack, self.tile.row_bytes)
 
+    def gathered(self, rows: np.ndarray) -> Any:
+        """The points at increasing positions, as one deferred block."""
+        if self.points.held:
+            return self.points.gathered(rows)
+        return defer(self.tile.pack, self.rows.gathered(rows))
+
     def section(self, rows: slice) -> Any:
         """The points of consecutive rows, as one deferred block."""
         return self.points_at(rows).section(slice(0, rows.stop - rows.start))
@@ -149,8 +166,15 @@ class KernelOperator:
         return out.reshape(len(left), *weights.shape[1:])
 
     def __matmul__(self, vectors: np.ndarray) -> np.ndarray:
-        used = np.flatnonzero(vectors.reshape(len(vectors), -1).any(axis=1))
-        return self.times(used, vectors[used])
+        given = to_host(vectors)
+        used = np.flatnonzero(given.reshape(len(given), -1).any(axis=1))
+        return beside(vectors, self.times(used, given[used]))
+
+    def rows_times(self, rows: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+        """``K[rows] @ vectors`` for a few rows, which travel to the columns' blocks."""
+        few, parts = self.points_at(rows).joined(), self.points.slices
+        calls = [(b, few, vectors[p]) for b, p in zip(self.points.blocks, parts, strict=True)]
+        return sum(self.executor.map("kernel-product", partial(_from_columns, self.tile), calls))  # type: ignore[return-value]
 
     def run(self, rows: np.ndarray, function: Callable[..., Any], *arguments: Any) -> Any:
         """``function(kernel among rows, *arguments)``, computed in one place."""

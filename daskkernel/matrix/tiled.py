@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from daskkernel.matrix.operator import KernelOperator
-from daskkernel.native.arrays import beside, namespace, to_host
+from daskkernel.native.arrays import beside, namespace
 from daskkernel.native.threads import even_slices, interruptible, slices
 from daskkernel.native.two_sided import two_sided_product
 from daskkernel.runtime.executor import Executor, defer, value
@@ -59,10 +59,9 @@ def _product(tiles: list[Any], places: list[Place], vectors: np.ndarray) -> np.n
     for tile, place in interruptible(zip(tiles, places, strict=True)):
         tile = value(tile)
         if out is None:
-            out = namespace(tile).zeros(vectors.shape)
-            vectors = beside(tile, vectors)
-        add_product(out, place, tile, vectors)
-    return to_host(out)
+            out, near = namespace(tile).zeros(vectors.shape), beside(tile, vectors)
+        add_product(out, place, tile, near)
+    return beside(vectors, out)
 
 
 def _compute(tiles: list[Any]) -> list[np.ndarray]:
@@ -98,15 +97,17 @@ class TiledMatrix:
         places: list[Place],
         dtype: np.dtype,
         room: float = 0,
+        slots: int | None = None,
     ) -> "TiledMatrix":
         """From deferred tiles, as many of which are held as fit in ``room`` bytes."""
         count = int(
             np.searchsorted(np.cumsum([p.entries for p in places]) * dtype.itemsize, room, "right")
         )
-        batches = _batches(tiles[:count], places[:count], executor.slots)
+        slots = slots or executor.slots
+        batches = _batches(tiles[:count], places[:count], slots)
         blocks = executor.spread("hold-tiles", _compute, [(batch,) for batch, _ in batches])
         held = [(block, where) for block, (_, where) in zip(blocks, batches, strict=True)]
-        streamed = _batches(tiles[count:], places[count:], executor.slots)
+        streamed = _batches(tiles[count:], places[count:], slots)
         return cls(executor, max(place.rows.stop for place in places), dtype, held, streamed)
 
     def __len__(self) -> int:
@@ -115,7 +116,7 @@ class TiledMatrix:
     def extended(self, operator: KernelOperator) -> "TiledMatrix":
         """Also holding the tiles of the rows of ``operator`` that follow these."""
         places = lower_places(self.size, len(operator), operator.tile.edge)
-        new = self.of(operator.executor, recomputed(operator, places), places, self.dtype, math.inf)
+        new = _over(operator, places, math.inf)
         return replace(new, held=self.held + new.held)
 
     def __matmul__(self, vectors: np.ndarray) -> np.ndarray:
@@ -126,6 +127,11 @@ class TiledMatrix:
             "tile-product", _product, [(*batch, shared) for batch in self.streamed]
         )
         return sum(executor.collect(parts))  # type: ignore[return-value]
+
+
+def _over(operator: KernelOperator, places: list[Place], room: float) -> TiledMatrix:
+    tiles, dtype = recomputed(operator, places), operator.tile.dtype
+    return TiledMatrix.of(operator.executor, tiles, places, dtype, room, operator.slots)
 
 
 def fits_in(operator: KernelOperator, room: float) -> bool:
@@ -154,4 +160,4 @@ def product_operator(operator: KernelOperator, room: float = 0) -> Any:
     if shortcut or not everywhere or not (fits_in(operator, room) or tile.worth_tiling):
         return operator
     places = lower_places(0, size, max(tile.edge, math.ceil(size / 256)))
-    return TiledMatrix.of(operator.executor, recomputed(operator, places), places, tile.dtype, room)
+    return _over(operator, places, room)

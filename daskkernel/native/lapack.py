@@ -56,17 +56,30 @@ def solve_upper(upper: np.ndarray, right: np.ndarray) -> np.ndarray:
     return out
 
 
-def _signed_root_on_device(matrix: Any) -> tuple[Any, np.ndarray]:
-    from cupyx.scipy.linalg import solve_triangular
+def invert_upper(upper: np.ndarray) -> np.ndarray:
+    """The inverse of an upper triangle, which it may overwrite."""
+    size, info = len(upper), np.zeros(1, np.int32)
+    if size == 0:
+        return upper
+    if on_device(upper):
+        from cupyx.scipy.linalg import solve_triangular
 
-    cupy = namespace(matrix)
-    lower = cupy.linalg.cholesky(matrix)
-    if cupy.isfinite(lower).all():
-        return solve_triangular(
-            lower, cupy.eye(len(matrix), dtype=matrix.dtype), lower=True
-        ).T, np.ones(len(matrix))
-    root, signs = signed_root(to_host(matrix))
-    return beside(matrix, root), signs
+        return solve_triangular(upper, namespace(upper).eye(size, dtype=upper.dtype))
+    inverse = np.ascontiguousarray(upper)
+    _call("lapack", "trtri", upper.dtype, "L", "N", size, inverse, size, info)
+    _clear_lower(inverse)
+    return inverse
+
+
+def _cholesky(matrix: np.ndarray) -> np.ndarray | None:
+    """The upper triangle of the result is the factor. None unless ``matrix`` is positive definite."""
+    if on_device(matrix):
+        upper = np.linalg.cholesky(matrix).T
+        return upper if np.isfinite(upper).all() else None
+    upper, size, info = np.array(matrix, order="C"), len(matrix), np.zeros(1, np.int32)
+    if size:
+        _call("lapack", "potrf", upper.dtype, "L", size, upper, size, info)
+    return None if info[0] else upper
 
 
 def signed_root(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -74,21 +87,12 @@ def signed_root(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
     By Cholesky if it is positive definite, and else by its eigenvalues, kept away from zero.
     """
-    if on_device(matrix):
-        return _signed_root_on_device(matrix)
-    size = len(matrix)
-    info = np.zeros(1, np.int32)
-    root = np.array(matrix, order="C")
-    if size:
-        _call("lapack", "potrf", root.dtype, "L", size, root, size, info)
-    if info[0]:
-        values, vectors = np.linalg.eigh(matrix)
-        least = 4 * np.finfo(root.dtype).eps * np.abs(values).max() + np.finfo(root.dtype).tiny
-        return vectors / np.sqrt(np.maximum(np.abs(values), least)), np.where(values > 0, 1.0, -1.0)
-    if size:
-        _call("lapack", "trtri", root.dtype, "L", "N", size, root, size, info)
-    _clear_lower(root)
-    return root, np.ones(size)
+    if (upper := _cholesky(matrix)) is not None:
+        return invert_upper(upper), np.ones(len(matrix))
+    values, vectors = np.linalg.eigh(to_host(matrix))
+    least = 4 * np.finfo(matrix.dtype).eps * np.abs(values).max() + np.finfo(matrix.dtype).tiny
+    root = vectors / np.sqrt(np.maximum(np.abs(values), least))
+    return beside(matrix, root), np.where(values > 0, 1.0, -1.0)
 
 
 @compiled

@@ -18,6 +18,7 @@ from threadpoolctl import ThreadpoolController
 
 _WORTH_A_THREAD = 150_000  # nanoseconds of work that outweigh waking a thread
 _MULTIPLY_TIME = 0.015  # nanoseconds for a multiply-add inside GEMM
+_COPY_TIME = 0.2  # and for a byte that is copied to new memory
 _MOST_THREADS = 512
 
 Item = TypeVar("Item")
@@ -153,4 +154,17 @@ def matmul(left: Any, right: Any) -> Any:
         parallel_map(lambda part: np.matmul(left[part], right, out=out[part]), parts)
     else:
         parallel_map(lambda part: np.matmul(left, right[:, part], out=out[:, part]), parts)
+    return out
+
+
+def concatenate(arrays: Sequence[Any]) -> Any:
+    """``np.concatenate`` on the caller's cores: most of its time goes into touching new memory."""
+    large = sum(array.nbytes for array in arrays) * _COPY_TIME > 4 * _WORTH_A_THREAD
+    if cores() == 1 or not large or not isinstance(arrays[0], np.ndarray):
+        return np.concatenate(arrays)
+    ends = np.cumsum([len(array) for array in arrays])
+    out = np.empty((ends[-1], *arrays[0].shape[1:]), np.result_type(*arrays))
+    parallel_map(
+        lambda pair: np.copyto(*pair), [*zip(np.split(out, ends[:-1]), arrays, strict=True)]
+    )
     return out

@@ -9,6 +9,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from daskkernel.kernels import points
+from daskkernel.native import threads
 from daskkernel.runtime.executor import Executor, defer
 
 
@@ -32,7 +33,7 @@ def join_rows(*blocks: Any) -> Any:
         return points.concatenate(blocks)
     if any(map(sp.issparse, blocks)):
         return sp.vstack([sp.csr_matrix(block) for block in blocks], format="csr")
-    return np.concatenate(blocks)
+    return threads.concatenate(blocks)
 
 
 def _take_within(block: Any, rows: Any, size: int) -> Any:

@@ -13,7 +13,7 @@ import numpy as np
 
 from daskkernel.native.arrays import beside, namespace, to_host
 from daskkernel.solvers.control import CONVERGED, STALLED, Iteration, Limits, Monitor
-from daskkernel.solvers.subspace import Symmetric, orthonormal, through_host
+from daskkernel.solvers.subspace import Symmetric, orthonormal
 
 _IDLE = 60  # iterations without a smaller residual, after which there will be none
 
@@ -27,9 +27,8 @@ def by_parts(linear: Callable[[np.ndarray], np.ndarray], vectors: np.ndarray) ->
     """Apply a real linear map once, to the real and the imaginary parts side by side."""
     if not np.iscomplexobj(vectors):
         return linear(vectors)
-    return np.ascontiguousarray(linear(np.ascontiguousarray(vectors).view(np.float64))).view(
-        np.complex128
-    )
+    contiguous = namespace(vectors).ascontiguousarray
+    return contiguous(linear(contiguous(vectors).view(np.float64))).view(np.complex128)
 
 
 def relative_residual(residual: np.ndarray, right: np.ndarray) -> float:
@@ -49,7 +48,7 @@ def block_cg(
     """Solve ``(operator + shift I) X = right`` to a relative residual of ``tol``. The basis lies beside ``right``."""
 
     def apply(vectors: np.ndarray) -> np.ndarray:
-        return through_host(partial(by_parts, operator.__matmul__), vectors) + shift * vectors
+        return by_parts(operator.__matmul__, vectors) + shift * vectors
 
     solution = (
         namespace(right).zeros(right.shape, np.result_type(np.float64, shift))
@@ -62,7 +61,7 @@ def block_cg(
         best, idle = min(best, distance), 0 if distance < 0.99 * best else idle + 1
         if limits.reached or idle > _IDLE:
             return Solved(to_host(solution), limits.reached or STALLED)
-        block = through_host(partial(by_parts, precondition), residual)
+        block = by_parts(precondition, residual)
         if last is not None:
             block = block - last[0] @ (last[2] @ (last[1].T @ block))
         block = orthonormal(block)

@@ -7,7 +7,7 @@ import numpy as np
 from daskkernel.native.arrays import beside, namespace, to_host
 from daskkernel.native.threads import matmul
 from daskkernel.solvers.control import CONVERGED, Iteration, Limits, Monitor
-from daskkernel.solvers.subspace import Symmetric, completed, repeatable_signs, through_host
+from daskkernel.solvers.subspace import Symmetric, completed, repeatable_signs
 
 _BLOCKS = 8  # in the Lanczos basis before a restart; more would cost more than the products save
 _LEAST_BLOCK, _MOST_BLOCK = 16, 128
@@ -44,10 +44,8 @@ def _judge(
     phase: str, ritz: tuple[np.ndarray, ...], tol: float, limits: Limits, monitor: Monitor
 ) -> Eigenpairs | None:
     values, vectors, images = ritz
-    residual = float(
-        float(np.linalg.norm(images - vectors * beside(vectors, values), axis=0).max())
-        / (np.abs(values).max() or 1)
-    )
+    errors = np.linalg.norm(images - vectors * beside(vectors, values), axis=0)
+    residual = float(errors.max()) / float(np.abs(values).max() or 1)
     limits.iterations -= 1
     monitor.step(
         Iteration(phase, residual, np.nan, float(values.sum())), residual, tol, lambda: None
@@ -81,7 +79,7 @@ def lanczos(
     while True:
         new, used = slice(used, used + width), used + width
         basis[:, new] = block
-        image[:, new] = through_host(operator.__matmul__, block)
+        image[:, new] = operator @ block
         projected[:used, new] = to_host(matmul(basis[:, :used].T, image[:, new]))
         projected[new, :used] = projected[:used, new].T
         known = basis[:, :used], image[:, :used], projected[:used, :used]
@@ -107,10 +105,10 @@ def randomized(
 ) -> Eigenpairs:
     """Subspace iteration from a Gaussian sketch (Halko, Martinsson and Tropp, SIAM Review 2011)."""
     width = min(len(operator), basis_width(count, "randomized"))
-    image = beside(memory, operator @ rng.standard_normal((len(operator), width)))
+    image = operator @ beside(memory, rng.standard_normal((len(operator), width)))
     while True:
         basis = completed(image, width, None, rng)
-        image = through_host(operator.__matmul__, basis)
+        image = operator @ basis
         ritz = _ritz(basis, image, to_host(matmul(basis.T, image)), count)
         if found := _judge("randomized", ritz, tol, limits, monitor):
             return found

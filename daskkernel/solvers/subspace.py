@@ -13,12 +13,8 @@ _RESOLVED = 1e-13  # of a Gram matrix's largest eigenvalue; smaller ones are rou
 class Symmetric(Protocol):
     def __len__(self) -> int: ...
 
-    def __matmul__(self, vectors: np.ndarray) -> np.ndarray: ...
-
-
-def through_host(linear: Any, vectors: Any) -> Any:
-    """Operators take and give host arrays, wherever the basis is."""
-    return beside(vectors, linear(to_host(vectors)))
+    def __matmul__(self, vectors: np.ndarray) -> np.ndarray:
+        """The product, in the memory where ``vectors`` are."""
 
 
 def whitener(gram: np.ndarray, balanced: bool = True) -> np.ndarray:

@@ -7,9 +7,10 @@ import numpy as np
 
 from daskkernel.kernels.tile import Tile
 from daskkernel.matrix.centered import Centred
-from daskkernel.matrix.local import threaded_fill
+from daskkernel.matrix.local import threaded_block
 from daskkernel.matrix.operator import KernelOperator
 from daskkernel.matrix.statistics import spread_sample
+from daskkernel.native.arrays import to_host
 from daskkernel.solvers.calibration import sharpness
 from daskkernel.solvers.discriminant import Directions, Indicators, Ridge, best_ridge
 from daskkernel.training.regression import Regression
@@ -23,12 +24,10 @@ _CALIBRATION_VALUES = 100_000
 def _try_ridges(
     tile: Tile, points: Any, codes: np.ndarray, weights: np.ndarray, penalty: str, share: float
 ) -> Ridge:
-    size = len(codes)
     indicators = Indicators.of(np.unique(codes, return_inverse=True)[1], weights)
-    centred = Centred(
-        threaded_fill(tile, points, points, np.empty((size, size), tile.dtype)), indicators.roots
-    )
-    matrix = centred.of_values(centred.of_values(centred.operator.astype(np.float64)).T)
+    block = to_host(threaded_block(tile, points, points)).astype(np.float64)
+    centred = Centred(block, indicators.roots)
+    matrix = centred.of_values(centred.of_values(block).T)
     variance = 1.0 if tile.kernel.stationary else abs(np.trace(matrix)) / weights.sum() or 1.0
     best = abs(best_ridge(matrix, indicators, penalty, variance * _STRENGTHS).shift)
     # More rows resolve detail that looks like noise in the sample.

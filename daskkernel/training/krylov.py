@@ -1,6 +1,7 @@
 """The exact discriminant: preconditioned block Lanczos on the true kernel."""
 
 import math
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -32,10 +33,7 @@ def _rounding(
     if operator.exact is operator:
         return 0.0
     rows = spread_sample(len(operator), _CHECKED_ROWS)
-    errors = (
-        by_parts(lambda v: operator.exact.times(np.arange(len(operator)), v, rows), terms)
-        - outputs[rows]
-    )
+    errors = by_parts(partial(operator.exact.rows_times, rows), terms) - outputs[rows]
     errors = roots[rows, None] * (errors - errors.mean(axis=0))
     return float(np.linalg.norm(errors) * math.sqrt(len(operator) / len(rows)))
 
