@@ -1,6 +1,6 @@
 """Figures of models and matrices. Each function draws on ``ax``, or a new one, and returns it."""
 
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import Any
 
 import numpy as np
@@ -20,6 +20,7 @@ from daskkernel.matrix.statistics import spread_sample
 from daskkernel.runtime.current import current_executor
 
 _MOST_POINTS = 4000
+_GRID = 400  # points along each side of a boundary's picture
 _MOST_LEVELS = 7  # of an HSS tree; deeper blocks would be too small to see
 
 
@@ -32,9 +33,9 @@ def _plain(text: Any) -> str:
 
 
 def _colours(count: int) -> Any:
-    return plt.get_cmap("tab10" if count <= 10 else "turbo")(
-        np.arange(count) if count <= 10 else np.linspace(0, 1, count)
-    )
+    if count <= 10:
+        return plt.get_cmap("tab10")(np.arange(count))
+    return plt.get_cmap("turbo")(np.linspace(0, 1, count))
 
 
 def _sample(X: Any, y: Any) -> tuple[Any, np.ndarray]:
@@ -98,15 +99,15 @@ def decision_boundary(model: Any, X: Any, y: Any, ax: Any = None) -> Any:
     classes = model.classes_
     points = np.asarray(X, np.float64)
     margin = 0.04 * np.ptp(points, axis=0) + 1e-12
-    xs, ys = np.linspace(points.min(axis=0) - margin, points.max(axis=0) + margin, 400).T
+    xs, ys = np.linspace(points.min(axis=0) - margin, points.max(axis=0) + margin, _GRID).T
     grid = np.stack(np.meshgrid(xs, ys), axis=-1).reshape(-1, 2)
-    regions = classes.searchsorted(
-        model.predict(type(X)(grid, columns=X.columns) if hasattr(X, "columns") else grid)
-    )
+    if hasattr(X, "columns"):
+        grid = type(X)(grid, columns=X.columns)
+    regions = classes.searchsorted(model.predict(grid))
     ax.pcolormesh(
         xs,
         ys,
-        regions.reshape(400, 400),
+        regions.reshape(_GRID, _GRID),
         cmap=ListedColormap(_colours(len(classes))),
         vmin=-0.5,
         vmax=len(classes) - 0.5,
@@ -178,7 +179,8 @@ def hss_structure(H: Any, ax: Any = None) -> Any:
 
 def embedding(model: Any, X: Any, y: Any, ax: Any = None) -> Any:
     """Rows on a transformer's first two directions; or, if it has one, a histogram for each class."""
-    (X, y), ax = _sample(X, y), _axes(ax)
+    X, y = _sample(X, y)
+    ax = _axes(ax)
     points = np.asarray(model.transform(X))
     classes = np.unique(y)
     if points.shape[1] > 1:
@@ -203,27 +205,27 @@ def spectrum(K: Any, k: int = 50, ax: Any = None) -> Any:
     return ax
 
 
+def _settings(candidates: list[dict[str, Any]], name: str) -> tuple[list[str], list[int]]:
+    """A parameter's distinct values as tick labels, and each candidate's place among them."""
+    values = [candidate.get(name, "") for candidate in candidates]
+    keys = list(map(str, values))
+    labels = {
+        key: f"{value:.3g}" if isinstance(value, float) else _plain(value)
+        for key, value in zip(keys, values, strict=True)
+    }
+    return list(labels.values()), list(map(list(labels).index, keys))
+
+
 def search_heatmap(search: Any, ax: Any = None) -> Any:
     """A fitted search's mean test score over its first two parameters; the best over any others."""
     ax, results = _axes(ax), search.cv_results_
     scores = results.get("mean_test_score", results.get(f"mean_test_{search.refit}"))
-    names = [*dict.fromkeys(name for candidate in results["params"] for name in candidate), "", ""][
-        :2
-    ]
-    keys = [
-        [
-            f"{v:.3g}" if isinstance(v := candidate.get(name, ""), float) else _plain(v)
-            for candidate in results["params"]
-        ]
-        for name in names
-    ]
-    columns, rows = (list(dict.fromkeys(own)) for own in keys)
+    candidates = results["params"]
+    across, up, *_ = *dict.fromkeys(chain(*candidates)), "", ""
+    columns, column_places = _settings(candidates, across)
+    rows, row_places = _settings(candidates, up)
     table = np.full((len(rows), len(columns)), np.nan)
-    np.fmax.at(
-        table,
-        ([rows.index(key) for key in keys[1]], [columns.index(key) for key in keys[0]]),
-        scores,
-    )
+    np.fmax.at(table, (row_places, column_places), scores)
     image = ax.imshow(table, cmap="Blues", origin="lower", aspect="auto")
     for (row, column), score in np.ndenumerate(table):
         colour = "white" if image.norm(score) > 0.6 else "black"
@@ -231,6 +233,6 @@ def search_heatmap(search: Any, ax: Any = None) -> Any:
         ax.text(column, row, f"{score:.3f}", ha="center", va="center", color=colour, weight=weight)
     ax.set_xticks(range(len(columns)), columns)
     ax.set_yticks(range(len(rows)), rows)
-    ax.set(xlabel=_plain(names[0]), ylabel=_plain(names[1]))
+    ax.set(xlabel=_plain(across), ylabel=_plain(up))
     ax.figure.colorbar(image, ax=ax, label="mean test score")
     return ax

@@ -65,6 +65,12 @@ def test_spectrum_structure_and_heat_map():
     )
 
 
+def test_close_settings_keep_their_own_cells_in_a_heat_map():
+    search = dk.KernelSearchCV(dk.SVC(), {"C": [1.0, 1.001, 1.002]}, cv=2).fit(X, y)
+    [image] = drawn(dk.plot.search_heatmap(search)).images
+    assert image.get_array().tolist() == [list(search.cv_results_["mean_test_score"])]
+
+
 def test_html_views_escape_text_and_compute_nothing(tmp_path):
     stored = dk.KernelMatrix(X).to_zarr(tmp_path / "<script>&")
     assert "&lt;script&gt;&amp;" in stored._repr_html_()

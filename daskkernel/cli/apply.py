@@ -38,6 +38,7 @@ def _schema_of(model: Any, first: Path, target: str | None) -> Any:
 
     if hasattr(model, "file_schema_"):
         return Schema(**model.file_schema_ | ({"target": target} if target else {}))
+    # Columns are matched here, so the model must not expect names on the arrays that it gets.
     names = vars(model).pop("feature_names_in_", range(model.n_features_in_))
     layout = (1, model.n_features_in_) if is_sparse(first) else None
     return Schema(target, list(map(str, names)), means=[float("nan")] * len(names), libsvm=layout)
@@ -58,13 +59,14 @@ def _applying(
     if scoring and schema.target is None and not schema.libsvm:
         raise ValueError("Say which column holds the true values, with --target.")
     given["missing"] = given["missing"] or ("fill" if schema.fills else "error")
-    kind = None if not scoring else "numbers" if isinstance(model, dk.SVR) else "labels"
+    kind = "numbers" if isinstance(model, dk.SVR) else "labels"
 
     def blocks() -> Iterator[Any]:
         size = 0
-        for X, y in stream(paths, schema, kind, shared.reading_from(given)):
+        for X, y in stream(paths, schema, kind if scoring else None, shared.reading_from(given)):
             size += X.shape[0]
-            yield from [(X, y)] * bool(X.shape[0])
+            if X.shape[0]:
+                yield X, y
         if size == 0:
             raise ValueError(f"{data} has no rows.")
 
@@ -99,7 +101,7 @@ def predict(model_file: Path, data: str, probabilities: bool, **given: Any) -> N
                 columns |= zip(names, model.predict_proba(X).T, strict=True)
             return columns
 
-        write((results(X) for X, _ in blocks), output, probabilities)
+        write((results(X) for X, _ in blocks), output, several=probabilities)
 
 
 @click.command()
@@ -118,7 +120,7 @@ def transform(model_file: Path, data: str, **given: Any) -> None:
         write(
             (dict(zip(names, model.transform(X).T, strict=True)) for X, _ in blocks),
             given["output"],
-            True,
+            several=True,
         )
 
 

@@ -11,10 +11,8 @@ from daskkernel.cli import options as shared
 from daskkernel.cli.options import say
 
 _MODELS = {"svc": "SVC", "svr": "SVR", "kda": "KernelDiscriminantAnalysis"}
-_SEARCHED_C, _SEARCHED_GAMMA = (
-    [0.3, 1.0, 3.0, 10.0, 30.0, 100.0],
-    [0.25, 1.0, 4.0],
-)  # times the default
+_SEARCHED_C = [0.3, 1.0, 3.0, 10.0, 30.0, 100.0]
+_SEARCHED_GAMMA = [0.25, 1.0, 4.0]  # times the default
 
 
 def _number_or_word(text: str) -> float | str:
@@ -28,10 +26,9 @@ def _estimator(kind: str, given: dict[str, Any]) -> Any:
 
     model = getattr(dk, _MODELS[kind])()
     given = {name: value for name, value in given.items() if value is not None}
-    for name in given.keys() - model.get_params().keys():
-        raise ValueError(
-            f"--{name.replace('_', '-')} does not apply to --model {kind}. Leave it out."
-        )
+    if foreign := given.keys() - model.get_params().keys():
+        option = min(foreign).replace("_", "-")
+        raise ValueError(f"--{option} does not apply to --model {kind}. Leave it out.")
     check_parameters(model.set_params(**given).get_params())
     return model
 

@@ -29,15 +29,8 @@ def is_numeric(column: Any) -> bool:
     if isinstance(column, np.ndarray):
         return column.dtype.kind in "biuf"
     kind = column.type
-    return any(
-        test(kind)
-        for test in (
-            pa.types.is_integer,
-            pa.types.is_floating,
-            pa.types.is_decimal,
-            pa.types.is_boolean,
-        )
-    )
+    number = pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind)
+    return number or pa.types.is_boolean(kind)
 
 
 def as_text(batch: Batch, name: str) -> Any:
@@ -74,9 +67,7 @@ def as_numbers(batch: Batch, name: str, decimal_comma: bool) -> np.ndarray:
     if isinstance(column, np.ndarray) and is_numeric(column):
         return column
     if is_numeric(column):
-        return (
-            column if column.type == pa.float64() else column.cast(pa.float64(), safe=False)
-        ).to_numpy(zero_copy_only=False)
+        return column.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
     text = as_text(batch, name)
     plain = pc.if_else(pc.is_in(pc.utf8_lower(text), pa.array(MISSING)), None, text)
     if decimal_comma:  # a point could then be a thousands separator, so it must not parse

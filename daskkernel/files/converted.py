@@ -49,19 +49,17 @@ class ConvertedTable(Table):
             **record["schema"] | {"spellings": dict(record["schema"]["spellings"])}
         )
         self.sizes, self._labels = record["sizes"], record["labels"]
-        self.names = [
-            *self.schema.names,
-            *[self.schema.target or ""] * (self.schema.target is not None),
-        ]
+        self.names = list(self.schema.names)
+        if self.schema.target is not None:
+            self.names.append(self.schema.target)
 
     def batches(self, numeric: Collection[str] = ()) -> Iterator[Batch]:
         schema = self.schema
         texts = schema.categories | ({self.names[-1]: self._labels} if self._labels else {})
         for rows in slices(sum(self.sizes), 1 + BATCH_VALUES // len(schema.names)):
-            values = [
-                *np.asfortranarray((self.store / "X").read(rows)).T,
-                *([(self.store / "y").read(rows)] if schema.target is not None else []),
-            ]
+            values = list(np.asfortranarray((self.store / "X").read(rows)).T)
+            if schema.target is not None:
+                values.append((self.store / "y").read(rows))
             columns = dict(zip(self.names, values, strict=True))
             for name, known in texts.items():
                 columns[name] = pa.array(known).take(

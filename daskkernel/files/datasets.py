@@ -88,12 +88,16 @@ def _sparse_dataset(paths: list[Path]) -> Dataset:
     found = libsvm.scan(paths)
     spellings = {float(text): text for text in reversed(found.spellings)}
     schema = Schema(
-        spellings=spellings if len(spellings) < 2000 else {},
+        spellings=spellings if len(spellings) < libsvm.MOST_SPELLINGS else {},
         libsvm=(found.layout.base, found.layout.features),
     )
     return Dataset(
         libsvm.lazy_matrix(found, found.layout), np.concatenate(found.labels), None, schema
     )
+
+
+def _spilled(rows: np.ndarray, name: str, job: Job) -> Any:
+    return job.workspace.spill().put(name, np.nan_to_num(rows, nan=_GAP))
 
 
 def _restored(block: Any) -> np.ndarray:
@@ -119,21 +123,14 @@ def read_dataset(
     coder = Coder(infer_schema(first, target, reading), reading, kind, learning=True)
     blocks: list[Any] = []
     sizes, targets = [], []
-    room = (
-        _HELD_SHARE
-        * job.budget.client_room
-        * (not job.executor.trip or job.workspace.store is None)
-    )
+    workers_read_the_store = job.executor.trip and job.workspace.store is not None
+    room = 0 if workers_read_the_store else _HELD_SHARE * job.budget.client_room
     for table in chain([first], (open_table(path, reading) for path in paths[1:])):
         for rows, values in coder(table):
             room -= rows.nbytes
-            blocks.append(
-                rows
-                if room > 0
-                else job.workspace.spill().put(f"file-{len(blocks)}", np.nan_to_num(rows, nan=_GAP))
-            )
             sizes.append(len(rows))
             targets.append(values)
+            blocks.append(rows if room > 0 else _spilled(rows, f"file-{len(blocks)}", job))
     if not blocks:
         raise ValueError(f"{paths[0]} has no usable rows.")
     coder.mention_look_alikes()
@@ -191,9 +188,6 @@ def stream(
     coder = Coder(schema, reading, kind, learning=False)
     for path in paths:
         for rows, values in coder(open_table(path, reading)):
-            yield (
-                schema.expand(rows),
-                np.array(list(coder.labels), object)[values.astype(np.intp)]
-                if kind == "labels"
-                else values,
-            )
+            if kind == "labels":
+                values = np.array(list(coder.labels), object)[values.astype(np.intp)]
+            yield schema.expand(rows), values

@@ -17,6 +17,7 @@ from daskkernel.runtime.current import local_executor
 from daskkernel.runtime.graphs import unique_name
 
 BLOCK_BYTES = 4_000_000
+MOST_SPELLINGS = 2000  # with more, the labels are a regression's, and their spellings are not kept
 
 
 class Piece(NamedTuple):
@@ -73,7 +74,7 @@ class Scan(NamedTuple):
 
     pieces: list[Piece]
     labels: list[np.ndarray]
-    spellings: list[str]  # the distinct ones, for a few in each piece
+    spellings: list[str]  # distinct, and in the order first seen
     lowest: int
     highest: int
 
@@ -85,7 +86,7 @@ class Scan(NamedTuple):
 
 def _summary(piece: Piece, text: bytes) -> tuple[Any, ...]:
     parsed = piece.parsed(text)
-    spellings = [word.decode() for word in parsed.spellings.unique()[:2000].to_pylist()]
+    spellings = [word.decode() for word in parsed.spellings.unique()[:MOST_SPELLINGS].to_pylist()]
     return (
         piece,
         parsed.labels,

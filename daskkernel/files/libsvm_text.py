@@ -9,12 +9,12 @@ from daskkernel.io.rows import MOST_FEATURES
 from daskkernel.native.jit import compiled, inlined
 
 _NEWLINE, _RETURN, _SPACE, _HASH, _COLON, _ZERO, _NINE, _Q = b"\n\r #:09q"
-_PROBLEMS = (
-    "",
-    "each feature must be written as index:value",
-    f"a feature index exceeds the limit of {MOST_FEATURES:,}",
-    "the feature indices must increase",
-)
+_MALFORMED, _TOO_LARGE, _UNORDERED = 1, 2, 3
+_PROBLEMS = {
+    _MALFORMED: "each feature must be written as index:value",
+    _TOO_LARGE: f"a feature index exceeds the limit of {MOST_FEATURES:,}",
+    _UNORDERED: "the feature indices must increase",
+}
 
 
 class BadLine(ValueError):
@@ -60,22 +60,19 @@ def _tokenize(text: Any, most_rows: int, most_entries: int) -> Any:
             at, ends[token + 1] = _copy_token(text, at, digits, ends[token])
             lines[rows], rows, labelled, last = line, rows + 1, True, -1
             starts[rows] = entries
-        elif byte == _Q and last < 0 and at + 3 < len(text) and text[at + 3] == _COLON:
+        elif byte == _Q and last < 0 and at + 3 < len(text) and text[at + 3] == _COLON:  # qid:
             at = _copy_token(text, at, digits, ends[token])[0]
         else:
             index, first = 0, at
             while _ZERO <= text[at] <= _NINE and index < MOST_FEATURES:
                 index, at = 10 * index + text[at] - _ZERO, at + 1
-            problem = (
-                2
-                if index >= MOST_FEATURES
-                else 1
-                if at == first or text[at] != _COLON
-                else 3
-                if index <= last
-                else 0
-            )
-            if not problem:
+            if index >= MOST_FEATURES:
+                problem = _TOO_LARGE
+            elif at == first or text[at] != _COLON:
+                problem = _MALFORMED
+            elif index <= last:
+                problem = _UNORDERED
+            else:
                 at, ends[token + 1] = _copy_token(text, at + 1, digits, ends[token])
                 indices[entries], entries, last = index, entries + 1, index
                 starts[rows] = entries
