@@ -31,7 +31,7 @@ _output = shared.options(
 )
 
 
-def _schema_of(model: Any, first: Path, target: str | None) -> Any:
+def _schema_of(model: Any, first: Path, target: str | None, filling: bool) -> Any:
     """A model that was fitted in Python has only its feature names, or their number."""
     from daskkernel.files.datasets import is_sparse
     from daskkernel.files.schema import Schema
@@ -41,7 +41,12 @@ def _schema_of(model: Any, first: Path, target: str | None) -> Any:
     # Columns are matched here, so the model must not expect names on the arrays that it gets.
     names = vars(model).pop("feature_names_in_", range(model.n_features_in_))
     layout = (1, model.n_features_in_) if is_sparse(first) else None
-    return Schema(target, list(map(str, names)), means=[float("nan")] * len(names), libsvm=layout)
+    if filling:
+        raise ValueError(
+            "A model fitted in Python has no means to fill with. Fill the gaps in the file."
+        )
+    width = len(names)
+    return Schema(target, list(map(str, names)), means=[0.0] * width, width=width, libsvm=layout)
 
 
 @contextmanager
@@ -55,7 +60,7 @@ def _applying(
     paths, model = expand(data), dk.load(model_file)
     shared.protect_inputs(given.get("output"), [*paths, model_file])
     shared.working_limit(given["memory_limit"])
-    schema = _schema_of(model, paths[0], given.get("target"))
+    schema = _schema_of(model, paths[0], given.get("target"), given["missing"] == "fill")
     if scoring and schema.target is None and not schema.libsvm:
         raise ValueError("Say which column holds the true values, with --target.")
     given["missing"] = given["missing"] or ("fill" if schema.fills else "error")
@@ -124,21 +129,38 @@ def transform(model_file: Path, data: str, **given: Any) -> None:
         )
 
 
-def _matches(predicted: Any, truth: Any, decimal_comma: bool) -> Any:
+def _true_labels(texts: Any, classes: Any, decimal_comma: bool) -> Any:
+    """A target's text, in the type of the model's classes."""
     import numpy as np
 
     from daskkernel.files.schema import numeric_labels
 
-    if truth.dtype != object:
-        return predicted == truth
-    texts, places = np.unique(truth, return_inverse=True)
-    if predicted.dtype.kind not in "iuf":
-        return predicted.astype(str) == texts.astype(str)[places]
-    if (numbers := numeric_labels(texts.tolist(), decimal_comma)) is None:
+    if texts.dtype != object or classes.dtype.kind not in "iuf":
+        return texts
+    distinct, places = np.unique(texts, return_inverse=True)
+    if (numbers := numeric_labels(distinct.tolist(), decimal_comma)) is None:
         raise ValueError(
-            f"The model's labels are numbers, but the target has values such as {texts[-1]!r}. Check --target."
+            f"The model's labels are numbers, but the target has values such as {distinct[-1]!r}. Check --target."
         )
-    return predicted == numbers[places]
+    return numbers[places]
+
+
+def _accuracy(model: Any, blocks: Iterator[Any], decimal_comma: bool) -> float:
+    classes = model.classes_
+    right = rows = 0
+    strangers: set[Any] = set()
+    for X, y in blocks:
+        truth = _true_labels(y, classes, decimal_comma)
+        kind = str if truth.dtype == object else classes.dtype
+        right += (model.predict(X).astype(kind) == truth).sum()
+        rows += len(truth)
+        if not strangers:
+            strangers = set(truth.tolist()) - set(classes.astype(kind).tolist())
+    if strangers:
+        shared.say(
+            f"Warning: the model has no class {min(strangers)!r}, so such rows count as wrong."
+        )
+    return right / rows
 
 
 @click.command()
@@ -157,7 +179,5 @@ def score(model_file: Path, data: str, **given: Any) -> None:
         if isinstance(model, dk.SVR):
             figure = r2_score(*np.hstack([(y, model.predict(X)) for X, y in blocks]))
         else:
-            figure = np.concatenate(
-                [_matches(model.predict(X), y, comma) for X, y in blocks]
-            ).mean()
+            figure = _accuracy(model, blocks, comma)
     click.echo(f"{figure:.6f}")

@@ -13,6 +13,7 @@ from daskkernel.cli.options import say
 _MODELS = {"svc": "SVC", "svr": "SVR", "kda": "KernelDiscriminantAnalysis"}
 _SEARCHED_C = [0.3, 1.0, 3.0, 10.0, 30.0, 100.0]
 _SEARCHED_GAMMA = [0.25, 1.0, 4.0]  # times the default
+_FOLDS = 3
 
 
 def _number_or_word(text: str) -> float | str:
@@ -35,6 +36,7 @@ def _estimator(kind: str, given: dict[str, Any]) -> Any:
 
 def _searched(model: Any, given: dict[str, Any], X: Any, y: Any) -> Any:
     """Over what the user has not fixed. Files are often sorted, so the folds are shuffled."""
+    import numpy as np
     from sklearn.model_selection import KFold, StratifiedKFold
 
     grid: dict[str, Any] = {"C": _SEARCHED_C} if hasattr(model, "C") and given["C"] is None else {}
@@ -45,9 +47,13 @@ def _searched(model: Any, given: dict[str, Any], X: Any, y: Any) -> Any:
             else dk.KernelMatrix(X, memory_limit=model.memory_limit).kernel.gamma
         )
         grid["gamma"] = [usual * factor for factor in _SEARCHED_GAMMA]
-    folds = (KFold if isinstance(model, dk.SVR) else StratifiedKFold)(
-        3, shuffle=True, random_state=model.random_state or 0
-    )
+    if not grid:
+        raise ValueError("--search has neither C nor gamma left to choose. Leave it out.")
+    regression = isinstance(model, dk.SVR)
+    if not regression and np.unique_counts(y).counts.min() < _FOLDS:
+        raise ValueError(f"--search needs {_FOLDS} rows of every class. Add rows, or leave it out.")
+    splitter = KFold if regression else StratifiedKFold
+    folds = splitter(_FOLDS, shuffle=True, random_state=model.random_state or 0)
     search = dk.KernelSearchCV(model, grid, cv=folds, error_score="raise").fit(X, y)
     best = ", ".join(f"{name}={value:.3g}" for name, value in search.best_params_.items())
     say(f"The search chose {best}, with a cross-validated score of {search.best_score_:.4f}.")

@@ -28,6 +28,9 @@ def options(*decorators: Callable[[Any], Any]) -> Callable[[Any], Any]:
 text_options = options(
     click.option("--decimal-comma", is_flag=True, help="Numbers are written as 1,5."),
     click.option(
+        "--header/--no-header", default=None, help="Whether CSV has one; by default, detected."
+    ),
+    click.option(
         "--encoding",
         type=click.Choice(["utf-8", "utf-16", "latin-1"]),
         default="utf-8",
@@ -67,9 +70,9 @@ running_options = options(
 
 def reading_from(given: dict[str, Any]) -> Any:
     """Takes the options about files out of ``given``."""
-    from daskkernel.files.coding import Reading
+    from daskkernel.files.columns import Reading
 
-    names = "ignore", "categorical", "missing", "decimal_comma", "encoding"
+    names = "ignore", "categorical", "missing", "decimal_comma", "encoding", "header"
     return Reading(say=say, **{name: given.pop(name) for name in names if name in given})
 
 

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -24,6 +25,16 @@ def looks_numeric(text: str) -> bool:
     return _NUMBER_LIKE.fullmatch(text) is not None
 
 
+def gaps_among_numbers(labels: Collection[str]) -> list[str]:
+    """Among labels that are numbers, "NA" is a gap. Among words, or alone, it may be a label."""
+    gaps = [label for label in labels if label.lower() in MISSING]
+    if 0 < len(gaps) < len(labels) and all(
+        label in gaps or looks_numeric(label) for label in labels
+    ):
+        return gaps
+    return []
+
+
 def is_numeric(column: Any) -> bool:
     """By its type."""
     if isinstance(column, np.ndarray):
@@ -37,11 +48,10 @@ def as_text(batch: Batch, name: str) -> Any:
     """Trimmed, and null where empty."""
     column = batch.columns[name]
     try:
-        column = (
-            pa.array(column.tolist(), from_pandas=True)
-            if isinstance(column, np.ndarray)
-            else column
-        )
+        if isinstance(column, np.ndarray):
+            column = pa.array(column.tolist(), from_pandas=True)
+        if pa.types.is_boolean(column.type):
+            column = pc.if_else(column, "True", "False")  # as Python and pandas write them
         text = pc.utf8_trim_whitespace(column.cast(pa.string()))
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
         raise ValueError(
@@ -50,7 +60,16 @@ def as_text(batch: Batch, name: str) -> Any:
     return pc.if_else(pc.equal(text, ""), None, text)
 
 
-def not_a_number(batch: Batch, name: str, row: int, value: str) -> ValueError:
+def blank_rows(batch: Batch) -> np.ndarray:
+    blank = np.ones(batch.size, bool)
+    for name in batch.columns:
+        blank &= as_text(batch, name).is_null().to_numpy(zero_copy_only=False)
+        if not blank.any():
+            break
+    return blank
+
+
+def _not_a_number(batch: Batch, name: str, row: int, value: str) -> ValueError:
     if _DECIMAL_COMMA.fullmatch(value):
         remedy = "has a decimal comma or a thousands separator. Pass --decimal-comma, or remove the separators"
     else:
@@ -69,12 +88,16 @@ def as_numbers(batch: Batch, name: str, decimal_comma: bool) -> np.ndarray:
     if is_numeric(column):
         return column.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
     text = as_text(batch, name)
-    plain = pc.if_else(pc.is_in(pc.utf8_lower(text), pa.array(MISSING)), None, text)
+    lower = pc.utf8_lower(text)
+    plain = pc.if_else(pc.is_in(lower, pa.array(MISSING)), None, lower)
+    truths = pc.index_in(plain, pa.array(["false", "true"]))
+    if truths.null_count == plain.null_count:
+        return truths.cast(pa.float64()).to_numpy(zero_copy_only=False)
     if decimal_comma:  # a point could then be a thousands separator, so it must not parse
         plain = pc.replace_substring(pc.replace_substring(plain, ".", "'"), ",", ".")
     numbers, bad = as_floats(plain)
     if bad is not None:
-        raise not_a_number(batch, name, bad, text[bad].as_py())
+        raise _not_a_number(batch, name, bad, text[bad].as_py())
     return numbers
 
 

@@ -1,6 +1,7 @@
 """Any supported files as a model's input: whole for fitting, and block by block for predicting."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from itertools import chain
 from pathlib import Path
@@ -10,8 +11,9 @@ import dask.array as da
 import numpy as np
 import scipy.sparse as sp
 
-from daskkernel.files import libsvm
-from daskkernel.files.coding import Coder, Reading, infer_schema, is_quantity
+from daskkernel.files import cells, libsvm
+from daskkernel.files.coding import Coder
+from daskkernel.files.columns import Reading, infer_schema, is_quantity, listing
 from daskkernel.files.converted import ConvertedTable, is_converted
 from daskkernel.files.paths import kind_of
 from daskkernel.files.schema import Schema, numeric_labels, require_classes
@@ -25,15 +27,15 @@ _GAP = -1e308  # stands for NaN on disk, where NaN means a missing chunk
 
 
 def open_table(path: Path, reading: Reading) -> Table:
+    if is_sparse(path):
+        raise ValueError(
+            f"{path} holds LIBSVM rows, but the model or the other files have named columns. Use one kind."
+        )
     match kind_of(path):
         case "csv":
-            return CsvTable(path, reading.decimal_comma, reading.encoding)
+            return CsvTable(path, reading.decimal_comma, reading.encoding, reading.header)
         case "parquet":
             return ParquetTable(path)
-        case "libsvm":
-            raise ValueError(
-                f"{path} is LIBSVM text, but the model or the other files have named columns. Use one kind."
-            )
     return ConvertedTable(path) if is_converted(path) else ArrayTable(path)
 
 
@@ -69,22 +71,36 @@ class Dataset(NamedTuple):
             places = used.searchsorted(codes)
             texts = [self.labels[k] for k in used]
             name = repr(self.schema.target)
+            if gaps := cells.gaps_among_numbers(texts):  # they filled the first batch
+                raise ValueError(
+                    f"The target {name} begins with {gaps[0]!r}, and then has numbers. Remove those rows."
+                )
             if (numbers := numeric_labels(texts, reading.decimal_comma)) is None:
                 require_classes(name, len(texts), len(places), False)
                 return np.array(texts, object)[places]
             self.schema.spellings = dict(zip(numbers[::-1].tolist(), texts[::-1], strict=True))
+            for number, text in zip(numbers.tolist(), texts, strict=True):
+                if (first := self.schema.spellings[number]) != text:
+                    reading.say(
+                        f"Labels that are equal as numbers, such as {first!r} and {text!r}, are one class."
+                    )
+                    break
             values = numbers[places]
         require_classes(name, len(np.unique(values)), len(values), bool((values % 1).any()))
         return values.astype(np.int64)
 
 
-def _sparse_dataset(paths: list[Path]) -> Dataset:
+def _sparse_dataset(paths: list[Path], reading: Reading) -> Dataset:
+    if reading.ignore or reading.categorical:
+        raise ValueError("--ignore and --categorical do not apply to LIBSVM rows. Leave them out.")
     if len(paths) == 1 and (table := _sparse_store(paths[0])):
         name = unique_name("read-rows")
         width = table.schema.libsvm[1]
         tasks = {(name, k, 0): ((table.store / f"rows-{k}").load,) for k in range(len(table.sizes))}
         X = da.Array(tasks, name, (tuple(table.sizes), (width,)), meta=sp.csr_matrix((0, 0)))
         return Dataset(X, (table.store / "y").load(), None, table.schema)
+    if any(path.is_dir() for path in paths):
+        raise ValueError("Converted LIBSVM rows cannot be joined. Convert all the text together.")
     found = libsvm.scan(paths)
     spellings = {float(text): text for text in reversed(found.spellings)}
     schema = Schema(
@@ -105,27 +121,49 @@ def _restored(block: Any) -> np.ndarray:
     return np.where(values == _GAP, np.nan, values) if isinstance(block, Deferred) else values
 
 
+def _learner(
+    tables: Iterator[Table], target: str | None, kind: str | None, reading: Reading
+) -> tuple[Table, Coder]:
+    """The first table that has rows, and a coder for its columns."""
+    for table in tables:
+        if (first := next(table.batches(), None)) is not None:
+            break
+    else:
+        raise ValueError(f"{table.path} has no rows.")
+    if isinstance(table, ConvertedTable):
+        target = table.schema.target if target is None else target
+        reading = replace(reading, categorical=(*reading.categorical, *table.schema.categories))
+    if target is None and kind is not None:
+        raise ValueError(
+            f"Say which column of {table.path} to predict, with --target. {listing(table)}"
+        )
+    schema = infer_schema(table, first, target, reading)
+    if kind == "text":  # kept as it is written, unless it is plainly a quantity
+        kind = "numbers" if is_quantity(first, str(schema.target)) else "labels"
+    return table, Coder(schema, reading, kind, learning=True)
+
+
+def _mention_partitions(paths: list[Path], reading: Reading) -> None:
+    shared = set.intersection(*(set(path.parent.parts) for path in paths))
+    for folder in paths[0].parent.parts:
+        if "=" in folder and folder not in shared:
+            reading.say(f"Warning: values in folder names, such as {folder}, are not read.")
+
+
 def read_dataset(
     paths: list[Path], target: str | None, kind: str | None, reading: Reading, job: Job
 ) -> Dataset:
     """One pass. ``kind`` is that of the target, as for ``Coder``. Rows beyond the budget go to Zarr."""
     if is_sparse(paths[0]):
-        return _sparse_dataset(paths)
-    first = open_table(paths[0], reading)
-    target = first.schema.target if target is None and isinstance(first, ConvertedTable) else target
-    if target is None and kind is not None:
-        raise ValueError(
-            f"Say which column of {paths[0]} to predict, with --target. "
-            f"It has {', '.join(map(repr, first.names[:12]))}."
-        )
-    if kind == "text":  # kept as it is written, unless it is plainly a quantity
-        kind = "numbers" if is_quantity(first, str(target)) else "labels"
-    coder = Coder(infer_schema(first, target, reading), reading, kind, learning=True)
+        return _sparse_dataset(paths, reading)
+    _mention_partitions(paths, reading)
+    tables = (open_table(path, reading) for path in paths)
+    first, coder = _learner(tables, target, kind, reading)
     blocks: list[Any] = []
     sizes, targets = [], []
     workers_read_the_store = job.executor.trip and job.workspace.store is not None
     room = 0 if workers_read_the_store else _HELD_SHARE * job.budget.client_room
-    for table in chain([first], (open_table(path, reading) for path in paths[1:])):
+    for table in chain([first], tables):
         for rows, values in coder(table):
             room -= rows.nbytes
             sizes.append(len(rows))
@@ -134,8 +172,7 @@ def read_dataset(
     if not blocks:
         raise ValueError(f"{paths[0]} has no usable rows.")
     coder.mention_look_alikes()
-    if coder.dropped:
-        reading.say(f"Dropped {coder.dropped:,} rows with a missing value.")
+    coder.mention_dropped()
     name = unique_name("read-rows")
     tasks = {(name, k, 0): (partial(_restored, block),) for k, block in enumerate(blocks)}
     coded = lazy_array(
@@ -144,7 +181,7 @@ def read_dataset(
     return Dataset(
         coded,
         np.concatenate(targets) if kind else None,
-        list(coder.labels) if kind == "labels" else None,
+        list(coder.labels) or None,
         coder.schema,
     )
 
@@ -191,3 +228,4 @@ def stream(
             if kind == "labels":
                 values = np.array(list(coder.labels), object)[values.astype(np.intp)]
             yield schema.expand(rows), values
+    coder.mention_dropped()

@@ -17,22 +17,30 @@ _KINDS = {
     ".npy": "npy",
 }
 _COMPRESSED = ".gz", ".bz2", ".xz"
-_LIBSVM_LINE = re.compile(rb"^(\xef\xbb\xbf)?[ \t]*[-+.\d]\S*[ \t]+(qid|\d+):", re.MULTILINE)
+_LIBSVM_LINE = re.compile(  # a label, and then a feature that is not a time of day among fields
+    rb"^(\xef\xbb\xbf)?[ \t]*[-+]?[.\d]+([eE][-+]?\d+)?(,\d+)*[ \t]+(qid|\d+):[^\s:;]*(\s|$)",
+    re.MULTILINE,
+)
 
 
 def is_zarr(path: Path) -> bool:
     return (path / "zarr.json").exists() or (path / ".zarray").exists()
 
 
+def plain_suffix(path: Path) -> str:
+    """In lower case, and without that of any compression."""
+    return (path.with_suffix("") if path.suffix.lower() in _COMPRESSED else path).suffix.lower()
+
+
 def named_kind(path: Path) -> str | None:
-    return _KINDS.get(
-        (path.with_suffix("") if path.suffix.lower() in _COMPRESSED else path).suffix.lower()
-    )
+    return _KINDS.get(plain_suffix(path))
 
 
 def _inside(path: Path) -> list[Path]:
-    if not path.is_dir() or is_zarr(path):
+    if path.is_file() or is_zarr(path):
         return [path]
+    if not path.is_dir():
+        raise ValueError(f"{path} is not a plain file, and is read twice. Save it to a file first.")
     found = sorted(
         p
         for p in path.rglob("*")
@@ -65,6 +73,10 @@ def kind_of(path: Path) -> str:
         return kind
     with opened(path) as file:
         head = file.read(1 << 16)
-    return (
-        "parquet" if head.startswith(b"PAR1") else "libsvm" if _LIBSVM_LINE.search(head) else "csv"
-    )
+    if head.startswith(b"PAR1"):
+        return "parquet"
+    if head.startswith(b"PK\x03\x04"):
+        raise ValueError(
+            f"{path} is a zip archive, such as a workbook, a model or .npz. Save the data as CSV, Parquet or .npy."
+        )
+    return "libsvm" if _LIBSVM_LINE.search(head) else "csv"

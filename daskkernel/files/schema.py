@@ -19,6 +19,7 @@ class Schema:
     means: list[float] = field(default_factory=list)
     fills: bool = False  # missing values were filled in training
     spellings: dict[Any, str] = field(default_factory=dict)  # of labels that are numbers
+    width: int | None = None  # of the training matrix, if its columns had only positions
     libsvm: tuple[int, int] | None = None  # the base and the width of sparse rows
 
     @property

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import duckdb
 import numpy as np
+import pyarrow.parquet as pq
 
 from daskkernel.native.threads import slices
 
@@ -25,6 +26,10 @@ class Batch(NamedTuple):
     columns: dict[str, Any]  # Arrow or NumPy arrays
     path: Path
     first_row: int  # among the file's rows of data, from 1
+
+    @property
+    def size(self) -> int:
+        return len(next(iter(self.columns.values())))
 
     def place(self, column: str, row: int) -> str:
         return f"{self.path}, row {self.first_row + row}, column {column!r}"
@@ -63,6 +68,8 @@ def _unreadable(path: Path, error: Exception | str) -> ValueError:
         return ValueError(
             f"{path}{line}: the line endings or the quotes are inconsistent. Save the file again as CSV."
         )
+    if "compression type" in text:
+        return ValueError(f"{path}: only gzip is read in place. Unpack the file first.")
     if "unicode" in text.lower():
         return ValueError(
             f"{path}{line}: the text is not UTF-8. Save it as UTF-8, or pass --encoding."
@@ -76,12 +83,14 @@ def _unreadable(path: Path, error: Exception | str) -> ValueError:
 
 
 class Table:
-    """``names`` are the columns; ``unnamed`` are those among them that the header leaves blank."""
+    """``names`` are the columns; ``indexes`` are those among them that only number the rows."""
 
     path: Path
     names: list[str]
-    unnamed: Collection[str] = ()
+    indexes: Collection[str] = ()
     by_position = False
+    has_blank_rows = False  # elsewhere a row without values is still a row
+    advice = ""  # for a user who cannot find a column
 
     def batches(self, numeric: Collection[str] = ()) -> Iterator[Batch]:
         """Columns of text that should hold numbers, ``numeric``, may come parsed already."""
@@ -89,29 +98,46 @@ class Table:
 
 
 class CsvTable(Table):
-    def __init__(self, path: Path, decimal_comma: bool, encoding: str) -> None:
+    has_blank_rows = True
+
+    def __init__(self, path: Path, decimal_comma: bool, encoding: str, header: bool | None) -> None:
         self.path = path
-        self._options = {"encoding": encoding, "decimal_separator": "," if decimal_comma else "."}
+        self._options: dict[str, Any] = {
+            "encoding": encoding,
+            "decimal_separator": "," if decimal_comma else ".",
+        }
+        if header is not None:
+            self._options["header"] = header
         if path.stat().st_size == 0:
             raise ValueError(f"{path} is empty.")
         try:
             self._dialect = self._sniff()
-            # A spreadsheet pads a title with separators, which makes it look like a header.
-            while len(self._blank()) >= len(self._dialect["columns"]) - 1 > 1 and self._is_title():
+            while header is not False and self._is_title():
                 self._dialect = self._sniff(
                     skip=self._dialect["skip"] + 1, delim=self._dialect["delim"]
                 )
+            self.names = [column["name"].strip() for column in self._dialect["columns"]]
+            if self._dialect["header"]:
+                self.names = self._written_names()
+            else:
+                self.advice = " If its first row is a header, pass --header."
         except duckdb.Error as error:
             raise _unreadable(path, error) from None
-        self.names = [column["name"].strip() for column in self._dialect["columns"]]
-        self.unnamed = self._blank() if len(self._blank()) < len(self.names) / 2 else []
+        self.indexes = self._blank() if len(self._blank()) < len(self.names) / 2 else []
+
+    def _written_names(self) -> list[str]:
+        """DuckDB's own names hide repeats, and tell y from Y only by a suffix."""
+        relation = self._relation(_connection(), (), 0, header=False, ignore_errors=True)
+        [cells] = relation.limit(1).fetchall() or [self.names]
+        return [(cell or "").strip() or name for cell, name in zip(cells, self.names, strict=True)]
 
     def _is_title(self) -> bool:
-        """Not so for a header that really reads column0, column1 and so on, up to a last name."""
-        first = self._dialect["columns"][0]["name"]
-        return self._dialect["skip"] < _MOST_TITLE_ROWS and (
-            first not in self._blank() or self._dialect["skip"] > 0
-        )
+        """A spreadsheet pads a title with separators, which makes it look like a header."""
+        columns, skip, blank = self._dialect["columns"], self._dialect["skip"], self._blank()
+        if len(columns) < 3 or len(blank) < len(columns) - 1 or skip >= _MOST_TITLE_ROWS:
+            return False
+        # A first line may really read column0, column1 and so on, up to a last name.
+        return skip > 0 or columns[0]["name"] not in blank
 
     def _blank(self) -> list[str]:
         names = (column["name"] for column in self._dialect["columns"])
@@ -146,13 +172,13 @@ class CsvTable(Table):
             columns=columns,
             delimiter=self._dialect["delim"],
             skiprows=self._dialect["skip"],
-            header=self._dialect["header"],
             quotechar='"',
             escapechar='"',
             encoding=self._options["encoding"],
             decimal=self._options["decimal_separator"],
             buffer_size=4_000_000,
-            **more,
+            hive_partitioning=False,
+            **{"header": self._dialect["header"]} | more,
         )
         return relation.query("rows", f"FROM rows OFFSET {skipped}") if skipped else relation
 
@@ -164,7 +190,7 @@ class CsvTable(Table):
         done = 0
         with suppress(duckdb.Error, OSError):
             for batch in _stream(self._relation(_connection(), numeric, 0), self.names, self.path):
-                done += len(batch.columns[self.names[0]])
+                done += batch.size
                 yield batch
             return
         try:
@@ -185,17 +211,19 @@ class ParquetTable(Table):
     def __init__(self, path: Path) -> None:
         self.path = path
         try:
-            self.names = self._relation().columns
-        except duckdb.Error as error:
+            schema = pq.read_schema(path)  # DuckDB would rename Y after y
+        except ValueError as error:
             raise _unreadable(path, error) from None
-        self.unnamed = [name for name in self.names if re.fullmatch(r"__\w*index\w*__", name)]
-
-    def _relation(self) -> Any:
-        return _connection().read_parquet(_literal(self.path))
+        self.names = schema.names
+        saved = (schema.pandas_metadata or {}).get("index_columns", [])
+        self.indexes = [
+            name for name in self.names if name in saved or re.fullmatch(r"__\w*index\w*__", name)
+        ]
 
     def batches(self, numeric: Collection[str] = ()) -> Iterator[Batch]:
         try:
-            yield from _stream(self._relation(), self.names, self.path)
+            relation = _connection().read_parquet(_literal(self.path))
+            yield from _stream(relation, self.names, self.path)
         except (duckdb.Error, OSError) as error:
             raise _unreadable(self.path, error) from None
 
@@ -206,11 +234,15 @@ class ArrayTable(Table):
     by_position = True
 
     def __init__(self, path: Path) -> None:
-        self.path, array = path, self._open(path)
+        self.path = path
+        try:
+            array = self._open(path)
+        except (ValueError, EOFError) as error:
+            raise ValueError(f"{path} must hold one matrix of real numbers: {error}") from None
         if getattr(array, "ndim", 0) not in (1, 2) or array.dtype.kind not in "biufUT":
             raise ValueError(f"{path} must hold one matrix of real numbers.")
-        self.size = array.shape[0]
-        self.names = [str(k) for k in range((*array.shape, 1)[1])]
+        self.size, width = array.shape if array.ndim == 2 else (array.size, 1)
+        self.names = [str(k) for k in range(width)]
 
     @staticmethod
     def _open(path: Path) -> Any:

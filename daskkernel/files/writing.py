@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from daskkernel.files.cells import looks_numeric
-from daskkernel.files.paths import named_kind, opened
+from daskkernel.files.paths import named_kind, opened, plain_suffix
 from daskkernel.io.atomic import replacing
 
 Columns = dict[str, np.ndarray]
@@ -62,13 +62,12 @@ def write(blocks: Iterable[Columns], output: Path | None, several: bool) -> None
     """One column is a value to a line, unless ``output`` is named as CSV or Parquet."""
     if output is None:
         return _write_text(blocks, sys.stdout, several, ",")
+    kind = named_kind(output)
+    if kind == "npy":
+        raise ValueError(f"Cannot write {output} as NumPy. Name it .csv, .tsv or .parquet.")
+    separator = "\t" if plain_suffix(output) in (".tsv", ".tab") else ","
     with replacing(output) as draft:
-        if named_kind(output) == "parquet":
+        if kind == "parquet":
             return _write_parquet(blocks, draft)
         with opened(draft, "wt", encoding="utf-8", newline="") as file:
-            _write_text(
-                blocks,
-                file,
-                several or named_kind(output) == "csv",
-                "\t" if ".tsv" in output.suffixes else ",",
-            )
+            _write_text(blocks, file, several or kind == "csv", separator)

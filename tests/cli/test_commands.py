@@ -1,5 +1,7 @@
 import gzip
 import io
+import itertools
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -68,6 +70,9 @@ FORMS = {
     "titled.csv": lambda p: p.write_text("Survey of 2026\n\n" + CSV.replace("\n", "\n\n", 9)),
     "padded-title.csv": lambda p: p.write_text("Survey,,,\nBy us,,,\n,,,\n" + CSV),
     "capitals.csv": lambda p: p.write_text(CSV.replace("kind", "KIND").replace("\n", "\n  \n", 3)),
+    "run=1/*.csv": lambda p: [p.parent.mkdir(), Path("run=1/rows.csv").write_text(CSV)],
+    "named-index.parquet": FRAME.set_axis(pd.Index(np.arange(90) ** 2, name="id")).to_parquet,
+    "part-*.parquet": lambda _: [FRAME[: 90 * k].to_parquet(f"part-{k}.parquet") for k in (0, 1)],
     "spaced.csv": lambda p: p.write_text(CSV.replace(",", ", ")),
     "it's[1].tsv.gz": lambda p: p.write_bytes(gzip.compress(CSV.replace(",", "\t").encode())),
     "indexed.csv": FRAME.to_csv,
@@ -147,6 +152,8 @@ def with_cell(row, column, text):
             "'colour'...over 100",
             "--ignore colour",
         ),
+        (CSV.replace("colour", "kind"), "2 columns named 'kind'", None),
+        (CSV.replace("a,b", "a,a"), "2 columns named 'a'", "--ignore a"),
         (CSV.replace("kind", "class"), "no column 'kind'...'class'", None),
         (CSV.split("\n")[0], "no rows", None),
         ("", "empty", None),
@@ -188,6 +195,10 @@ def test_text_far_down_a_column_of_numbers_is_found(monkeypatch):
         ("fit clean.csv model --target kind --epsilon 1", "does not apply"),
         ("fit clean.csv model --target kind --memory-limit 1MB", "needs about"),
         ("fit clean.csv model --bogus", "No such option"),
+        ("fit clean.csv model --target kind --search -C 1 --gamma 1", "neither C nor gamma"),
+        ("fit fitted model --target kind", "zip archive"),
+        ("predict fitted clean.csv -o out.npy", ".parquet"),
+        ("score fitted clean.csv --target a", "one of the model's features"),
         ("predict clean.csv clean.csv", "not a daskkernel model"),
         ("predict fitted clean.csv -o fitted", "would replace the input"),
         ("predict fitted clean.csv --probabilities", "--probability"),
@@ -230,6 +241,100 @@ def test_a_model_from_python_works_too():
     model = dk.SVC().fit(FRAME[["b", "a"]], FRAME.kind)
     model.save("model")
     assert run("predict model clean.csv").stdout.split() == list(model.predict(FRAME[["b", "a"]]))
+
+
+def test_a_text_column_is_matched_whatever_the_case_of_its_name():
+    run("fit clean.csv model --target kind")
+    Path("upper.csv").write_text(CSV.replace("colour", "COLOUR"))
+    assert run("predict model upper.csv").stdout == run("predict model clean.csv").stdout
+
+
+@pytest.mark.parametrize("write", ["to_csv", "to_parquet"])
+def test_names_that_differ_only_in_case_are_two_columns(write):
+    getattr(FRAME.rename(columns={"a": "y", "kind": "Y"}), write)("rows", index=False)
+    run("fit rows model --target Y")
+    assert dk.load("model").file_schema_["names"] == ["y", "b", "colour"]
+
+
+def test_booleans_mean_the_same_in_csv_in_parquet_and_in_python():
+    frame = pd.DataFrame({"flag": y == 0, "kind": y == 0})
+    frame.to_csv("rows.csv", index=False)
+    frame.to_parquet("rows.parquet")
+    dk.SVC().fit(frame[["flag"]], frame.kind).save("python")
+    run("fit rows.csv text --target kind")
+    run("fit rows.parquet typed --target kind")
+    for model, data in itertools.product(["python", "text", "typed"], ["csv", "parquet"]):
+        assert run(f"score {model} rows.{data} --target kind").output == "1.000000\n"
+
+
+def test_score_mentions_dropped_rows_and_unknown_labels():
+    run("fit clean.csv model --target kind")
+    Path("odd.csv").write_text("a,b,colour,kind\n1,1,red,9\n,1,red,01\n")
+    notes = run("score model odd.csv --missing drop").stderr
+    assert "Dropped 1 rows" in notes
+    assert "no class 9" in notes
+
+
+def test_a_header_of_numbers_and_a_file_of_words_without_one():
+    pd.DataFrame(np.c_[X, y]).to_csv("numbered.csv", index=False)
+    run("fit numbered.csv model --target 2", fails="no column '2'...--header")
+    assert "90 rows" in run("fit numbered.csv model --target 2 --header").stderr
+    Path("words.csv").write_text("red,up,u\nblue,down,v\n" * 3)
+    assert "6 rows" in run("fit words.csv model --target column2 --no-header").stderr
+
+
+def test_a_typed_row_without_values_is_not_skipped():
+    run("fit clean.csv model --target kind")
+    FRAME.reindex([0, -1, 1]).reset_index(drop=True).to_parquet("gap.parquet")
+    run("predict model gap.parquet", fails="row 2...missing")
+    assert len(run("predict model gap.parquet --missing fill").stdout.split()) == 3
+
+
+def test_a_matrix_needs_the_training_width_or_the_features_alone():
+    model = dk.SVC().fit(X, y)
+    model.save("python")
+    np.save("rows.npy", np.c_[y, X])
+    np.save("wide.npy", np.c_[X, X])
+    run("fit rows.npy model --target 0")
+    run("predict model wide.npy", fails="4 columns...3 as in training")
+    run("predict python rows.npy", fails="3 columns")
+    assert run("score python rows.npy --target 0").stdout == f"{model.score(X, y):.6f}\n"
+
+
+def test_convert_keeps_a_column_of_numbers_categorical():
+    FRAME.assign(colour=np.arange(90) % 3).to_csv("codes.csv", index=False)
+    run("convert codes.csv codes.zarr --target kind --categorical colour")
+    run("fit codes.zarr model")
+    assert dk.load("model").file_schema_["categories"] == {"colour": ["0", "1", "2"]}
+
+
+def test_na_is_a_label_among_words_even_in_a_file_of_its_own():
+    for k, label in enumerate(["NA", "EU"]):
+        FRAME[y == k].assign(kind=label).to_csv(f"part-{k}.csv", index=False)
+    run("fit part-*.csv model --target kind --missing drop")
+    assert list(dk.load("model").classes_) == ["EU", "NA"]
+    FRAME.to_csv("part-1.csv", index=False)
+    run("fit part-*.csv model --target kind", fails="begins with 'NA'")
+
+
+def test_merged_labels_and_unread_partitions_are_mentioned():
+    FRAME.assign(kind=np.array(["007", "7", "8"])[y]).to_parquet("parts", partition_cols="colour")
+    notes = run("fit parts model --target kind").stderr
+    assert "are one class" in notes
+    assert "colour=blue" in notes
+
+
+def test_times_of_day_are_not_libsvm_features_and_tabs_follow_the_name():
+    run("fit clean.csv model --target kind --model kda")
+    FRAME.set_axis(["2026-01-01 12:30"] * 90).rename_axis("when").to_csv("log.txt")
+    run("predict model log.txt --probabilities -o OUT.TSV")
+    assert pd.read_csv("OUT.TSV", sep="\t").shape == (90, 4)
+
+
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs named pipes")
+def test_a_pipe_is_refused():
+    os.mkfifo("pipe")
+    run("fit pipe model", fails="not a plain file")
 
 
 def test_help_imports_nothing_heavy():
