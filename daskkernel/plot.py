@@ -4,6 +4,7 @@ from itertools import chain, pairwise
 from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
 
 try:
     import matplotlib.pyplot as plt
@@ -36,6 +37,10 @@ def _colours(count: int) -> Any:
     if count <= 10:
         return plt.get_cmap("tab10")(np.arange(count))
     return plt.get_cmap("turbo")(np.linspace(0, 1, count))
+
+
+def _dense(rows: Any) -> np.ndarray:
+    return np.asarray(rows.toarray() if sp.issparse(rows) else rows, np.float64)
 
 
 def _sample(X: Any, y: Any) -> tuple[Any, np.ndarray]:
@@ -97,7 +102,7 @@ def decision_boundary(model: Any, X: Any, y: Any, ax: Any = None) -> Any:
     X, y = _sample(X, y)
     ax = _axes(ax)
     classes = model.classes_
-    points = np.asarray(X, np.float64)
+    points = _dense(X)
     margin = 0.04 * np.ptp(points, axis=0) + 1e-12
     xs, ys = np.linspace(points.min(axis=0) - margin, points.max(axis=0) + margin, _GRID).T
     grid = np.stack(np.meshgrid(xs, ys), axis=-1).reshape(-1, 2)
@@ -116,7 +121,7 @@ def decision_boundary(model: Any, X: Any, y: Any, ax: Any = None) -> Any:
     )
     handles = _scatter(ax, points, y, classes)
     names = list(classes)
-    if len(vectors := getattr(model, "support_vectors_", ())):
+    if len(vectors := _dense(getattr(model, "support_vectors_", ()))):
         shown = vectors[spread_sample(len(vectors), _MOST_POINTS // 8)]
         handles.append(
             ax.scatter(*shown.T, s=20, facecolors="none", edgecolors="black", linewidths=0.4)

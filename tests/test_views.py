@@ -4,6 +4,7 @@ import dask.array as da
 import matplotlib
 import numpy as np
 import pytest
+import scipy.sparse as sp
 
 import daskkernel as dk
 from tests.support import blobs, dense_kernel
@@ -34,6 +35,12 @@ def test_a_boundary_shows_the_support_vectors_and_labels_stay_text():
     assert len(ax.get_legend().texts) == 4
     with pytest.raises(ValueError, match="two features"):
         dk.plot.decision_boundary(dk.SVC().fit(X[:, :1], y), X[:, :1], y)
+
+
+def test_a_boundary_of_sparse_rows():
+    model = dk.SVC().fit(rows := sp.csr_matrix(X), y)
+    ax = drawn(dk.plot.decision_boundary(model, rows, y))
+    np.testing.assert_array_equal(ax.collections[-1].get_offsets(), X[model.support_])
 
 
 def test_embeddings_of_two_directions_and_of_one():
