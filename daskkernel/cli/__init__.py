@@ -2,6 +2,7 @@
 
 import sys
 import warnings
+import zlib
 from typing import Any
 
 import click
@@ -26,6 +27,9 @@ class _OneLineErrors(click.Group):
         except click.UsageError as error:
             say(f"Error: {error.format_message()} See --help.")
             sys.exit(2)
+        except zlib.error as error:
+            say(f"Error: a gzipped input is damaged ({error}). Copy it again.")
+            sys.exit(1)
         except (ValueError, OSError, EOFError, MemoryError, RuntimeError, ImportError) as error:
             say(f"Error: {error}")
             sys.exit(1)

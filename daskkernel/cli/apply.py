@@ -89,18 +89,17 @@ def predict(model_file: Path, data: str, probabilities: bool, **given: Any) -> N
     from daskkernel.files.writing import write
 
     output = given["output"]
-    typed = output is not None and named_kind(output) == "parquet"
+    to_parquet = output is not None and named_kind(output) == "parquet"
     with _applying(model_file, data, given) as (model, schema, blocks):
         if probabilities and not hasattr(model, "predict_proba"):
             raise ValueError(
                 "This model has no probabilities. Fit svc with --probability, or fit kda."
             )
+        typed = isinstance(model, dk.SVR) or (to_parquet and not schema.has_padded_labels)
 
         def results(X: Any) -> dict[str, Any]:
             found = model.predict(X)
-            columns = {
-                "prediction": found if typed or isinstance(model, dk.SVR) else schema.spell(found)
-            }
+            columns = {"prediction": found if typed else schema.spell(found)}
             if probabilities:
                 names = [f"p({label})" for label in schema.spell(model.classes_)]
                 columns |= zip(names, model.predict_proba(X).T, strict=True)

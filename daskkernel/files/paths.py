@@ -40,7 +40,7 @@ def _inside(path: Path) -> list[Path]:
     if path.is_file() or is_zarr(path):
         return [path]
     if not path.is_dir():
-        raise ValueError(f"{path} is not a plain file, and is read twice. Save it to a file first.")
+        raise ValueError(f"{path} is a pipe, a device or a broken link. Give a plain file.")
     found = sorted(
         p
         for p in path.rglob("*")

@@ -1,5 +1,6 @@
 """How a file's columns become a model's features and labels. It is saved with the model."""
 
+import re
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -25,6 +26,11 @@ class Schema:
     @property
     def features(self) -> int:
         return len(self.names) + sum(len(values) - 1 for values in self.categories.values())
+
+    @property
+    def has_padded_labels(self) -> bool:
+        """Such as 007, which is a code that no number can stand for."""
+        return any(re.match(r"0\d", text) for text in self.spellings.values())
 
     def expand(self, coded: np.ndarray) -> np.ndarray:
         """Fill in missing numbers, and give each category a column, in sorted order."""

@@ -11,6 +11,7 @@ import duckdb
 import numpy as np
 import pyarrow.parquet as pq
 
+from daskkernel.files.paths import opened
 from daskkernel.native.threads import slices
 
 BATCH_VALUES = 1_000_000
@@ -50,6 +51,10 @@ def _literal(path: Path) -> str:
     return re.sub(r"([*?\[])", r"[\1]", str(path.absolute()))
 
 
+def _sql(setting: Any) -> str:
+    return "'" + setting.replace("'", "''") + "'" if isinstance(setting, str) else str(setting)
+
+
 def _stream(relation: Any, names: list[str], path: Path, skipped: int = 0) -> Iterator[Batch]:
     for batch in relation.to_arrow_reader(max(2048, BATCH_VALUES // len(names))):
         yield Batch(dict(zip(names, batch.columns, strict=True)), path, skipped + 1)
@@ -70,9 +75,9 @@ def _unreadable(path: Path, error: Exception | str) -> ValueError:
         )
     if "compression type" in text:
         return ValueError(f"{path}: only gzip is read in place. Unpack the file first.")
-    if "unicode" in text.lower():
+    if isinstance(error, UnicodeError) or "unicode" in text.lower():
         return ValueError(
-            f"{path}{line}: the text is not UTF-8. Save it as UTF-8, or pass --encoding."
+            f"{path}{line}: the text is in another encoding. Save it as UTF-8, or pass the right --encoding."
         )
     problem = (
         "a quote is not closed"
@@ -111,6 +116,8 @@ class CsvTable(Table):
         if path.stat().st_size == 0:
             raise ValueError(f"{path} is empty.")
         try:
+            with opened(path, "rt", encoding=encoding) as file:
+                file.read(1)  # decodes the first lines, which the sniffer would pass over if bad
             self._dialect = self._sniff()
             while header is not False and self._is_title():
                 self._dialect = self._sniff(
@@ -118,18 +125,21 @@ class CsvTable(Table):
                 )
             self.names = [column["name"].strip() for column in self._dialect["columns"]]
             if self._dialect["header"]:
-                self.names = self._written_names()
+                self._read_header()
             else:
                 self.advice = " If its first row is a header, pass --header."
-        except duckdb.Error as error:
+        except (duckdb.Error, UnicodeError) as error:
             raise _unreadable(path, error) from None
-        self.indexes = self._blank() if len(self._blank()) < len(self.names) / 2 else []
 
-    def _written_names(self) -> list[str]:
+    def _read_header(self) -> None:
         """DuckDB's own names hide repeats, and tell y from Y only by a suffix."""
         relation = self._relation(_connection(), (), 0, header=False, ignore_errors=True)
         [cells] = relation.limit(1).fetchall() or [self.names]
-        return [(cell or "").strip() or name for cell, name in zip(cells, self.names, strict=True)]
+        written = [(cell or "").strip() for cell in cells]
+        self.names = [own or name for own, name in zip(written, self.names, strict=True)]
+        self.indexes = [
+            self.names[k] for k, own in enumerate(written) if own in ("", f"Unnamed: {k}")
+        ]
 
     def _is_title(self) -> bool:
         """A spreadsheet pads a title with separators, which makes it look like a header."""
@@ -166,21 +176,21 @@ class CsvTable(Table):
         columns = {
             f"c{k}": "DOUBLE" if name in numeric else "VARCHAR" for k, name in enumerate(self.names)
         }
-        relation = database.read_csv(
-            _literal(self.path),
-            auto_detect=False,
-            columns=columns,
-            delimiter=self._dialect["delim"],
-            skiprows=self._dialect["skip"],
-            quotechar='"',
-            escapechar='"',
-            encoding=self._options["encoding"],
-            decimal=self._options["decimal_separator"],
-            buffer_size=4_000_000,
-            hive_partitioning=False,
-            **{"header": self._dialect["header"]} | more,
-        )
-        return relation.query("rows", f"FROM rows OFFSET {skipped}") if skipped else relation
+        options = {
+            "auto_detect": False,
+            "hive_partitioning": False,
+            "quote": '"',
+            "escape": '"',
+            "buffer_size": 4_000_000,
+            **self._options,
+            **self._dialect,
+            "columns": columns,
+            **more,
+        }
+        # In SQL, because the read_csv method takes only UTF-8.
+        listed = ", ".join(f"{name}={_sql(setting)}" for name, setting in options.items())
+        offset = f"OFFSET {skipped}" if skipped else ""
+        return database.sql(f"FROM read_csv({_sql(_literal(self.path))}, {listed}) {offset}")
 
     def batches(self, numeric: Collection[str] = ()) -> Iterator[Batch]:
         """After anything irregular, the rest comes as text for the caller to judge.

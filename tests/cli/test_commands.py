@@ -73,6 +73,7 @@ FORMS = {
     "run=1/*.csv": lambda p: [p.parent.mkdir(), Path("run=1/rows.csv").write_text(CSV)],
     "named-index.parquet": FRAME.set_axis(pd.Index(np.arange(90) ** 2, name="id")).to_parquet,
     "part-*.parquet": lambda _: [FRAME[: 90 * k].to_parquet(f"part-{k}.parquet") for k in (0, 1)],
+    "empty-columns.csv": lambda p: p.write_text(CSV.replace("\n", ",,,,,\n")),
     "spaced.csv": lambda p: p.write_text(CSV.replace(",", ", ")),
     "it's[1].tsv.gz": lambda p: p.write_bytes(gzip.compress(CSV.replace(",", "\t").encode())),
     "indexed.csv": FRAME.to_csv,
@@ -334,7 +335,32 @@ def test_times_of_day_are_not_libsvm_features_and_tabs_follow_the_name():
 @pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs named pipes")
 def test_a_pipe_is_refused():
     os.mkfifo("pipe")
-    run("fit pipe model", fails="not a plain file")
+    run("fit pipe model", fails="is a pipe")
+
+
+@pytest.mark.parametrize("encoding", ["latin-1", "utf-16"])
+def test_another_encoding_is_named_and_then_read(encoding):
+    frame = FRAME.drop(columns="kind").assign(année=np.array(["é", "ü", "ñ"])[y])
+    frame.to_csv("rows.csv", index=False, encoding=encoding)
+    run("fit rows.csv model --target année", fails="--encoding")
+    run(f"fit rows.csv model --target année --encoding {encoding}")
+    assert list(dk.load("model").classes_) == ["é", "ñ", "ü"]
+
+
+@pytest.mark.parametrize(
+    ("labels", "written"), [(["007", "8", "9"], {"007", "8", "9"}), (["7", "8", "9"], {7, 8, 9})]
+)
+def test_parquet_keeps_padded_labels_as_text(labels, written):
+    FRAME.assign(kind=np.array(labels)[y]).to_csv("codes.csv", index=False)
+    run("fit codes.csv model --target kind")
+    run("predict model codes.csv -o out.parquet")
+    assert set(pd.read_parquet("out.parquet").prediction) == written
+
+
+def test_damaged_gzip_gets_one_line():
+    packed = gzip.compress(b"1 1:1\n2 2:1\n" * 99)
+    Path("rows.gz").write_bytes(packed[:10] + b"\xff" * 8 + packed[18:])
+    run("fit rows.gz model", fails="damaged")
 
 
 def test_help_imports_nothing_heavy():
