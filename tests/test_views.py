@@ -4,6 +4,7 @@ import dask.array as da
 import matplotlib
 import numpy as np
 import pytest
+import scipy.sparse as sp
 
 import daskkernel as dk
 from tests.support import blobs, dense_kernel
@@ -36,6 +37,12 @@ def test_a_boundary_shows_the_support_vectors_and_labels_stay_text():
         dk.plot.decision_boundary(dk.SVC().fit(X[:, :1], y), X[:, :1], y)
 
 
+def test_a_boundary_of_sparse_rows():
+    model = dk.SVC().fit(rows := sp.csr_matrix(X), y)
+    ax = drawn(dk.plot.decision_boundary(model, rows, y))
+    np.testing.assert_array_equal(ax.collections[-1].get_offsets(), X[model.support_])
+
+
 def test_embeddings_of_two_directions_and_of_one():
     model = dk.KernelDiscriminantAnalysis().fit(X, y)
     np.testing.assert_allclose(
@@ -63,6 +70,12 @@ def test_spectrum_structure_and_heat_map():
     np.testing.assert_array_equal(
         image.get_array().T.ravel(), search.cv_results_["mean_test_score"]
     )
+
+
+def test_close_settings_keep_their_own_cells_in_a_heat_map():
+    search = dk.KernelSearchCV(dk.SVC(), {"C": [1.0, 1.001, 1.002]}, cv=2).fit(X, y)
+    [image] = drawn(dk.plot.search_heatmap(search)).images
+    assert image.get_array().tolist() == [list(search.cv_results_["mean_test_score"])]
 
 
 def test_html_views_escape_text_and_compute_nothing(tmp_path):

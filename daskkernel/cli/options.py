@@ -8,6 +8,7 @@ from typing import Any
 import click
 
 _READER_BYTES = 150_000_000  # of the memory limit, for the file readers and their buffers
+_LEAST_FOR_FIT = 500_000_000  # the readers' share never takes a limit below what a small fit needs
 
 
 def say(message: str) -> None:
@@ -26,6 +27,9 @@ def options(*decorators: Callable[[Any], Any]) -> Callable[[Any], Any]:
 
 text_options = options(
     click.option("--decimal-comma", is_flag=True, help="Numbers are written as 1,5."),
+    click.option(
+        "--header/--no-header", default=None, help="Whether CSV has one; by default, detected."
+    ),
     click.option(
         "--encoding",
         type=click.Choice(["utf-8", "utf-16", "latin-1"]),
@@ -66,9 +70,9 @@ running_options = options(
 
 def reading_from(given: dict[str, Any]) -> Any:
     """Takes the options about files out of ``given``."""
-    from daskkernel.files.coding import Reading
+    from daskkernel.files.columns import Reading
 
-    names = "ignore", "categorical", "missing", "decimal_comma", "encoding"
+    names = "ignore", "categorical", "missing", "decimal_comma", "encoding", "header"
     return Reading(say=say, **{name: given.pop(name) for name in names if name in given})
 
 
@@ -76,7 +80,7 @@ def working_limit(memory_limit: str | None) -> int | None:
     from daskkernel.runtime.memory import parse_limit
 
     limit = parse_limit(memory_limit)
-    return limit and max(limit - _READER_BYTES, min(limit, 500_000_000))
+    return limit and max(limit - _READER_BYTES, min(limit, _LEAST_FOR_FIT))
 
 
 @contextmanager

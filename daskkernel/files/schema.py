@@ -1,5 +1,6 @@
 """How a file's columns become a model's features and labels. It is saved with the model."""
 
+import re
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -19,11 +20,17 @@ class Schema:
     means: list[float] = field(default_factory=list)
     fills: bool = False  # missing values were filled in training
     spellings: dict[Any, str] = field(default_factory=dict)  # of labels that are numbers
+    width: int | None = None  # of the training matrix, if its columns had only positions
     libsvm: tuple[int, int] | None = None  # the base and the width of sparse rows
 
     @property
     def features(self) -> int:
         return len(self.names) + sum(len(values) - 1 for values in self.categories.values())
+
+    @property
+    def has_padded_labels(self) -> bool:
+        """Such as 007, which is a code that no number can stand for."""
+        return any(re.match(r"0\d", text) for text in self.spellings.values())
 
     def expand(self, coded: np.ndarray) -> np.ndarray:
         """Fill in missing numbers, and give each category a column, in sorted order."""
