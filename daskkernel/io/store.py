@@ -24,6 +24,7 @@ from daskkernel.io.errors import StoreError
 FORMAT_VERSION = 1
 _CLAIM = "daskkernel"
 _CHUNK_BYTES = 8_000_000
+_CSR_PARTS = "data", "indices", "indptr", "shape"
 
 
 def absolute_url(location: Any) -> str:
@@ -31,8 +32,13 @@ def absolute_url(location: Any) -> str:
     if not isinstance(location, str | os.PathLike):
         raise ValueError(f"A store must be a folder or a URL; got a {type(location).__name__}.")
     text = os.fspath(location)
+    if not text:
+        raise ValueError("A store must be a folder or a URL; got an empty string.")
     if "://" not in text or text.startswith("file://"):
-        return os.path.abspath(os.path.expanduser(text.removeprefix("file://")))
+        path = os.path.abspath(os.path.expanduser(text.removeprefix("file://")))
+        if "::" in path:  # fsspec would cut the path there
+            raise ValueError(f"A store's path cannot hold '::'; got {path}. Choose another folder.")
+        return path
     if any(urlsplit(part).password or urlsplit(part).query for part in text.split("::")):
         raise ValueError(
             "A store's URL must hold no credentials or query, since it is logged and pickled. "
@@ -60,6 +66,10 @@ class Store:
             return [name.rstrip("/").rpartition("/")[2] for name in files.ls(path, detail=False)]
         except FileNotFoundError:
             return []
+        except NotADirectoryError as error:
+            raise StoreError(
+                f"{self.url} lies under something that is not a folder. Choose another place."
+            ) from error
 
     def delete(self) -> None:
         files, path = self._files
@@ -129,8 +139,8 @@ class Store:
         claim = self.record(_CLAIM)
         if claim is None:
             raise StoreError(
-                f"There is no daskkernel store at {self.url}, as seen from {_host()}. "
-                "Check the path, and that every worker can reach it."
+                f"There is no daskkernel store at {self.url}, as seen from process {os.getpid()} "
+                f"on {platform.node()}. Check the path, and that every worker can reach it."
             )
         if claim["format"] > FORMAT_VERSION:
             raise StoreError(
@@ -173,11 +183,7 @@ class Store:
             values = array[where]
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise StoreError(f"{self.url} is damaged ({error}). Write the store again.") from error
-        steps = zip(values.shape, array.chunks, strict=True)
-        corners = values[np.ix_(*([*range(0, n, step), n - 1] if n else [] for n, step in steps))]
-        if (
-            np.isnan(corners) if values.dtype.kind == "f" else corners == _blank(values.dtype)
-        ).any():
+        if _lacks_a_chunk(values, array.chunks):
             raise StoreError(f"{self.url} is damaged: a chunk is missing. Write the store again.")
         return values
 
@@ -190,7 +196,7 @@ class Store:
     def save(self, values: Any) -> None:
         """Write an array or a CSR matrix here. It holds no NaN, nor the least integer."""
         if sp.issparse(values):
-            for part in "data", "indices", "indptr", "shape":
+            for part in _CSR_PARTS:
                 (self / part).save(np.asarray(getattr(values, part)))
             return
         rows = int(_CHUNK_BYTES / max(1, values[:1].nbytes))
@@ -200,7 +206,7 @@ class Store:
     def load(self) -> Any:
         if "indptr" not in self.names():
             return self.read()
-        *parts, shape = ((self / part).read() for part in ("data", "indices", "indptr", "shape"))
+        *parts, shape = ((self / part).read() for part in _CSR_PARTS)
         return sp.csr_matrix(tuple(parts), shape=tuple(shape))
 
 
@@ -209,11 +215,18 @@ def _blank(dtype: Any) -> Any:
     return np.nan if np.dtype(dtype).kind == "f" else np.iinfo(dtype).min
 
 
-def _host() -> str:
-    return f"process {os.getpid()} on {platform.node()}"
+def _lacks_a_chunk(values: np.ndarray, chunks: tuple[int, ...]) -> bool:
+    """Looks at one entry or more of every chunk that ``values`` was read from."""
+    if values.size == 0:
+        return False
+    axes = [[*range(0, n, step), n - 1] for n, step in zip(values.shape, chunks, strict=True)]
+    corners = values[np.ix_(*axes)]
+    blank = np.isnan(corners) if values.dtype.kind == "f" else corners == _blank(values.dtype)
+    return bool(blank.any())
 
 
 def _create_whole(path: str, data: bytes) -> None:
+    """A link, unlike a rename, fails where ``path`` exists."""
     os.makedirs(os.path.dirname(path), exist_ok=True)
     draft = f"{path}.{uuid.uuid4().hex}"
     try:

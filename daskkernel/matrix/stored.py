@@ -32,6 +32,7 @@ from daskkernel.runtime.executor import Executor, defer, value
 KIND = "kernel matrix"
 _MOST_EDGE = 2048  # chunks of 16 MB in float32; Zarr reads smaller ones much more slowly
 _TILES_PER_TASK = 16
+_TASKS_PER_SLOT = 8  # at once, since each returns a vector as long as the matrix
 
 
 @dataclass(frozen=True)
@@ -79,6 +80,11 @@ def matrix_fingerprint(operator: KernelOperator) -> str:
     )
 
 
+def _tile_edge(task_bytes: float, dtype: np.dtype) -> int:
+    """The largest power of two for which a task holds four copies of a tile."""
+    return min(_MOST_EDGE, 1 << int(math.log2(task_bytes / 4 / dtype.itemsize) / 2))
+
+
 def _write_tiles(
     tiles: list[Any], places: list[Place], store: Store, segment: Segment, resuming: bool
 ) -> np.ndarray:
@@ -111,6 +117,10 @@ class StoredMatrix:
             raise StoreError(
                 f"The kernel matrix in {store.url} is incomplete. Call to_zarr again to finish it."
             )
+        return cls._of_record(store, record)
+
+    @classmethod
+    def _of_record(cls, store: Store, record: dict[str, Any]) -> "StoredMatrix":
         segments = [Segment(**segment) for segment in record["segments"]]
         return cls(store, record["kernel"], record["features"], np.dtype(record["dtype"]), segments)
 
@@ -121,13 +131,8 @@ class StoredMatrix:
         """Keeps whatever an earlier attempt at the same matrix has finished."""
         identity = identity or matrix_fingerprint(operator)
         store.claim(KIND, identity)
-        empty = cls(
-            store,
-            describe_kernel(operator.tile.kernel),
-            operator.tile.features,
-            operator.tile.dtype,
-            [],
-        )
+        tile = operator.tile
+        empty = cls(store, describe_kernel(tile.kernel), tile.features, tile.dtype, [])
         return empty.extended(operator, identity)
 
     def __len__(self) -> int:
@@ -135,62 +140,60 @@ class StoredMatrix:
 
     def extended(self, operator: KernelOperator, identity: str) -> "StoredMatrix":
         """Add the rows of ``operator`` that follow the stored ones; ``identity`` is their fingerprint."""
-        executor = operator.executor
-        start = len(self)
-        stop = len(operator)
+        executor, start, stop = operator.executor, len(self), len(operator)
         require_visible(self.store, executor)
         rows = operator.plain_rows.take(slice(start, stop))
-        edge = min(
-            _MOST_EDGE, 1 << int(math.log2(operator.budget.task / 4 / self.dtype.itemsize) / 2)
-        )
         name = f"{len(self.segments) + 1}-{identity}"
         folder = self.store / name
         resuming = folder.record("plan") is not None
-        segment = Segment(
-            **folder.add_record(
-                "plan", vars(Segment(name, start, stop, edge, rows.sizes, rows.row_bytes))
-            )
-        )
-        for part, width in ("earlier", start), ("own", stop - start):
-            chunks = min(segment.edge, stop - start), min(segment.edge, width)
-            (folder / part).create((stop - start, width), chunks, self.dtype)
+        edge = _tile_edge(operator.budget.task, self.dtype)
+        plan = Segment(name, start, stop, edge, rows.sizes, rows.row_bytes)
+        segment = Segment(**folder.add_record("plan", vars(plan)))  # an earlier attempt's stands
 
         cuts = RowBlocks(executor, [], segment.row_blocks, 0).slices
-        executor.map(
-            "write-rows",
-            save_block,
-            [(rows.section(cut), folder / f"rows-{k}") for k, cut in enumerate(cuts)],
-        )
-        places = lower_places(start, stop, segment.edge)
-        tiles = recomputed(operator, places, resident=False)
-        step = min(_TILES_PER_TASK, -(-len(places) // executor.slots))
-        calls = [
-            (tiles[p], places[p], self.store, segment, resuming) for p in slices(len(places), step)
-        ]
-        sums = np.pad(self.row_sums(), (0, stop - start))
-        for wave in slices(len(calls), 8 * executor.slots):
-            sums += sum(executor.collect(executor.spread("write-tiles", _write_tiles, calls[wave])))
-        (folder / "sums").save(sums)
+        calls = [(rows.section(cut), folder / f"rows-{k}") for k, cut in enumerate(cuts)]
+        executor.map("write-rows", save_block, calls)
+        (folder / "sums").save(self._fill(segment, operator, resuming))
+        return self._commit(segment)
 
+    def _fill(self, segment: Segment, operator: KernelOperator, resuming: bool) -> np.ndarray:
+        """Write a segment's tiles, and return the row sums of the matrix that includes it."""
+        executor, height = operator.executor, segment.stop - segment.start
+        for part, width in ("earlier", segment.start), ("own", height):
+            chunks = min(segment.edge, height), min(segment.edge, width)
+            (self.store / segment.name / part).create((height, width), chunks, self.dtype)
+        places = lower_places(segment.start, segment.stop, segment.edge)
+        tiles = recomputed(operator, places, resident=False)
+        runs = slices(len(places), min(_TILES_PER_TASK, math.ceil(len(places) / executor.slots)))
+        calls = [(tiles[run], places[run], self.store, segment, resuming) for run in runs]
+        sums = np.pad(self.row_sums(), (0, height))
+        for wave in slices(len(calls), _TASKS_PER_SLOT * executor.slots):
+            sums += sum(executor.collect(executor.spread("write-tiles", _write_tiles, calls[wave])))
+        return sums
+
+    def _commit(self, segment: Segment) -> "StoredMatrix":
+        """List a written segment, unless another writer has listed a different one in its place."""
         segments = [*self.segments, segment]
         record = {
             "kernel": self.kernel,
             "features": self.features,
             "dtype": self.dtype.name,
-            "segments": [vars(s) for s in segments],
+            "segments": [vars(listed) for listed in segments],
         }
-        if self.store.add_record(f"segments-{len(segments)}", record) != record:
-            folder.delete()
+        standing = self.store.add_record(f"segments-{len(segments)}", record)
+        # The name alone decides: the same segment's gamma may differ in its last bits.
+        if standing["segments"][-1]["name"] != segment.name:
+            (self.store / segment.name).delete()
             raise StoreError(
                 f"Another writer has added rows to {self.store.url}. Open it again, then append."
             )
-        return replace(self, segments=segments)
+        return self._of_record(self.store, standing)
 
     def row_sums(self) -> np.ndarray:
         """The statistics that centring needs."""
-        return (
-            (self.store / self.segments[-1].name / "sums").load() if self.segments else np.zeros(0)
-        )
+        if not self.segments:
+            return np.zeros(0)
+        return (self.store / self.segments[-1].name / "sums").load()
 
     def rows(self, executor: Executor) -> RowBlocks:
         stores = [
@@ -200,9 +203,8 @@ class StoredMatrix:
         ]
         sizes = [size for segment in self.segments for size in segment.row_blocks]
         row_bytes = max(segment.row_bytes for segment in self.segments)
-        return RowBlocks(
-            executor, [defer(store.load) for store in stores], sizes, row_bytes, held=False
-        )
+        blocks = [defer(store.load) for store in stores]
+        return RowBlocks(executor, blocks, sizes, row_bytes, held=False)
 
     @property
     def sections(self) -> list[slice]:

@@ -133,3 +133,20 @@ def test_the_second_of_two_appenders_is_refused(path):
         )
         < 1e-5
     )
+
+
+def test_writing_again_with_gamma_off_in_its_last_bit_keeps_the_matrix(path):
+    again = dk.KernelMatrix(X, gamma=np.nextafter(0.5, 1)).to_zarr(path)
+    assert again.kernel.gamma == 0.5
+    np.testing.assert_allclose(dk.KernelMatrix.from_zarr(path).to_dask(), TRUE, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("name", "message"), [("", "empty"), ("a::b", "::"), ("file/inside", "not a folder")]
+)
+def test_an_unusable_path_is_refused_untouched(tmp_path, monkeypatch, name, message):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "file").touch()
+    with pytest.raises((ValueError, StoreError), match=message):
+        dk.KernelMatrix(X).to_zarr(name)
+    assert [file.name for file in tmp_path.iterdir()] == ["file"]
