@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Mapping
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -18,16 +19,39 @@ def check_length(name: str, length: Any, size: Any) -> None:
         )
 
 
+def _as_array(values: Any) -> np.ndarray:
+    """A missing value stays one, where NumPy would unmask it or spell it "nan" among text."""
+    array = np.asarray(values)
+    if np.ma.is_masked(values):
+        return np.where(np.ma.getmask(values), np.nan, array.astype(object))
+    if array.dtype.kind == "T":  # variable-width text, which a .npy file cannot hold
+        return array.astype(object)
+    if array.dtype.kind in "US" and isinstance(values, list | tuple):
+        objects = np.asarray(values, object)
+        return objects if pd.isna(objects).any() else array
+    return array
+
+
+def _numbers_unboxed(labels: np.ndarray) -> np.ndarray:
+    """Objects that are all numbers become a numeric array, if one holds them exactly."""
+    if labels.dtype != object:
+        return labels
+    items = labels.tolist()
+    if not all(isinstance(item, Real | np.bool_) for item in items):
+        return labels
+    return plain if (plain := np.array(items)).tolist() == items else labels
+
+
+def joined_labels(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Numbers and text are joined as objects, since NumPy would spell the numbers as text."""
+    alike = (first.dtype.kind in "biuf") == (second.dtype.kind in "biuf")
+    return np.concatenate([first, second], dtype=None if alike else object)
+
+
 def as_vector(y: Any, size: int) -> np.ndarray:
     if sp.issparse(y):
         raise ValueError("y must be dense; got a sparse matrix. Pass y.toarray().ravel().")
-    vector = np.asarray(y)
-    if (
-        vector.dtype.kind in "US"
-        and isinstance(y, list | tuple)
-        and pd.isna(np.asarray(y, object)).any()
-    ):
-        vector = np.asarray(y, object)  # or NaN would have become the label "nan"
+    vector = _as_array(y)
     if vector.ndim == 2 and vector.shape[1] == 1:
         message = "A column-vector y was passed when a 1d array was expected. Pass y.ravel()."
         warnings.warn(message, DataConversionWarning, stacklevel=4)
@@ -52,26 +76,24 @@ def encode_labels(
     """The sorted classes, with any that are ``known`` already, and each row's place among them."""
     labels = as_vector(y, size)
     try:
+        # Hashing objects is far faster than sorting them.
         codes, found = pd.factorize(labels) if labels.dtype == object else (None, np.unique(labels))
-        if known is not None and (known.dtype.kind in "biuf") != (
-            np.array(found.tolist()).dtype.kind in "biuf"
-        ):
-            raise TypeError("text and numbers")
-        classes = np.unique(found if known is None else np.concatenate([known, found]))
+        classes = np.unique(found if known is None else joined_labels(known, found))
     except TypeError as error:
         raise ValueError(
             f"Unknown label type: y mixes types ({error}). Convert it to one."
         ) from error
-    if classes.dtype == object and np.array(classes.tolist()).dtype.kind in "biuf":
-        classes = np.array(classes.tolist())
+    if classes.dtype == object and any(isinstance(label, tuple) for label in classes):
+        raise ValueError("Unknown label type: y holds tuples. Give each row one number or text.")
+    classes = _numbers_unboxed(classes)
     if classes.dtype.kind == "f" and (classes != np.round(classes)).any():
         raise ValueError(
             "Unknown label type: continuous. y holds fractions; use SVR for regression, "
             "or convert y to class labels."
         )
-    return classes, classes.searchsorted(labels) if codes is None else classes.searchsorted(found)[
-        codes
-    ]
+    if codes is None:
+        return classes, classes.searchsorted(labels)
+    return classes, classes.searchsorted(found)[codes]
 
 
 def require_two_classes(classes: np.ndarray, codes: np.ndarray, weights: np.ndarray) -> None:
@@ -93,15 +115,26 @@ def regression_targets(y: Any, size: int) -> np.ndarray:
         ) from error
 
 
+def _as_weights(name: str, given: Any) -> np.ndarray:
+    weights = _as_array(given)
+    try:
+        if weights.dtype.kind == "c":
+            raise TypeError("it is complex")
+        weights = weights.astype(np.float64, copy=False)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must hold real numbers ({error}).") from error
+    if not (np.isfinite(weights).all() and weights.min(initial=0) >= 0):
+        raise ValueError(f"{name} must hold no negative value, NaN or infinity.")
+    return weights
+
+
 def check_weights(weights: Any, size: int) -> np.ndarray:
-    weights = np.asarray(1.0 if weights is None else weights, np.float64)
+    weights = _as_weights("sample_weight", 1.0 if weights is None else weights)
     if weights.ndim == 0:
         weights = np.full(size, weights)
     if weights.ndim != 1:
         raise ValueError(f"sample_weight must be a 1D array; got the shape {weights.shape}.")
     check_length("sample_weight", len(weights), size)
-    if not (np.isfinite(weights).all() and weights.min() >= 0):
-        raise ValueError("sample_weight must hold no negative value, NaN or infinity.")
     if not weights.any():
         raise ValueError("sample_weight is all zero; at least one weight must be above zero.")
     return weights
@@ -117,10 +150,7 @@ def class_weights(
             raise ValueError(
                 f"class_weight names {unknown}, which y does not hold; its classes are {names}."
             )
-        factors = np.array([rule.get(name, 1.0) for name in names], np.float64)
-        if not (np.isfinite(factors).all() and factors.min() >= 0):
-            raise ValueError("class_weight must hold no negative value, NaN or infinity.")
-        return factors
+        return _as_weights("class_weight", [rule.get(name, 1.0) for name in names])
     if rule is None:
         return np.ones(len(classes))
     totals = np.bincount(codes, weights, len(classes))

@@ -1,6 +1,8 @@
 import dask.array as da
 import numpy as np
+import pandas as pd
 import pytest
+import scipy.sparse as sp
 from sklearn.exceptions import NotFittedError
 
 import daskkernel as dk
@@ -46,6 +48,7 @@ def test_bad_data_is_named(anywhere, form, rows, labels, message):
         {"kernel": "gauss"}, {"degree": 1.5}, {"tol": 0}, {"max_iter": -2}, {"max_time": 0},
         {"rank": 0}, {"rho": -1}, {"compression": "zip"}, {"memory_limit": "plenty"},
         {"memory_limit": "1MB"}, {"polish": "no"}, {"class_weight": {5: 1}}, {"store": 3},
+        {"class_weight": {1: "heavy"}},
     ],
     ids=str,
 )  # fmt: skip
@@ -66,3 +69,47 @@ def test_a_chunk_that_is_not_what_it_was_declared_to_be():
     rows = da.from_array(X, chunks=50).map_blocks(lambda block: block[:, :1], meta=X[:0])
     with pytest.raises(ValueError, match="should have 2 columns"):
         dk.SVC().fit(rows, y)
+
+
+@pytest.mark.parametrize(
+    ("labels", "weights", "message"),
+    [
+        (np.ma.array(y, mask=np.arange(100) == 3), None, "missing label at row 3"),
+        (pd.Series([(label, 0) for label in y]), None, "y holds tuples"),
+        (y, np.ma.array(np.ones(100), mask=np.arange(100) == 3), "sample_weight .* NaN"),
+        (y, ["heavy"] * 100, "sample_weight must hold real numbers"),
+        (y, np.ones(100) + 1j, "sample_weight must hold real numbers"),
+    ],
+)
+def test_bad_labels_and_weights_are_named(labels, weights, message):
+    with pytest.raises(ValueError, match=message):
+        dk.SVC().fit(X, labels, weights)
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        np.array(["2020-01-01", "2021-01-01", "2022-01-01"], "datetime64[ns]"),
+        np.array([-1, 2**63 + 1, 2**63 + 2], object),
+    ],
+    ids=["dates", "integers that no float tells apart"],
+)
+def test_unusual_labels_are_not_bad_input(names):
+    codes = np.digitize(X[:, 0], np.quantile(X[:, 0], [0.3, 0.6]))
+    model, plain = dk.SVC(), dk.SVC()
+    for rows in slice(50), slice(50, None):
+        model.partial_fit(X[rows], names[codes[rows]])
+        plain.partial_fit(X[rows], codes[rows])
+    np.testing.assert_array_equal(model.predict(X), names[plain.predict(X)])
+
+
+@pytest.mark.parametrize("form", [np.array, pd.DataFrame, sp.csr_matrix])
+def test_an_edit_to_any_fitted_row_stops_partial_fit(form):
+    rows = form(X.copy())
+    model, cells = dk.SVC().fit(rows, y), getattr(rows, "iloc", rows)
+    for row in range(len(X)):
+        cells[row, 0] = X[row, 0] + 1
+        with pytest.raises(ValueError, match="have changed"):
+            model.partial_fit(X[:2], y[:2])
+        cells[row, 0] = X[row, 0]
+    assert model.partial_fit(X[:2], y[:2]).shape_fit_ == (102, 2)
