@@ -4,10 +4,12 @@ import dataclasses
 import json
 import os
 import zipfile
+from collections.abc import Mapping
 from functools import cache
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
+import pandas as pd
 import scipy.sparse as sp
 
 import daskkernel
@@ -34,10 +36,19 @@ _PARTS = {
         FourierMap, Iteration, Kernel, LinearFunction, PairExpansion, Probabilities, Zero,
     )
 }  # fmt: skip
-_LEFT_OUT = "store", "_seen", "_reusable", "_last"  # for further fitting only; a URL may be private
+# These serve further fitting only, and a store's URL may be private.
+_LEFT_OUT = "store", "_seen", "_reusable", "_last", "_metadata_request"
+_DAMAGE = zipfile.BadZipFile, IsADirectoryError, EOFError, KeyError, TypeError, ValueError
+
+
+def _field_names(part: Any) -> list[str]:
+    """Of a named tuple or a dataclass."""
+    return getattr(part, "_fields", None) or [field.name for field in dataclasses.fields(part)]
 
 
 class _Encoder:
+    """Turns a value into JSON, and collects its arrays: each once, however often it occurs."""
+
     def __init__(self) -> None:
         self.arrays: dict[int, tuple[str, np.ndarray]] = {}
 
@@ -46,28 +57,20 @@ class _Encoder:
             value = value.item()
         if value is None or isinstance(value, bool | int | float | str):
             return value
-        if isinstance(value, np.ndarray):
-            if value.dtype == object:
-                return {"objects": self(value.tolist())}
-            return {
-                "array": self.arrays.setdefault(id(value), (f"{len(self.arrays)}.npy", value))[0]
-            }
+        if isinstance(value, np.ndarray | pd.Series):
+            return self._array(np.asarray(value))
         if sp.issparse(value):
             value = value.tocsr()
-            return {
-                "csr": self([value.data, value.indices, value.indptr]),
-                "shape": list(map(int, value.shape)),
-            }
+            parts = [value.data, value.indices, value.indptr]
+            return {"csr": self(parts), "shape": list(map(int, value.shape))}
         if _PARTS.get(name := type(value).__name__) is type(value):
-            names = getattr(value, "_fields", None) or [
-                field.name for field in dataclasses.fields(cast(Any, value))
-            ]
-            return {"part": name, "fields": {key: self(getattr(value, key)) for key in names}}
-        if isinstance(value, list | tuple):
-            return (
-                [*map(self, value)] if isinstance(value, list) else {"tuple": [*map(self, value)]}
-            )
-        if isinstance(value, dict):
+            fields = {key: self(getattr(value, key)) for key in _field_names(value)}
+            return {"part": name, "fields": fields}
+        if isinstance(value, list):
+            return [self(item) for item in value]
+        if isinstance(value, tuple):
+            return {"tuple": [self(item) for item in value]}
+        if isinstance(value, Mapping):
             return {"pairs": [[self(key), self(item)] for key, item in value.items()]}
         if isinstance(value, np.random.RandomState | np.random.Generator):
             return None
@@ -76,6 +79,12 @@ class _Encoder:
             f"This model cannot be saved: it holds {what}, and a model file holds no code "
             "or objects. Use pickle."
         )
+
+    def _array(self, array: np.ndarray) -> dict[str, Any]:
+        if array.dtype == object:
+            return {"objects": self(array.tolist())}
+        name, _ = self.arrays.setdefault(id(array), (f"{len(self.arrays)}.npy", array))
+        return {"array": name}
 
 
 def _decode(node: Any, array: Any) -> Any:
@@ -116,6 +125,18 @@ def save(model: Any, path: Any) -> None:
                 np.lib.format.write_array(entry, array, allow_pickle=False)
 
 
+def _restore(document: dict[str, Any], archive: zipfile.ZipFile) -> Any:
+    @cache
+    def array(name: str) -> np.ndarray:
+        return np.lib.format.read_array(archive.open(name), allow_pickle=False)
+
+    if (kind := document["estimator"]) not in _ESTIMATORS:
+        raise ValueError(f"there is no estimator {kind!r}")
+    model = getattr(daskkernel, kind)()
+    vars(model).update({name: _decode(node, array) for name, node in document["state"].items()})
+    return model
+
+
 def load(path: Any) -> Any:
     """The model that ``save`` wrote. It needs no cluster and no store."""
     path = os.path.expanduser(path)
@@ -123,22 +144,8 @@ def load(path: Any) -> Any:
         with zipfile.ZipFile(path) as archive:
             document = json.loads(archive.read(_DOCUMENT))
             if (version := document["format"]) <= FORMAT_VERSION:
-                array = cache(
-                    lambda name: np.lib.format.read_array(archive.open(name), allow_pickle=False)
-                )
-                model = getattr(daskkernel, _ESTIMATORS[_ESTIMATORS.index(document["estimator"])])()
-                model.__dict__.update(
-                    {name: _decode(node, array) for name, node in document["state"].items()}
-                )
-                return model
-    except (
-        zipfile.BadZipFile,
-        IsADirectoryError,
-        EOFError,
-        KeyError,
-        TypeError,
-        ValueError,
-    ) as error:
+                return _restore(document, archive)
+    except _DAMAGE as error:
         raise ValueError(
             f"{path} is damaged, or is not a daskkernel model file ({error})."
         ) from error

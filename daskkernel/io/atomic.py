@@ -7,6 +7,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+_NAME_TAIL = 50  # characters that a draft keeps: the suffixes, and few enough for any file system
+
 
 @contextmanager
 def replacing(path: Any) -> Iterator[Path]:
@@ -16,7 +18,7 @@ def replacing(path: Any) -> Iterator[Path]:
         raise OSError(
             f"Cannot write {path}: it is not a plain file in an existing folder. Choose another name."
         )
-    draft = target.with_name(f".{uuid.uuid4().hex[:8]}.{target.name}")
+    draft = target.with_name(f".{uuid.uuid4().hex[:8]}.{target.name[-_NAME_TAIL:]}")
     try:
         yield draft
         with open(draft, "rb+") as file:

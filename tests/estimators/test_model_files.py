@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse as sp
+from sklearn import config_context
 from sklearn.base import clone
 
 import daskkernel as dk
@@ -108,3 +109,12 @@ def test_damaged_foreign_and_later_files_are_refused(tmp_path):
             archive.writestr("model.json", json.dumps(document))
         with pytest.raises(ValueError, match=message):
             dk.load(path)
+
+
+def test_what_scikit_learn_and_pandas_users_pass_can_be_saved(tmp_path):
+    labels = NAMES.astype(np.dtypes.StringDType())
+    with config_context(enable_metadata_routing=True):
+        model = KDA(priors=pd.Series([0.2, 0.3, 0.5])).set_fit_request(sample_weight=True)
+    model.fit(X, labels).save(path := tmp_path / ("m" * 250))
+    np.testing.assert_array_equal(dk.load(path).predict(X), model.predict(X))
+    assert dk.load(path).priors.tolist() == [0.2, 0.3, 0.5]
