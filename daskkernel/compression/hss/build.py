@@ -9,9 +9,9 @@ import numpy as np
 
 from daskkernel.compression.hss.field import Field
 from daskkernel.compression.hss.flat import kept_or_spilled
-from daskkernel.compression.hss.nodes import Subtree, pairs
+from daskkernel.compression.hss.nodes import Levels, Subtree, pairs, unzip
 from daskkernel.compression.hss.operator import MATRIX_SHARE, HssOperator
-from daskkernel.compression.hss.skeleton import Recipe, compress_leaf, compress_parent
+from daskkernel.compression.hss.skeleton import Recipe, Skeleton, compress_leaf, compress_parent
 from daskkernel.compression.tree import cluster_rows, depth_for
 from daskkernel.io.workspace import Spill
 from daskkernel.kernels.ordering import tree_order
@@ -22,6 +22,7 @@ from daskkernel.matrix.operator import KernelOperator
 from daskkernel.native.threads import even_slices, interruptible
 from daskkernel.runtime.blocks import RowBlocks
 from daskkernel.runtime.executor import Executor
+from daskkernel.runtime.memory import Budget
 
 _SUBTREE_ROWS = 65_536  # at most, so that tasks end evenly and a lost one is cheap
 _TYPICAL_ROW_BYTES = 16_000
@@ -30,12 +31,12 @@ _NODE_BYTES = 120  # working memory for a node, in squares of its children's ran
 _FIRST_AIM = 0.3  # of tol; sampling and nesting both make the true error larger than the estimate
 # For each squared digit of tol. With fewer, sparse regions of real data miss their neighbours.
 _OVERSAMPLING = 5
+_LEAST_DIGITS = 2.5  # that a looser tol is sampled for
 _ATTEMPTS = 4
-_PROBE_VECTORS, _LEAST_PROBE_ROWS, _PROBE_TIME = (
-    8,
-    1000,
-    2e4,
-)  # the last in nanoseconds for each row
+_LEAST_PROXY_TOL = 1e-13  # under it, a Cholesky factorization pivots on rounding
+_PROBE_VECTORS = 8
+_LEAST_PROBE_ROWS = 1000
+_PROBE_TIME = 5e3  # nanoseconds of exact entries for each row of the matrix
 
 
 class CompressionWarning(UserWarning):
@@ -50,7 +51,7 @@ class _Probe(NamedTuple):
     @classmethod
     def of(cls, operator: KernelOperator, rng: np.random.Generator) -> "_Probe":
         size = len(operator)
-        count = min(size, max(_LEAST_PROBE_ROWS, int(_PROBE_TIME / operator.tile.cost / 4)))
+        count = min(size, max(_LEAST_PROBE_ROWS, int(_PROBE_TIME / operator.tile.cost)))
         rows = np.sort(rng.choice(size, count, replace=False))
         vectors = rng.standard_normal((size, _PROBE_VECTORS))
         return cls(rows, vectors, operator.times(np.arange(size), vectors, rows))
@@ -65,6 +66,27 @@ class _Probe(NamedTuple):
         return float(np.max(errors / np.maximum(np.linalg.norm(self.exact, axis=0), 1e-300)))
 
 
+class _Leaves(NamedTuple):
+    """The rows, sorted into subtrees of leaves. Every attempt builds on the same ones."""
+
+    points: list[Any]  # a block for each subtree: its leaves' points
+    members: list[np.ndarray]  # each subtree's rows, in the order of its leaves
+    sizes: np.ndarray
+
+    @classmethod
+    def of(cls, job: Job, operator: KernelOperator, depth: int) -> "_Leaves":
+        size, tile, executor = len(operator), operator.tile, job.executor
+        affordable = job.budget.task / 3 / _TYPICAL_ROW_BYTES
+        subtree_rows = math.ceil(min(_SUBTREE_ROWS, size / executor.slots, affordable))
+        upper = min(depth, depth_for(size, subtree_rows))
+        groups = cluster_rows(operator.rows, upper, tile.kernel.scale)
+        calls = [(operator.rows.gathered(group), tile, depth - upper) for group in groups]
+        points, told = executor.keep_and_tell("hss-arrange", _arrange, calls, spread=True)
+        orders, sizes = unzip(told)
+        members = [group[order] for group, order in zip(groups, orders, strict=True)]
+        return cls(points, members, np.concatenate(sizes))
+
+
 def _arrange(block: Any, tile: Tile, depth: int) -> tuple[list[Any], tuple[np.ndarray, list[int]]]:
     """A subtree's points, leaf by leaf; and its rows in that order, with the leaves' sizes."""
     points, size = tile.pack(block), block.shape[0]
@@ -74,68 +96,76 @@ def _arrange(block: Any, tile: Tile, depth: int) -> tuple[list[Any], tuple[np.nd
         groups = [order[part] for part in parts]
     else:
         groups = cluster_rows(RowBlocks(Executor(1), [block], [size], 0), depth, tile.kernel.scale)
-    return [points.take(group) for group in groups], (
-        np.concatenate(groups),
-        list(map(len, groups)),
-    )
+    leaves = [points.take(group) for group in groups]
+    return leaves, (np.concatenate(groups), [len(group) for group in groups])
 
 
 def _proxies(leaves: list[Any], tile: Tile, tol: float) -> Field:
     return Field.join(*(Field.of_leaf(tile, leaf, tol) for leaf in interruptible(leaves)))
 
 
+def _ranks(levels: Levels) -> list[np.ndarray]:
+    return [np.array([len(node.transfer) for node in level]) for level in levels]
+
+
 def _build_subtree(
     leaves: list[Any], field: Field, number: int, recipe: Recipe, allowance: float, spill: Spill
 ) -> tuple[Any, Any]:
     first = number * len(leaves)
-    results = [
+    nodes, skeletons = unzip(
         compress_leaf(recipe, field, leaf, first + k)
         for k, leaf in enumerate(interruptible(leaves))
-    ]
-    levels = [[node for node, _ in results]]
-    while len(results) > 1:
-        results = [
-            compress_parent(recipe, field, a[1], b[1]) for a, b in interruptible(pairs(results))
-        ]
-        levels.append([node for node, _ in results])
-    subtree = Subtree(levels)
-    ranks = [[len(node.transfer) for node in level] for level in levels]
-    return kept_or_spilled(subtree, allowance, spill), (results[0][1], ranks, subtree.nbytes)
+    )
+    levels = [nodes]
+    while len(skeletons) > 1:
+        nodes, skeletons = unzip(
+            compress_parent(recipe, field, *pair) for pair in interruptible(pairs(skeletons))
+        )
+        levels.append(nodes)
+    subtree, [skeleton] = Subtree(levels), skeletons
+    return kept_or_spilled(subtree, allowance, spill), (skeleton, _ranks(levels), subtree.nbytes)
 
 
-def _build_top(field: Field, recipe: Recipe, left: Any, right: Any) -> Any:
-    return compress_parent(recipe, field, left, right)
+def _build_top(
+    executor: Executor, recipe: Recipe, field: Any, skeletons: list[Skeleton]
+) -> tuple[Levels, Skeleton]:
+    """The levels above the subtrees, and the root's skeleton."""
+    levels = []
+    while len(skeletons) > 1:
+        calls = [(recipe, field, *executor.place(list(pair))) for pair in pairs(skeletons)]
+        results = executor.collect(executor.spread("hss-build-top", compress_parent, calls))
+        nodes, skeletons = unzip(results)
+        levels.append(nodes)
+    return levels, skeletons[0]
 
 
 def _assemble(
-    job: Job,
-    leaves: list[Any],
-    members: list[np.ndarray],
-    sizes: np.ndarray,
-    recipe: Recipe,
-    proxy_tol: float,
+    job: Job, leaves: _Leaves, recipe: Recipe, proxy_tol: float
 ) -> tuple[HssOperator, bool]:
     """The matrix, and whether any rank was cut short."""
     executor = job.executor
     fields = executor.keep(
-        "hss-proxies", _proxies, [(own, recipe.tile, proxy_tol) for own in leaves]
+        "hss-proxies", _proxies, [(own, recipe.tile, proxy_tol) for own in leaves.points]
     )
     [field] = executor.keep("hss-field", Field.join, [fields])
-    room = MATRIX_SHARE * job.budget.blocks / len(leaves), job.workspace.spill()
-    calls = [(own, field, number, recipe, *room) for number, own in enumerate(leaves)]
+    room = MATRIX_SHARE * job.budget.blocks / len(leaves.points), job.workspace.spill()
+    calls = [(own, field, number, recipe, *room) for number, own in enumerate(leaves.points)]
     subtrees, told = executor.keep_and_tell("hss-build", _build_subtree, calls)
-    skeletons, top = [one[0] for one in told], []
-    while len(skeletons) > 1:
-        calls = [(field, recipe, *executor.place(pair)) for pair in pairs(skeletons)]  # type: ignore[misc]
-        results = executor.collect(executor.spread("hss-build-top", _build_top, calls))
-        top.append([node for node, _ in results])
-        skeletons = [skeleton for _, skeleton in results]
-    ranks = [np.concatenate(level) for level in zip(*(one[1] for one in told), strict=True)]
-    ranks += [np.array([len(node.transfer) for node in level]) for level in top]
-    nbytes = sum(one[2] for one in told) + Subtree(top).nbytes
-    return HssOperator(
-        job, subtrees, members, top, sizes, np.concatenate(ranks[::-1]), nbytes
-    ), skeletons[0].capped
+    skeletons, subtree_ranks, subtree_bytes = zip(*told, strict=True)
+    top, root = _build_top(executor, recipe, field, list(skeletons))
+
+    lower_ranks = [np.concatenate(level) for level in zip(*subtree_ranks, strict=True)]
+    ranks = np.concatenate([*lower_ranks, *_ranks(top)][::-1])
+    nbytes = sum(subtree_bytes) + Subtree(top).nbytes
+    return HssOperator(job, subtrees, leaves.members, top, leaves.sizes, ranks, nbytes), root.capped
+
+
+def _affordable_rank(budget: Budget, leaf_size: int, size: int) -> int:
+    """The largest that a thread has the working memory for. A leaf that is too large is refused."""
+    working = budget.task + (1 - MATRIX_SHARE) * budget.blocks / budget.processes / budget.threads
+    leaf_bytes = _NODE_BYTES * (min(leaf_size, size) / 2) ** 2
+    budget.require(f"An HSS leaf of {leaf_size} rows", leaf_bytes - working, ", or lower leaf_size")
+    return int(math.sqrt(working / _NODE_BYTES))
 
 
 def build(
@@ -148,53 +178,41 @@ def build(
     insist: bool = True,
 ) -> HssOperator:
     """An HSS matrix within ``tol``. Unless ``insist``, the first attempt is taken as it is."""
-    operator, budget, size = operator.exact, job.budget, len(operator)
-    tile, executor = operator.tile, job.executor
-    if tile.kernel.function == "precomputed":
+    operator, size = operator.exact, len(operator)
+    if operator.tile.kernel.function == "precomputed":
         raise ValueError(
             "HSS needs the rows themselves, not a precomputed kernel. Use compression='nystrom'."
         )
-    working = budget.task + (1 - MATRIX_SHARE) * budget.blocks / budget.processes / budget.threads
-    budget.require(
-        f"An HSS leaf of {leaf_size} rows",
-        _NODE_BYTES * min(leaf_size, size) ** 2 / 4 - working,
-        ", or lower leaf_size",
-    )
+    most_rank = min(max_rank or size, _affordable_rank(job.budget, leaf_size, size))
+    row_bytes = max(job.budget.blocks / size, _MOST_ROW_BYTES) / 3
     depth = depth_for(size, leaf_size)
-    subtree_rows = min(_SUBTREE_ROWS, size / executor.slots, budget.task / 3 / _TYPICAL_ROW_BYTES)
-    upper = min(depth, depth_for(size, math.ceil(subtree_rows)))
-    groups = cluster_rows(operator.rows, upper, tile.kernel.scale)
-    calls = [(operator.rows.gathered(group), tile, depth - upper) for group in groups]
-    leaves, told = executor.keep_and_tell("hss-arrange", _arrange, calls, spread=True)
-    members = [group[order] for group, (order, _) in zip(groups, told, strict=True)]
-    sizes = np.concatenate([sizes for _, sizes in told])
-
+    leaves = _Leaves.of(job, operator, depth)
     probe = _Probe.of(operator, np.random.default_rng(seed))
-    most_rank = min(max_rank or size, int(math.sqrt(working / _NODE_BYTES)))
-    row_bytes = max(budget.blocks / size, _MOST_ROW_BYTES) / 3
+
     aim = _FIRST_AIM * tol
-    oversampling = int(_OVERSAMPLING * max(2.5, -math.log10(tol)) ** 2)
-    for _ in range(_ATTEMPTS):
+    oversampling = int(_OVERSAMPLING * max(_LEAST_DIGITS, -math.log10(tol)) ** 2)
+    attempt = 1
+    while True:
         allowed = (aim * probe.row_norm) ** 2 / (2 * max(depth, 1))
-        recipe = Recipe(tile, allowed, oversampling, most_rank, row_bytes, seed)
-        matrix = None
-        matrix, capped = _assemble(job, leaves, members, sizes, recipe, max(aim, 1e-13))
+        recipe = Recipe(operator.tile, allowed, oversampling, most_rank, row_bytes, seed)
+        matrix, capped = _assemble(job, leaves, recipe, max(aim, _LEAST_PROXY_TOL))
         error = probe.error(matrix)
         if error <= tol or not insist:
             return replace(matrix, error=error)
-        if capped:
-            break
-        aim, oversampling = aim * max(0.5 * tol / error, 0.1), 2 * oversampling
-    cause = (
-        "rounding"
-        if not capped
-        else "the rank cap"
-        if most_rank == max_rank
-        else "the memory limit"
-    )
+        if capped or attempt == _ATTEMPTS:
+            cap = "the rank cap" if most_rank == max_rank else "the memory limit"
+            _warn_of_error(error, tol, cap if capped else "rounding")
+            return replace(matrix, error=error)
+        del matrix  # or two would be in memory at once
+        aim *= max(0.5 * tol / error, 0.1)
+        oversampling *= 2
+        attempt += 1
+
+
+def _warn_of_error(error: float, tol: float, cause: str) -> None:
     message = (
-        f"The HSS matrix has an error of {error:.1e}, not the {tol:.1e} that was asked, because of {cause}. "
-        "Allow more, ask for less, or use another compression: ranks grow fast with the dimension."
+        f"The HSS matrix has an error of {error:.1e}, not the {tol:.1e} that was asked, "
+        f"because of {cause}. Allow more, ask for less, or use another compression: "
+        "ranks grow fast with the dimension."
     )
-    warnings.warn(message, CompressionWarning, stacklevel=3)
-    return replace(matrix, error=error)  # type: ignore[type-var, return-value]
+    warnings.warn(message, CompressionWarning, stacklevel=4)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from daskkernel.compression.hss.flat import kept_or_spilled
-from daskkernel.compression.hss.nodes import Elimination, Levels, Node, Subtree, pairs
+from daskkernel.compression.hss.nodes import Elimination, Levels, Node, Subtree, pairs, unzip
 from daskkernel.io.workspace import Spill
 from daskkernel.native.lapack import signed_root
 from daskkernel.native.threads import interruptible, matmul, parallel_map
@@ -36,8 +36,8 @@ def factor_levels(levels: Levels, complements: list[np.ndarray]) -> tuple[Levels
     factored = []
     for level in interruptible(levels):
         results = parallel_map(_eliminate_parent, list(zip(level, pairs(complements), strict=True)))
-        factored.append([result[0] for result in results])
-        complements = [result[1] for result in results]
+        eliminations, complements = unzip(results)
+        factored.append(eliminations)
     return factored, complements[0]
 
 
@@ -50,10 +50,10 @@ def factor_subtree(
     subtree: Subtree, shift: float, allowance: float, spill: Spill
 ) -> tuple[Any, tuple[np.ndarray, bool]]:
     leaves, *upper = subtree.levels
-    results = [
+    eliminations, complements = unzip(
         _eliminate(leaf, leaf.block + shift * np.eye(len(leaf.block)))
         for leaf in interruptible(leaves)
-    ]
-    levels, complement = factor_levels(upper, [result[1] for result in results])
-    levels = [[result[0] for result in results], *levels]
+    )
+    factored, complement = factor_levels(upper, complements)
+    levels = [eliminations, *factored]
     return kept_or_spilled(Subtree(levels), allowance, spill), (complement, is_definite(levels))

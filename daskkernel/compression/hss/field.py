@@ -14,6 +14,19 @@ from daskkernel.kernels.spatial import DifferenceTile
 from daskkernel.kernels.tile import Tile
 from daskkernel.native.lapack import pivoted_cholesky, solve_upper
 
+_MOST_EXPONENT = 200  # so that no closeness underflows
+_RESCALINGS = 6  # each hands on what the chances that were capped at one could not take
+
+
+def _chances(closeness: np.ndarray, counts: np.ndarray, most: int) -> np.ndarray:
+    """For each leaf, that one of its proxies is drawn; about ``most`` are, in all."""
+    if counts.sum() <= most:
+        return np.ones(len(counts))
+    chances = np.sqrt(closeness)
+    for _ in range(_RESCALINGS):
+        chances = np.minimum(1, chances * most / (chances @ counts))
+    return chances
+
 
 class Field(NamedTuple):
     points: Any
@@ -43,10 +56,9 @@ class Field(NamedTuple):
         low = self.boxes[leaves, 0].min(axis=0)
         high = self.boxes[leaves, 1].max(axis=0)
         gaps = np.maximum(np.maximum(self.boxes[:, 0] - high, low - self.boxes[:, 1]), 0)
-        exponent = (
-            np.einsum("ij,ij->i", gaps, gaps) if tile.kernel.function == "rbf" else gaps.sum(axis=1)
-        )
-        closeness = np.exp2(-np.minimum(exponent, 200))
+        squared = tile.kernel.function == "rbf"
+        exponent = np.einsum("ij,ij->i", gaps, gaps) if squared else gaps.sum(axis=1)
+        closeness = np.exp2(-np.minimum(exponent, _MOST_EXPONENT))
         closeness[leaves] = 0
         return closeness
 
@@ -59,19 +71,15 @@ class Field(NamedTuple):
         """
         closeness = self._closeness(tile, leaves)
         near = np.flatnonzero(closeness > negligible)
-        counts, chances = self.counts[near], np.ones(len(near))
-        if counts.sum() > most:
-            chances = np.sqrt(closeness[near])
-            for _ in range(6):
-                chances = np.minimum(1, chances * most / (chances @ counts))
+        counts = self.counts[near]
+        chances = _chances(closeness[near], counts, most)
+
+        # Systematic sampling: each proxy is a stretch as long as its chance, and marks are 1 apart.
         ends = np.cumsum(chances * counts)
         marks = np.arange(rng.random(), ends[-1] if len(ends) else 0)
         drawn = np.minimum(ends.searchsorted(marks, "right"), len(near) - 1)
-        from_end = np.clip(
-            np.ceil((ends[drawn] - marks) / chances[drawn]), 1, counts[drawn]
-        ).astype(np.intp)
-        chosen = np.cumsum(self.counts)[near[drawn]] - from_end
+        from_end = np.ceil((ends[drawn] - marks) / chances[drawn]).clip(1, counts[drawn])
+        chosen = np.cumsum(self.counts)[near[drawn]] - from_end.astype(np.intp)
+        weights = self.weights[chosen] / np.sqrt(chances[drawn])
         shuffle = rng.permutation(len(chosen))
-        return self.points.take(chosen[shuffle]), (self.weights[chosen] / np.sqrt(chances[drawn]))[
-            shuffle
-        ]
+        return self.points.take(chosen[shuffle]), weights[shuffle]

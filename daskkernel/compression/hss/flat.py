@@ -24,9 +24,8 @@ def unflatten(kind: Any, shapes: np.ndarray, orders: np.ndarray, values: np.ndar
     nodes, sizes = [], np.abs(shapes.prod(axis=2))
     arrays = iter(np.split(values, np.cumsum(sizes[:, 1:])))
     for order, own in zip(np.split(orders, np.cumsum(sizes[:-1, 0])), shapes.tolist(), strict=True):
-        nodes.append(
-            kind(order, *(next(arrays).reshape([n for n in shape if n >= 0]) for shape in own[1:]))
-        )
+        rest = [next(arrays).reshape([n for n in shape if n >= 0]) for shape in own[1:]]
+        nodes.append(kind(order, *rest))
     levels = []
     while nodes:
         width = (len(nodes) + 1) // 2

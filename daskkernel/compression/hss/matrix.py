@@ -21,7 +21,12 @@ from daskkernel.runtime.executor import defer
 from daskkernel.runtime.graphs import lazy_array, unique_name
 from daskkernel.runtime.memory import spell
 
-_REFINEMENTS = 2
+_REFINEMENTS = 2  # of an indefinite solve, since the elimination does not pivot
+
+
+def _check_integer(name: str, given: Any, least: int) -> None:
+    if not (isinstance(given, Integral) and int(given) >= least):
+        raise ValueError(f"{name} must be an integer from {least} up; got {given!r}.")
 
 
 def _padded_leaves(subtree: Subtree, edge: int) -> np.ndarray:
@@ -45,7 +50,7 @@ class HSSFactor:
         """``(H + shift I)^-1 right``, for a shape (n,) or (n, k)."""
         right = as_vectors(right, len(self._matrix))
         solution = self._inverse(right)
-        for _ in range(0 if self.definite else _REFINEMENTS):  # the elimination does not pivot
+        for _ in range(0 if self.definite else _REFINEMENTS):
             solution += self._inverse(right - self._matrix @ solution - self.shift * solution)
         return solution
 
@@ -74,12 +79,9 @@ class HSSMatrix(SymmetricMatrix):
             )
         if not (is_number(tol) and 0 < tol < 1):
             raise ValueError(f"tol must be a number between 0 and 1; got {tol!r}.")
-        for name, given, least in (
-            ("leaf_size", leaf_size, 2),
-            ("rank", rank or (rank is None), 1),
-        ):
-            if not (isinstance(given, Integral) and given >= least):
-                raise ValueError(f"{name} must be an integer from {least} up; got {given!r}.")
+        _check_integer("leaf_size", leaf_size, 2)
+        if rank is not None:
+            _check_integer("rank", rank, 1)
         job, operator = K._prepare()
         if operator.tile.device != "cpu":
             raise ValueError(
@@ -123,9 +125,8 @@ class HSSMatrix(SymmetricMatrix):
     @property
     def leaf_rows(self) -> list[np.ndarray]:
         """The rows in each leaf."""
-        return np.split(
-            np.concatenate(self._operator.members), np.cumsum(self._operator.leaf_sizes)[:-1]
-        )
+        order = np.concatenate(self._operator.members)
+        return np.split(order, np.cumsum(self._operator.leaf_sizes)[:-1])
 
     @property
     def leaves(self) -> Any:

@@ -5,6 +5,7 @@ outside a node, its active rows are combinations of a few of them, its skeleton:
 ``K[outside, redundant] ~ K[outside, skeleton] @ transfer``. That makes the bases nested.
 """
 
+from collections.abc import Iterable
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -62,17 +63,20 @@ def pairs(items: list[Any]) -> list[tuple[Any, Any]]:
     return list(zip(items[::2], items[1::2], strict=True))
 
 
+def unzip(results: Iterable[tuple[Any, Any]]) -> tuple[list[Any], list[Any]]:
+    firsts, seconds = zip(*results, strict=True)
+    return list(firsts), list(seconds)
+
+
 def ascend(levels: Levels, vectors: list[np.ndarray]) -> tuple[list[Any], np.ndarray]:
     """From the vectors of the nodes below ``levels`` to that of the top node, and what to descend by."""
     carries = []
     for level in levels:
-        results = [
+        left_sizes = [len(left) for left in vectors[::2]]
+        kept, vectors = unzip(
             node.up(np.concatenate(pair)) for node, pair in zip(level, pairs(vectors), strict=True)
-        ]
-        carries.append(
-            [(result[0], len(left)) for result, left in zip(results, vectors[::2], strict=True)]
         )
-        vectors = [result[1] for result in results]
+        carries.append(list(zip(kept, left_sizes, strict=True)))
     return carries, vectors[0]
 
 
@@ -81,7 +85,7 @@ def descend(levels: Levels, carries: list[Any], top: np.ndarray) -> list[np.ndar
     for level, kept in zip(reversed(levels), reversed(carries), strict=True):
         below: list[np.ndarray] = []
         for node, (carry, left), vector in zip(level, kept, vectors, strict=True):
-            both = node.down(carry, vector, False)
+            both = node.down(carry, vector, leaf=False)
             below += both[:left], both[left:]
         vectors = below
     return vectors
@@ -110,12 +114,14 @@ class Subtree(NamedTuple):
 
     def up(self, right: np.ndarray) -> tuple[Any, np.ndarray]:
         leaves, *upper = self.levels
-        ends = pairwise(np.cumsum([0, *(len(leaf.order) for leaf in leaves)]).tolist())
-        results = [leaf.up(right[slice(*span)]) for leaf, span in zip(leaves, ends, strict=True)]
-        carries, message = ascend(upper, [result[1] for result in results])
-        return ([result[0] for result in results], carries), message
+        spans = pairwise(np.cumsum([0, *(len(leaf.order) for leaf in leaves)]).tolist())
+        kept, vectors = unzip(
+            leaf.up(right[start:stop]) for leaf, (start, stop) in zip(leaves, spans, strict=True)
+        )
+        carries, message = ascend(upper, vectors)
+        return (kept, carries), message
 
     def down(self, carry: Any, reply: np.ndarray) -> np.ndarray:
         leaves, *upper = self.levels
         steps = zip(leaves, carry[0], descend(upper, carry[1], reply), strict=True)
-        return np.concatenate([leaf.down(kept, vector, True) for leaf, kept, vector in steps])
+        return np.concatenate([leaf.down(kept, vector, leaf=True) for leaf, kept, vector in steps])

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from daskkernel.compression.hss.factor import factor_levels, factor_subtree, is_definite
-from daskkernel.compression.hss.nodes import Levels, Subtree, replies
+from daskkernel.compression.hss.nodes import Levels, Subtree, replies, unzip
 from daskkernel.compression.two_pass import TwoPassMap
 from daskkernel.matrix.job import Job
 from daskkernel.native import threads
@@ -51,12 +51,10 @@ class HssOperator:
 
     def factor(self, shift: float) -> TwoPassMap:
         allowance = (1 - MATRIX_SHARE) * self.job.budget.blocks / len(self.subtrees)
-        calls = [
-            (subtree, shift, allowance, self.job.workspace.spill()) for subtree in self.subtrees
-        ]
+        spill = self.job.workspace.spill()
+        calls = [(subtree, shift, allowance, spill) for subtree in self.subtrees]
         subtrees, told = self.executor.keep_and_tell("hss-factor", factor_subtree, calls)
+        complements, definite = unzip(told)
         with threads.using(self.executor.local_cores):
-            top, _ = factor_levels(self.top, [complement for complement, _ in told])
-        return self._map(
-            "hss-solve", subtrees, top, is_definite(top) and all(sound for _, sound in told)
-        )
+            top, _ = factor_levels(self.top, complements)
+        return self._map("hss-solve", subtrees, top, all(definite) and is_definite(top))

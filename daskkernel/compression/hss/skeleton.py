@@ -14,7 +14,8 @@ from daskkernel.native.lapack import pivoted_cholesky, solve_upper
 from daskkernel.native.threads import interruptible, matmul, slices
 
 _GRAM_RESOLUTION = 3e-15  # of a squared residual, relative to the trace; under it, two are needed
-_FIRST_STAGE = 1e-8
+_FIRST_STAGE = 1e-8  # of the trace, that the first of those two leaves to the second
+_LEAST_WIDTH = 16  # that a node is sampled for, however few its rows or proxies
 _RUN = 512  # outside points that are evaluated at once
 
 
@@ -78,9 +79,8 @@ def _pivoted_triangle(sketch: np.ndarray, allowed: float) -> tuple[np.ndarray, n
         return pivoted_cholesky(gram, allowed / width)
     order, upper = pivoted_cholesky(gram, _FIRST_STAGE * trace / width)
     rank, sketch = len(upper), sketch.take(order, axis=1)
-    rest = sketch[:, rank:] - matmul(
-        sketch[:, :rank], solve_upper(upper[:, :rank], upper[:, rank:])
-    )
+    transfer = solve_upper(upper[:, :rank], upper[:, rank:])
+    rest = sketch[:, rank:] - matmul(sketch[:, :rank], transfer)
     later, corner = pivoted_cholesky(rest.T @ rest, allowed / width)
     columns = np.concatenate([np.arange(rank), rank + later])
     return order[columns], np.vstack([upper[:, columns], np.pad(corner, ((0, 0), (rank, 0)))])
@@ -90,23 +90,20 @@ def _compress(
     recipe: Recipe, field: Field, active: Skeleton, block: np.ndarray
 ) -> tuple[Node, Skeleton]:
     rng = np.random.default_rng((recipe.seed, active.leaves.start, active.leaves.stop))
-    width = len(active.weights)
     allowed = recipe.allowed * active.size
-    negligible = math.sqrt(allowed / active.size / (100 * field.weights @ field.weights))
-    outside, weights = field.sample(
-        recipe.tile,
-        active.leaves,
-        recipe.oversampling * max(min(width, field.counts[active.leaves].sum()), 16),
-        negligible,
-        rng,
-    )
+    # All the entries under this add up to a hundredth of the allowed error at most.
+    negligible = math.sqrt(recipe.allowed / (100 * field.weights @ field.weights))
+    independent = min(len(active.weights), field.counts[active.leaves].sum())
+    most = recipe.oversampling * max(independent, _LEAST_WIDTH)
+    outside, weights = field.sample(recipe.tile, active.leaves, most, negligible, rng)
     sketch = _sketch(recipe.tile, active.points, outside, weights, rng)
     sketch *= active.weights
     order, upper = _pivoted_triangle(sketch, allowed)
 
     left_out = np.cumsum(np.vecdot(upper, upper)[::-1])
     wanted = int(np.count_nonzero(left_out > allowed))
-    rank = min(wanted, recipe.most_rank, int(math.sqrt(recipe.row_bytes * active.size / 16)))
+    storable = int(math.sqrt(recipe.row_bytes * active.size / 16))  # two float64 squares of it
+    rank = min(wanted, recipe.most_rank, storable)
     kept, dropped = active.weights[order[:rank]], active.weights[order[rank:]]
     weighted = solve_upper(upper[:rank, :rank], upper[:rank, rank:])
     skeleton = active._replace(

@@ -1,7 +1,5 @@
 """An HSS matrix in Zarr: each subtree by itself, so that a task reads only its own."""
 
-from typing import Any
-
 import numpy as np
 
 from daskkernel.compression.hss.flat import PARTS, flatten, unflatten
@@ -36,9 +34,8 @@ def write(matrix: HssOperator, store: Store) -> None:
     identities = executor.map("hash-hss", _identity, [(subtree,) for subtree in matrix.subtrees])
     store.claim(KIND, fingerprint(order, *identities, _identity(Subtree(matrix.top))))
     require_visible(store, executor)
-    executor.map(
-        "write-hss", _write, [(s, store / f"subtree-{k}") for k, s in enumerate(matrix.subtrees)]
-    )
+    calls = [(subtree, store / f"subtree-{k}") for k, subtree in enumerate(matrix.subtrees)]
+    executor.map("write-hss", _write, calls)
     if matrix.top:
         _write(Subtree(matrix.top), store / "top")
     for name, array in ("order", order), ("leaf-sizes", matrix.leaf_sizes), ("ranks", matrix.ranks):
@@ -49,7 +46,7 @@ def write(matrix: HssOperator, store: Store) -> None:
 
 def read(job: Job, store: Store) -> HssOperator:
     store.open(KIND)
-    record: Any = store.record("matrix")
+    record = store.record("matrix")
     if record is None:
         raise StoreError(
             f"The HSS matrix in {store.url} is incomplete. Call to_zarr again to finish it."
