@@ -53,9 +53,8 @@ class SVR(RegressorMixin, SupportVectorMachine):
     epsilon: float
 
     def _problems(self, fitting: Fitting, weights: np.ndarray) -> Problems:
-        return Problems(
-            regression_targets(fitting.y, len(weights)), self.C * weights, None, self.epsilon
-        )
+        targets = regression_targets(fitting.y, len(weights))
+        return Problems(targets, self.C * weights, None, self.epsilon)
 
     def _conclude(
         self, session: Session, problems: Problems, weights: np.ndarray, model: Model

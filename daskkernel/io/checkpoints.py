@@ -9,7 +9,7 @@ from typing import Any
 from daskkernel.io.store import Store
 
 _LEAST_INTERVAL = 1.0  # seconds
-_WORK_PER_WRITE = 20  # times the length of a write, that pass before the next
+_WORK_PER_WRITE = 20  # so that writing takes about 5% of a fit at most
 
 
 class Checkpoints:
@@ -28,6 +28,7 @@ class Checkpoints:
         return {}
 
     def offer(self, state: Callable[[], dict[str, Any]]) -> None:
+        """Write if a checkpoint is due; only then is ``state`` called."""
         if time.monotonic() >= self._due:
             self.write(state)
 

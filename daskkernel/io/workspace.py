@@ -68,11 +68,9 @@ def _remove_abandoned(store: Store) -> None:
     """What a killed process of this machine had spilled."""
     for name in store.names():
         owner = (store / name).record("open") if name.startswith("spill-") else None
-        if (
-            owner
-            and owner["machine"] == platform.node()
-            and not psutil.pid_exists(owner["process"])
-        ):
+        if owner is None or owner["machine"] != platform.node():
+            continue
+        if not psutil.pid_exists(owner["process"]):
             _remove(store / name)
 
 
@@ -92,9 +90,8 @@ class Workspace:
         if self._spill is None:
             if self.store is None:
                 parent = dask.config.get("temporary-directory", None)
-                root = folder = Store(
-                    os.path.abspath(tempfile.mkdtemp(prefix="daskkernel-", dir=parent))
-                )
+                temporary = tempfile.mkdtemp(prefix="daskkernel-", dir=parent)
+                root = folder = Store(os.path.abspath(temporary))
             else:
                 root = self.store
                 folder = self.store / f"spill-{uuid.uuid4().hex}"

@@ -13,12 +13,12 @@ from daskkernel.runtime.blocks import RowBlocks
 from daskkernel.runtime.executor import defer
 
 _CHECKED_ROWS = 64
+_ASYMMETRY = 1e-3  # of the largest entry; above what rounding leaves
 
 
 def _numbered(block: Any, rows: slice) -> TablePoints:
-    return TablePoints(
-        block.toarray() if sp.issparse(block) else block, np.arange(rows.start, rows.stop), False
-    )
+    dense = block.toarray() if sp.issparse(block) else block
+    return TablePoints(dense, np.arange(rows.start, rows.stop), False)
 
 
 def _common_table(rows: RowBlocks) -> np.ndarray | None:
@@ -44,14 +44,12 @@ def as_points(rows: RowBlocks, columns: int) -> tuple[RowBlocks, TableTile]:
         ]
         points = replace(rows, blocks=blocks, row_bytes=8)
     else:
-        points = replace(
-            rows,
-            blocks=[defer(_numbered, *pair) for pair in zip(rows.blocks, rows.slices, strict=True)],
-        )
+        blocks = [defer(_numbered, *pair) for pair in zip(rows.blocks, rows.slices, strict=True)]
+        points = replace(rows, blocks=blocks)
     tile = TableTile.of(Kernel("precomputed"), size, points.row_bytes)
     sample = points.take(spread_sample(size, _CHECKED_ROWS)).fetch()
     block = tile.block(sample, sample)
-    if np.abs(block - block.T).max() > 1e-3 * np.abs(block).max():
+    if np.abs(block - block.T).max() > _ASYMMETRY * np.abs(block).max():
         raise ValueError(
             "A precomputed kernel must be symmetric: X[i, j] is k(row i, row j) of the training rows."
         )

@@ -11,10 +11,11 @@ class Described:
 
     def _repr_html_(self) -> str:
         cell = '<{0} style="text-align: left">{1}</{0}>'.format
-        # Without the class, notebooks would typeset text between dollar signs.
         rows = "".join(
             f"<tr>{cell('th', escape(name))}{cell('td', escape(str(fact)))}</tr>"
             for name, fact in self.facts().items()
             if fact is not None
         )
-        return f'<table class="tex2jax_ignore mathjax_ignore"><caption>{type(self).__name__}</caption>{rows}</table>'
+        caption = f"<caption>{type(self).__name__}</caption>"
+        # Without the class, notebooks would typeset text between dollar signs.
+        return f'<table class="tex2jax_ignore mathjax_ignore">{caption}{rows}</table>'

@@ -54,16 +54,18 @@ class Progress:
         watched = _in_notebook() or (sys.stderr is not None and sys.stderr.isatty())
         delay, self._interval = _WATCHED if watched else _LOGGED
         self._started = time.monotonic()
-        self._due = self._started + (delay if verbose == "auto" else 0 if verbose else math.inf)
+        if verbose != "auto":
+            delay = 0 if verbose else math.inf
+        self._due = self._started + delay
         self._bar: _NotebookBar | _TextBar | None = None
         self._farthest: dict[str, float] = {}
         self._latest = "", 0.0
 
     def __call__(self, phase: str, distance: float, goal: float) -> None:
         farthest = self._farthest[phase] = max(distance, self._farthest.get(phase, 0))
-        share = (
-            1.0 if distance <= goal else math.log(farthest / distance) / math.log(farthest / goal)
-        )
+        share = 1.0
+        if distance > goal:  # of the digits between the worst distance and the goal
+            share = math.log(farthest / distance) / math.log(farthest / goal)
         self._show(f"{phase}: {max(distance, 0):.1e} from optimal, aiming at {goal:.0e}", share)
 
     def count(self, phase: str, done: int, total: int) -> None:

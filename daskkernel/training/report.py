@@ -68,11 +68,13 @@ class FitReport(Described):
             **{name: f"{figure:.1e}" for name, figure in figures.items() if figure is not None},
             "compression": self.compression + (f", rank {self.rank}" if self.rank else ""),
             "kernel tiles": f"{self.precision}, {self.blocks}, on {self.device}",
-            "seconds": ", ".join(f"{phase} {time:.2f}" for phase, time in self.timings.items()),
+            "seconds": ", ".join(f"{phase} {spent:.2f}" for phase, spent in self.timings.items()),
         }
 
 
 class Stopwatch:
+    """Adds up the seconds of each phase: ``with watch("solve"): ...``."""
+
     def __init__(self) -> None:
         self.started = time.monotonic()
         self._phases: dict[str, float] = {}

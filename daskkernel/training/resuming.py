@@ -26,10 +26,8 @@ def checkpoints_for(
     if job.workspace.store is None:
         return None
     route = replace(settings, tol=0, max_iter=0)
-    return Checkpoints(
-        job.workspace.store
-        / f"checkpoint-{fingerprint(matrix_fingerprint(operator), route, *problem)}"
-    )
+    identity = fingerprint(matrix_fingerprint(operator), route, *problem)
+    return Checkpoints(job.workspace.store / f"checkpoint-{identity}")
 
 
 def coefficient_matrix(rows: list[tuple[np.ndarray, np.ndarray]], size: int) -> Any:
@@ -50,14 +48,14 @@ class SvmJournal:
         self.problems = problems
         self.fits: dict[int, Fit] = {}
         if self._checkpoints and (state := self._checkpoints.latest()):
-            iterates = (
-                {int(state["admm"][0]): Iterate(state["z"], state["force"], state["admm"][1])}
-                if "admm" in state
-                else {}
-            )
+            iterates = {}
+            if "admm" in state:
+                current, rho = state["admm"]
+                iterates[int(current)] = Iterate(state["z"], state["force"], rho)
             self.problems = replace(problems, starts=state["coef"], iterates=iterates)
 
     def _state(self, current: int = -1, state: Callable[[], Any] | None = None) -> dict[str, Any]:
+        """``state`` gives the ``current`` problem's coefficients, or ADMM's iterate."""
         problems, now = self.problems, state and state()
         rows = [
             (self.fits[k].support, self.fits[k].coef) if k in self.fits else problems.given_start(k)
@@ -65,12 +63,10 @@ class SvmJournal:
         ]
         if isinstance(now, np.ndarray):
             rows[current] = problems.rows(current)[now != 0], now[now != 0]
-        admm = (
-            {"admm": np.array([current, now.rho]), "z": now.z, "force": now.force}
-            if isinstance(now, Iterate)
-            else {}
-        )
-        return {"coef": coefficient_matrix(rows, len(problems.costs)), **admm}
+        arrays = {"coef": coefficient_matrix(rows, len(problems.costs))}
+        if isinstance(now, Iterate):
+            arrays |= {"admm": np.array([current, now.rho]), "z": now.z, "force": now.force}
+        return arrays
 
     def offer(self, current: int, state: Callable[[], Any]) -> None:
         if self._checkpoints:
@@ -94,15 +90,12 @@ class LanczosJournal:
         right: np.ndarray,
         shift: complex,
     ) -> None:
-        self._checkpoints = checkpoints_for(
-            job, operator, settings, right.astype(np.float32), np.complex64(shift)
-        )
-        saved = self._checkpoints.latest().get("solution") if self._checkpoints else None
-        self.start = (
-            None
-            if saved is None
-            else saved.view(np.result_type(shift, np.float64))[:, : right.shape[1]]
-        )
+        described = right.astype(np.float32), np.complex64(shift)
+        self._checkpoints = checkpoints_for(job, operator, settings, *described)
+        self.start: np.ndarray | None = None
+        if self._checkpoints and (state := self._checkpoints.latest()):
+            solution = state["solution"].view(np.result_type(shift, np.float64))
+            self.start = solution[:, : right.shape[1]]
 
     def offer(self, state: Callable[[], Any], final: bool = False) -> None:
         if self._checkpoints:

@@ -10,6 +10,7 @@ from daskkernel.matrix.symmetric import BASIS_COPIES
 from daskkernel.matrix.tiled import product_operator, residence
 from daskkernel.native.arrays import beside, to_host
 from daskkernel.native.threads import interruptible, slices
+from daskkernel.runtime.blocks import RowBlocks
 from daskkernel.solvers import eigen
 from daskkernel.solvers.control import CONVERGED, MAX_TIME, Limits, Monitor
 from daskkernel.solvers.discriminant import Indicators, Ridge, held_out_errors
@@ -18,8 +19,11 @@ from daskkernel.training.low_rank import LowRank
 from daskkernel.training.regression import Regression
 from daskkernel.training.settings import Settings
 
-_RUN = 2048
-_RANDOMIZED_RANK, _RANDOMIZED_PASSES = 1000, 2
+_RUN = 2048  # rows of a factor that are copied at once
+_RESOLUTION = 1e-14  # of the largest eigenvalue; smaller ones are rounding
+_LEAST_RANK, _MOST_RANK = 16, 1000  # of a randomized SVD, unless one is given
+_RANDOMIZED_PASSES = 2
+_RANDOMIZED_TOL = 1e-6
 
 
 def _moments(
@@ -52,26 +56,31 @@ def accuracy_for(indicators: Indicators, tol: float) -> float:
     return 0.1 * tol / float(np.linalg.norm(indicators.roots))
 
 
+def _centred_spectrum(features: RowBlocks, indicators: Indicators) -> tuple[Any, ...]:
+    """The features' mean, their scatter's eigenpairs, and their products with the indicators.
+
+    Moments are taken about the first row, so that a large mean cancels no digits.
+    """
+    roots, mass = indicators.roots, (indicators.roots**2).sum()
+    origin = features.take(slice(0, 1)).each(to_host).fetch()[0].astype(np.float64)
+    calls = [
+        (block, roots[rows], indicators.basis[rows], origin)
+        for block, rows in zip(features.blocks, features.slices, strict=True)
+    ]
+    moments = features.executor.map("factor-moments", _moments, calls)
+    total, gram, along = (sum(terms) for terms in zip(*moments, strict=True))
+    values, vectors = np.linalg.eigh(gram - np.outer(total, total) / mass)
+    kept = values > _RESOLUTION * values.max()
+    return origin + total / mass, values[kept], vectors[:, kept], along
+
+
 def on_factor(
     factor: LowRank, indicators: Indicators, ridge: Ridge, tol: float, approximate: bool
 ) -> Regression:
     """The exact solution for the kernel ``F F'``, in two passes over ``F``."""
     features, roots, weights = factor.features, indicators.roots, indicators.roots**2
     executor = features.executor
-    origin = features.take(slice(0, 1)).each(to_host).fetch()[0].astype(np.float64)
-    calls = [
-        (block, roots[rows], indicators.basis[rows], origin)
-        for block, rows in zip(features.blocks, features.slices, strict=True)
-    ]
-    total, gram, along = (
-        sum(terms) for terms in zip(*executor.map("factor-moments", _moments, calls), strict=True)
-    )
-    values, vectors = np.linalg.eigh(gram - np.outer(total, total) / weights.sum())
-    kept = values > 1e-14 * values.max()
-    values = values[kept]
-    vectors = vectors[:, kept]
-    mean = origin + total / weights.sum()
-
+    mean, values, vectors, along = _centred_spectrum(features, indicators)
     gains = ridge.gains(values)[:, None]
     along = vectors.T @ along
     coef = gains * along / np.sqrt(values)[:, None]  # along the eigenvectors of the centred kernel
@@ -79,7 +88,8 @@ def on_factor(
     hat_root = executor.share(vectors * np.sqrt(gains.T))
     calls = [(block, mean, linear, hat_root) for block in features.blocks]
     found = np.concatenate(executor.map("factor-fitted", _fitted_and_leverage, calls))
-    fitted, leverage = roots[:, None] * found[:, :-1], weights * (found[:, -1] + 1 / weights.sum())
+    fitted = roots[:, None] * found[:, :-1]
+    leverage = weights * (found[:, -1] + 1 / weights.sum())
     return Regression(
         factor.function(linear, accuracy_for(indicators, tol)),
         mean @ linear,
@@ -94,6 +104,17 @@ def on_factor(
     )
 
 
+def _rank_and_room(operator: KernelOperator, asked: int | None) -> tuple[int, float]:
+    """The rank of a randomized SVD, and the bytes that its basis leaves for tiles."""
+    size, budget = len(operator), operator.budget
+    column_bytes = 8 * size * BASIS_COPIES
+    affordable = int(budget.client_room / 2 / column_bytes)
+    rank = min(size, asked or max(_LEAST_RANK, min(_MOST_RANK, affordable)))
+    needed = column_bytes * min(size, eigen.basis_width(rank, "randomized"))
+    remaining = budget.reserve(f"A randomized SVD of rank {rank}", needed, ", or lower rank")
+    return rank, remaining.blocks
+
+
 def on_top_eigenvectors(
     operator: KernelOperator,
     indicators: Indicators,
@@ -103,31 +124,19 @@ def on_top_eigenvectors(
     monitor: Monitor,
 ) -> Regression:
     size, weights = len(operator), indicators.roots**2
-    column_bytes = 8 * size * BASIS_COPIES
-    rank = min(
-        size,
-        settings.rank
-        or max(16, min(_RANDOMIZED_RANK, int(operator.budget.client_room / 2 / column_bytes))),
-    )
-    needed = column_bytes * min(size, eigen.basis_width(rank, "randomized"))
-    budget = operator.budget.reserve(f"A randomized SVD of rank {rank}", needed, ", or lower rank")
-    products = product_operator(operator, budget.blocks)
+    rank, room = _rank_and_room(operator, settings.rank)
+    products = product_operator(operator, room)
     centred = Centred(products, indicators.roots)
     passes = Limits(min(_RANDOMIZED_PASSES, limits.iterations), limits.deadline)
-    found = eigen.randomized(
-        centred,
-        rank,
-        1e-6,
-        passes,
-        monitor,
-        np.random.default_rng(settings.seed),
-        basis_memory(operator),
-    )
+    rng, memory = np.random.default_rng(settings.seed), basis_memory(operator)
+    found = eigen.randomized(centred, rank, _RANDOMIZED_TOL, passes, monitor, rng, memory)
 
-    kept = found.values > max(operator.tile.error * np.sqrt(weights.sum()), 1e-14 * found.values[0])
+    noise = max(operator.tile.error * np.sqrt(weights.sum()), _RESOLUTION * found.values[0])
+    kept = found.values > noise
     values, vectors = found.values[kept], found.vectors[:, kept]
     coef = vectors @ (ridge.gains(values)[:, None] * (vectors.T @ indicators.basis))
-    outputs = products @ (terms := centred.coefficients(coef))
+    terms = centred.coefficients(coef)
+    outputs = products @ terms
     fitted = centred.of_values(outputs)
     leverage = vectors**2 @ (values * ridge.gains(values)) + weights / weights.sum()
     return Regression(
