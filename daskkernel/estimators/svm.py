@@ -1,6 +1,5 @@
 """What support vector classification and regression share."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,7 @@ from daskkernel.estimators.targets import check_weights
 from daskkernel.models.features import LinearFunction
 from daskkernel.training.assembly import linear_weights
 from daskkernel.training.compressing import Compressor
-from daskkernel.training.problems import Problems
+from daskkernel.training.problems import Problems, Start, starts_from
 from daskkernel.training.session import Model, Session
 
 # An entry's rounding error, alone and times the largest cost. Beyond either, repairing a float32
@@ -48,12 +47,11 @@ class SupportVectorMachine(KernelEstimator):
     def _fit(self, fitting: Fitting) -> None:
         weights = check_weights(fitting.sample_weight, len(fitting.rows))
         problems = self._problems(fitting, weights)
-        if (self.warm_start or fitting.continues) and self.__sklearn_is_fitted__():
-            problems = replace(
-                problems, starts=self._starts(problems), growth=self.C / self._solved_at
-            )
         session = self._session(fitting, weights, problems)
-        fits = session.fit(problems)
+        if (self.warm_start or fitting.continues) and self.__sklearn_is_fitted__():
+            starts = self._starts(fitting, problems)
+            problems = problems.starting_from(starts, self.C / self._solved_at)
+        fits = fitting.shared["fits"] = session.fit(problems)
         model = session.model(problems, fits, self._accuracy)
 
         vectors, sparse = model.vectors, sp.issparse(model.rows)
@@ -76,29 +74,33 @@ class SupportVectorMachine(KernelEstimator):
 
     def _session(self, fitting: Fitting, weights: np.ndarray, problems: Problems) -> Session:
         """A path of C over the same rows keeps its operator and its factor."""
-        settings = self._settings(rho=None if isinstance(self.rho, str) else float(self.rho))
+        steps = fitting.shared.get("uses", 1)
+        fitted_bytes = 8 * len(weights) * problems.classes
+        settings = self._settings(
+            rho=None if isinstance(self.rho, str) else float(self.rho),
+            keep_fitted=steps > 1 and 8 * fitted_bytes < fitting.job.budget.client_room,
+        )
         compressor = fitting.shared.get("compressor")
         accuracy = min(_ENTRY_ERROR, _COST_ERROR / problems.costs.max())
         if compressor is None or compressor.true.tile.error > accuracy:
+            fitting.shared.pop("fits", None)  # their residuals are too rough for this precision
             operator = self._plan(fitting, weights)(accuracy)
             compressor = fitting.shared["compressor"] = Compressor(fitting.job, operator, settings)
-        uses = fitting.shared.get("uses", 1) * (2 if getattr(self, "probability", False) else 1)
+        uses = steps * (2 if getattr(self, "probability", False) else 1)
         return Session(
             compressor, fitting.rows, uses, self._deadline(fitting), fitting.watch, fitting.progress
         )
 
-    def _starts(self, problems: Problems) -> Any:
-        """The last coefficients, for each problem that the last fit also had."""
-        last = self._coef
-        known = {sides: k for k, sides in enumerate(self._solved)}
-        found = [
-            (k, known[sides]) for k, sides in enumerate(self._sides(problems)) if sides in known
-        ]
-        choice = sp.csr_matrix(
-            (np.ones(len(found)), np.reshape(found, (-1, 2)).T), shape=(len(problems), len(known))
-        )
-        parts = last.data, self.support_[last.indices], last.indptr
-        return choice @ sp.csr_matrix(parts, shape=(len(known), self.shape_fit_[0]))
+    def _starts(self, fitting: Fitting, problems: Problems) -> dict[int, Start]:
+        """The last solution of each problem that the last fit also had."""
+        if "fits" in fitting.shared:
+            return {k: fit.as_start() for k, fit in enumerate(fitting.shared["fits"])}
+        last = dict(zip(self._solved, starts_from(self._coef), strict=True))
+        return {
+            k: Start(self.support_[last[sides].support], last[sides].coef)
+            for k, sides in enumerate(self._sides(problems))
+            if sides in last
+        }
 
     @property
     def coef_(self) -> Any:

@@ -19,6 +19,7 @@ from daskkernel.native.threads import interruptible, slices
 _LOG2E = math.log2(math.e)
 _UNINTERRUPTED = 5e7  # nanoseconds that a compiled loop may keep Ctrl-C waiting
 _BYTES_PER_NANOSECOND = 20  # that a core reads from memory
+_PANEL_COLUMNS = 30  # that cost as much as laying a row out in its panel
 _CACHED_BYTES = 400_000  # columns are taken in runs that stay in the L2 cache
 
 
@@ -100,6 +101,9 @@ class FusedTile(BuiltinTile):
     @cached_property
     def lanes(self) -> int:
         return lanes(self.dtype, fused.PANEL_REGISTERS)
+
+    def product_time(self, rows: int, columns: int) -> float:
+        return super().product_time(rows, columns + _PANEL_COLUMNS)
 
     def _scratch(self, panel_side: Any) -> fused.Scratch:
         slots = self._slots(panel_side)

@@ -8,11 +8,10 @@ differences, which loses nothing to cancellation; sparse rows by their inner pro
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba.extending import overload
 
 from daskkernel.kernels.points import DensePoints
 from daskkernel.native import simd
-from daskkernel.native.jit import compiled, inlined
+from daskkernel.native.jit import by_type, compiled, inlined
 
 GAUSSIAN, LAPLACIAN, POLYNOMIAL, SIGMOID = range(4)
 
@@ -43,7 +42,7 @@ def _absolute(x: Any) -> Any:
 
 
 @inlined
-def _apply(link: Link, x: Any) -> Any:
+def apply(link: Link, x: Any) -> Any:
     if link.kind <= LAPLACIAN:
         return simd.exp2(simd.if_greater(x, _FLOOR, simd.if_greater(x, 0.0, 0.0, x), _FLOOR))
     if link.kind == SIGMOID:
@@ -85,19 +84,23 @@ def _release_sparse(points: Any, first: Any, last: Any, scratch: Any) -> None:
         scratch.slots[points.columns[k]] = 0
 
 
-def _argument_dense(points: Any, row: Any, scratch: Any, link: Any) -> Any:
-    total = simd.zeros(scratch.panel, PANEL_REGISTERS)
-    lanes = simd.width(total)
-    values = points.values
-    i = np.uint64(row)
+@inlined
+def differences(values: Any, row: Any, panels: Any, at: Any, link: Any) -> Any:
+    """Minus the distances from a row of ``values`` to those of the panel that starts ``at``."""
+    total = simd.zeros(panels, PANEL_REGISTERS)
+    lanes, i = simd.width(total), np.uint64(row)
     if link.kind == LAPLACIAN:
         for k in range(values.shape[1]):
-            total = total - _absolute(simd.load(scratch.panel, k * lanes, total) - values[i, k])
+            total = total - _absolute(simd.load(panels, at + k * lanes, total) - values[i, k])
     else:
         for k in range(values.shape[1]):
-            difference = values[i, k] - simd.load(scratch.panel, k * lanes, total)
+            difference = values[i, k] - simd.load(panels, at + k * lanes, total)
             total = total - difference * difference
     return total
+
+
+def _argument_dense(points: Any, row: Any, scratch: Any, link: Any) -> Any:
+    return differences(points.values, row, scratch.panel, 0, link)
 
 
 def _argument_sparse(points: Any, row: Any, scratch: Any, link: Any) -> Any:
@@ -117,22 +120,9 @@ def _argument_sparse(points: Any, row: Any, scratch: Any, link: Any) -> Any:
     return total
 
 
-def _by_layout(dense: Any, sparse: Any) -> Any:
-    """A compiled function that is ``dense`` or ``sparse`` by the type of its first argument."""
-
-    def either(*arguments: Any) -> Any:
-        raise TypeError("This function exists only inside compiled code.")
-
-    options = {"forceinline": True, "error_model": "numpy", "_nrt": False}
-    overload(either, jit_options=options, strict=False)(
-        lambda points, *_: dense if points.instance_class is DensePoints else sparse
-    )
-    return either
-
-
-_fill = _by_layout(_fill_dense, _fill_sparse)
-_release = _by_layout(_release_dense, _release_sparse)
-_argument = _by_layout(_argument_dense, _argument_sparse)
+_fill = by_type(DensePoints, _fill_dense, _fill_sparse)
+_release = by_type(DensePoints, _release_dense, _release_sparse)
+_argument = by_type(DensePoints, _argument_dense, _argument_sparse)
 
 
 @compiled
@@ -183,7 +173,7 @@ def product(left: Any, right: Any, weights: Any, link: Link, scratch: Scratch, b
                 start = strip * STRIP
                 size = min(STRIP, columns - start)
                 for j in range(size):
-                    values = _apply(link, _argument(right, start + j, scratch, link))
+                    values = apply(link, _argument(right, start + j, scratch, link))
                     simd.store(scratch.strip, j * lanes, values)
                 for vector in range(weights.shape[1]):
                     total = zero
@@ -206,7 +196,7 @@ def block(left: Any, right: Any, link: Link, scratch: Scratch, out: Any) -> None
         last = min(columns, first + lanes)
         _fill(right, first, last, scratch)
         for i in range(len(left.offsets)):
-            values = _apply(link, _argument(left, i, scratch, link))
+            values = apply(link, _argument(left, i, scratch, link))
             if last - first == lanes:
                 simd.store(out, i * stride + first, values)
             else:
@@ -230,9 +220,9 @@ def link_in_place(
         for j in range(0, whole, lanes):
             own = simd.load(right_offsets, j, like) + left_offsets[i]
             at = i * stride + j
-            simd.store(inner, at, _apply(link, simd.load(inner, at, like) + own))
+            simd.store(inner, at, apply(link, simd.load(inner, at, like) + own))
         for j in range(whole, columns):
             spare[j - whole] = inner[i, j] + right_offsets[j] + left_offsets[i]
-        simd.store(spare, 0, _apply(link, simd.load(spare, 0, like)))
+        simd.store(spare, 0, apply(link, simd.load(spare, 0, like)))
         for j in range(whole, columns):
             inner[i, j] = spare[j - whole]

@@ -6,7 +6,7 @@ from typing import Any
 
 import numba
 import numpy as np
-from numba.extending import register_jitable
+from numba.extending import overload, register_jitable
 
 
 def compiled(function: Any = None, *, reordering: bool = False) -> Any:
@@ -27,6 +27,19 @@ def compiled(function: Any = None, *, reordering: bool = False) -> Any:
 def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile into the calling loop, so that vectors stay in registers."""
     return numba.njit(forceinline=True, error_model="numpy", no_cpython_wrapper=True)(function)
+
+
+def by_type(kind: type, then: Any, otherwise: Any) -> Any:
+    """An inlined function that is ``then`` if its first argument is a named tuple of that kind."""
+
+    def either(*arguments: Any) -> Any:
+        raise TypeError("This function exists only inside compiled code.")
+
+    options = {"forceinline": True, "error_model": "numpy", "_nrt": False}
+    overload(either, jit_options=options, strict=False)(
+        lambda first, *_: then if first.instance_class is kind else otherwise
+    )
+    return either
 
 
 def elementwise(function: Callable[..., Any]) -> Callable[..., Any]:

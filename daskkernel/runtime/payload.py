@@ -50,6 +50,8 @@ def plain_bytes(node: Any) -> float:
     """The size of the arrays in a value; minus infinity if it refers to blocks."""
     if isinstance(node, Remote | Deferred):
         return -math.inf
+    if isinstance(node, dict):
+        return plain_bytes(list(node.values()))
     if isinstance(node, list | tuple):
         return sum(map(plain_bytes, node))
     if is_dataclass(node) and not isinstance(node, type):

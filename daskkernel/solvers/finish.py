@@ -49,6 +49,7 @@ class Operator(Protocol):
 @dataclass(frozen=True, eq=False)
 class Solution:
     coef: np.ndarray
+    residual: np.ndarray
     intercept: float
     stop_reason: str
     objective: float
@@ -94,13 +95,17 @@ def _next_round(
 class _Finish:
     """The iterate, with what is known about its residual."""
 
-    def __init__(self, operator: Operator, problem: Problem, coef: np.ndarray, tol: float) -> None:
+    def __init__(
+        self, operator: Operator, problem: Problem, coef: np.ndarray, residual: Any, tol: float
+    ) -> None:
         self.problem, self.coef, self.tol = problem, coef, tol
-        self._use(operator)
+        self._use(operator, residual)
 
-    def _use(self, operator: Operator) -> None:
+    def _use(self, operator: Operator, residual: Any = None) -> None:
         self.operator = operator
-        self.residual = _residual(operator, self.problem, self.coef)
+        self.residual = (
+            _residual(operator, self.problem, self.coef) if residual is None else residual
+        )
         self.repairs, self.repaired = 0, False
         self.idle, self.best_gap, self.best_objective = 0, math.inf, math.inf
 
@@ -153,13 +158,16 @@ def finish(
     limits: Limits,
     monitor: Monitor,
     hint: np.ndarray | None = None,
+    residual: np.ndarray | None = None,
 ) -> Solution:
     """Solve ``problem`` from a feasible ``start``, or from zero. ``limits.iterations`` is finite.
 
     ``hint`` estimates each row's distance from the margin at the optimum. ADMM knows that long
-    before its coefficients have a small residual, so the first round goes by it.
+    before its coefficients have a small residual, so the first round goes by it. ``residual`` is
+    that of ``start``, where it is known; it is overwritten.
     """
-    run = _Finish(operator, problem, np.zeros(len(problem)) if start is None else start.copy(), tol)
+    coef = np.zeros(len(problem)) if start is None else start.copy()
+    run = _Finish(operator, problem, coef, residual, tol)
     reason = None
     while reason is None:
         state = survey(problem, run.coef, run.residual)
@@ -179,4 +187,4 @@ def finish(
             hint = None
         elif not run.raise_precision():
             reason = STALLED
-    return Solution(run.coef, state.intercept, reason, objective, duality_gap, gap)
+    return Solution(run.coef, run.residual, state.intercept, reason, objective, duality_gap, gap)

@@ -59,15 +59,17 @@ class Problem:
     def feasible(self, coef: np.ndarray) -> np.ndarray:
         """A nearby point within the bounds that sums to zero; it has no new non-zeros."""
         coef = np.clip(coef, self.low, self.high)
-        free = np.flatnonzero((self.low < coef) & (coef < self.high) & (coef != 0))
         excess = coef.sum()
+        if abs(excess) <= 1e-13 * np.abs(coef).max():
+            return coef
+        free = np.flatnonzero((self.low < coef) & (coef < self.high) & (coef != 0))
         if excess > 0:
             room = coef[free] - np.where(coef[free] > 0, 0, self.low[free])
         else:
             room = coef[free] - np.where(coef[free] < 0, 0, self.high[free])
-        if excess and abs(room.sum()) > abs(excess):
+        if abs(room.sum()) > abs(excess):
             coef[free] -= room * (excess / room.sum())
-        elif excess:
+        else:
             heavy = np.flatnonzero(coef * excess > 0)
             order = heavy[
                 np.argsort(np.abs(coef[heavy]) / (self.high - self.low)[heavy], kind="stable")

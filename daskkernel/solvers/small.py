@@ -1,17 +1,18 @@
-"""Thousands of tiny problems on one table of the kernel, solved without returning to Python."""
+"""Many small classifications on one kernel, solved without returning to Python."""
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from daskkernel.kernels.given import look_up
-from daskkernel.native.jit import aligned_zeros, compiled
+from daskkernel.kernels.on_demand import begin, place_of, source_of
+from daskkernel.kernels.tile import Tile
+from daskkernel.native.jit import compiled
 from daskkernel.solvers.optimality import survey_arrays
 from daskkernel.solvers.problem import Problem, objective_and_gap
 from daskkernel.solvers.smo import iterate, padded
 
-MOST_ROWS = 512
-_MOST_STEPS = 200 * MOST_ROWS
+MOST_ROWS = 2048  # with more, working sets beat plain SMO
+_MOST_WORK = 100_000_000  # steps times rows: some 30 ms, after which a problem is left unfinished
 
 
 class Verdicts(NamedTuple):
@@ -25,50 +26,67 @@ class Verdicts(NamedTuple):
 
 
 @compiled
+def _residual(demand: Any, block: Any, target: Any, coef: Any) -> Any:
+    residual = target.copy()
+    for j in range(len(coef)):
+        if coef[j]:
+            row, weight = block[place_of(demand, j, block)], coef[j]
+            for i in range(len(coef)):
+                residual[i] -= weight * row[i]
+    return residual
+
+
+@compiled
 def _solve(
-    table: Any,
+    source: Any,
     rows: Any,
     edges: Any,
     widths: Any,
-    target: Any,
-    low: Any,
-    high: Any,
+    problems: Any,
+    coefs: Any,
     tol: float,
+    most_steps: int,
     memory: Any,
 ) -> Any:
-    coef = np.zeros(len(rows))
     verdicts = np.empty((5, len(widths)))
     for k, width in enumerate(widths):
-        own = slice(edges[k], edges[k + 1])
-        size = edges[k + 1] - edges[k]
-        memory[: (size + 4) * width] = 0
+        own, size = slice(edges[k], edges[k + 1]), edges[k + 1] - edges[k]
+        target, low, high, coef = problems[0][own], problems[1][own], problems[2][own], coefs[own]
+        memory[: 5 * width] = 0
         work = memory[: 4 * width].reshape(4, width)
         block = memory[4 * width : (size + 4) * width].reshape(size, width)
-        look_up(table, rows[own], rows[own], block)
-        b, residual = coef[own], target[own].copy()
-        steps = iterate(block, b, residual, low[own], high[own], 0.0, work, tol, _MOST_STEPS)
-        for j in range(size):
-            for i in range(size if b[j] else 0):
-                residual[i] -= b[j] * block[j, i]
-        violation, intercept = survey_arrays(b, residual, low[own], high[own], 0.0)[:2]
-        objective, gap = objective_and_gap(
-            target[own], low[own], high[own], 0.0, b, residual, intercept
-        )
+        demand = begin(source, rows[own], work[3])
+        residual = _residual(demand, block, target, coef)
+        residual -= survey_arrays(coef, residual, low, high, 0.0)[1]
+        limit = min(most_steps, _MOST_WORK // width)
+        steps = iterate(block, demand, coef, residual, low, high, 0.0, work, tol, limit)
+        residual = _residual(demand, block, target, coef)
+        violation, intercept = survey_arrays(coef, residual, low, high, 0.0)[:2]
+        objective, gap = objective_and_gap(target, low, high, 0.0, coef, residual, intercept)
         verdicts[0, k], verdicts[1, k], verdicts[2, k] = intercept, steps, objective
         verdicts[3, k], verdicts[4, k] = gap, violation
-    return coef, verdicts
+    return verdicts
 
 
 def solve_small(
-    table: np.ndarray, rows: np.ndarray, edges: np.ndarray, problems: Problem, tol: float
-) -> tuple[np.ndarray, Verdicts]:
-    """Classifications laid end to end: number ``k`` is on ``rows[edges[k]:edges[k + 1]]``.
+    tile: Tile,
+    points: Any,
+    rows: np.ndarray,
+    edges: np.ndarray,
+    problems: Problem,
+    coefs: np.ndarray,
+    tol: float,
+    most_steps: float,
+) -> Verdicts:
+    """Improve feasible ``coefs`` in place. Problem ``k`` is on ``rows[edges[k]:edges[k + 1]]``.
 
     One that is too hard is left unfinished, which its violation shows.
     """
-    widths = np.array([padded(size) for size in np.diff(edges).tolist()])
-    memory = aligned_zeros((MOST_ROWS + 4) * padded(MOST_ROWS), table.dtype)
-    coef, verdicts = _solve(
-        table, rows, edges, widths, problems.target, problems.low, problems.high, tol, memory
-    )
-    return coef, Verdicts(*verdicts)
+    sizes = np.diff(edges)
+    source, numbers, lanes = source_of(tile, points, sizes.max())
+    widths = padded(sizes + -sizes % lanes)
+    memory = tile.staging((sizes.max() + 4, widths.max())).ravel()
+    arrays = problems.target, problems.low, problems.high
+    most_steps = int(min(most_steps, _MOST_WORK))
+    found = _solve(source, numbers[rows], edges, widths, arrays, coefs, tol, most_steps, memory)
+    return Verdicts(*found)

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from daskkernel.kernels.on_demand import place_of
 from daskkernel.native import simd
 from daskkernel.native.jit import aligned_zeros, compiled, inlined
 
@@ -11,7 +12,7 @@ _REGISTERS = 2  # two running maxima hide the latency of compare and select
 _FLATTEST = 1e-12  # curvature assumed along a direction that has none, or a negative one
 
 
-def padded(size: int) -> int:
+def padded(size: Any) -> Any:
     """The row length that a block of ``size`` rows must have: whole vectors in any precision."""
     return size + -size % simd.lanes(np.float32, _REGISTERS)
 
@@ -41,6 +42,7 @@ def _argmax(best: Any, where: Any) -> Any:
 @compiled
 def iterate(
     block: Any,
+    demand: Any,
     coef: Any,
     given: Any,
     low: Any,
@@ -50,7 +52,10 @@ def iterate(
     tol: float,
     limit: int,
 ) -> int:
-    """As ``smo``, with ``work`` zeros of shape (4, padded(size)) in the block's dtype."""
+    """As ``smo``, for a block that is whole or else filled on ``demand``.
+
+    ``work`` has the shape (4, block's width): three rows of zeros, and the block's diagonal.
+    """
     residual, up, down, diagonal = work[0], work[1], work[2], work[3]
     size, stride = len(coef), block.shape[1]
     # Each residual is kept from the edge of the tube that it is near, where float32 is finest.
@@ -59,17 +64,19 @@ def iterate(
         edge[i] = epsilon if (coef[i] if coef[i] else given[i]) > 0 else -epsilon
         residual[i] = given[i] - edge[i]
         up[i], down[i] = _from_edge(coef[i], low[i], high[i], epsilon, edge[i])
-        diagonal[i] = block[i, i] / 2
+        diagonal[i] /= 2
     for i in range(size, stride):
         up[i], down[i] = -np.inf, np.inf
     zero = simd.zeros(block, _REGISTERS)
     lanes, numbers = simd.width(zero), simd.lane_numbers(zero)
-    i, j, step = 0, 0, 0.0
+    first, second, step = 0, 0, 0.0  # the pair's places in the block
     for iteration in range(limit):
         # Apply the last step, and find the coefficient that gains most from rising.
         best, where, here = zero - np.inf, zero, numbers
         for k in range(0, stride, lanes):
-            change = simd.load(block, i * stride + k, zero) - simd.load(block, j * stride + k, zero)
+            change = simd.load(block, first * stride + k, zero) - simd.load(
+                block, second * stride + k, zero
+            )
             updated = simd.load(residual, k, zero) - change * step
             simd.store(residual, k, updated)
             gain = updated + simd.load(up, k, zero)
@@ -77,6 +84,7 @@ def iterate(
             best = simd.if_greater(gain, best, gain, best)
             here = here + lanes
         top, i = _argmax(best, where)
+        first = place_of(demand, i, block)
 
         # Its partner is the one that lowers the objective most.
         best, where, here, widest = zero, zero, numbers, zero
@@ -85,7 +93,9 @@ def iterate(
             gap = simd.if_greater(gap, 0.0, gap, 0.0)
             widest = simd.if_greater(gap, widest, gap, widest)
             bend = (
-                simd.load(diagonal, k, zero) + diagonal[i] - simd.load(block, i * stride + k, zero)
+                simd.load(diagonal, k, zero)
+                + diagonal[i]
+                - simd.load(block, first * stride + k, zero)
             )
             gain = gap * gap / simd.if_greater(bend, _FLATTEST, bend, _FLATTEST)
             where = simd.if_greater(gain, best, here, where)
@@ -94,11 +104,12 @@ def iterate(
         decrease, j = _argmax(best, where)
         if not (simd.largest(widest) > tol and decrease > 0):
             return iteration
+        second = place_of(demand, j, block)
 
         # A step ends at a bound, or at zero, where the slope of |b| changes.
         ceiling = min(high[i], 0.0) if coef[i] < 0 else high[i]
         floor = max(low[j], 0.0) if coef[j] > 0 else low[j]
-        curvature = max(2.0 * (diagonal[i] + diagonal[j] - block[i, j]), _FLATTEST)
+        curvature = max(2.0 * (diagonal[i] + diagonal[j] - block[first, j]), _FLATTEST)
         room_i, room_j = ceiling - coef[i], coef[j] - floor
         step = min((top - (residual[j] + down[j])) / curvature, room_i, room_j)
         coef[i] = ceiling if step == room_i else coef[i] + step
@@ -124,4 +135,5 @@ def smo(
     the intercept from it first, since it is tracked in the block's precision.
     """
     work = aligned_zeros(4 * block.shape[1], block.dtype).reshape(4, -1)
-    return iterate(block, coef, residual, low, high, epsilon, work, tol, limit)
+    work[3, : len(block)] = block.diagonal()
+    return iterate(block, None, coef, residual, low, high, epsilon, work, tol, limit)

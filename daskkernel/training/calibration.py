@@ -79,7 +79,7 @@ def calibrate(
     )
     held_out = _held_out(session, problems, folds, rows)
     codes, weights = problems.targets[rows], weights[rows] * copies
-    sample = replace(problems, targets=codes, costs=weights, starts=None)
+    sample = replace(problems, targets=codes, costs=weights, starts={})
     sigmoids = []
     for k, (positive, _) in enumerate(problems.contests or []):
         own = sample.rows(k)

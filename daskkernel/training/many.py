@@ -9,16 +9,26 @@ import numpy as np
 from daskkernel.matrix.operator import KernelOperator
 from daskkernel.native.threads import interruptible
 from daskkernel.runtime.executor import Executor
-from daskkernel.solvers.control import Limits, Monitor
+from daskkernel.solvers.control import CONVERGED, Limits, Monitor
 from daskkernel.solvers.optimality import round_size
 from daskkernel.training.compressing import Route
 from daskkernel.training.problems import Problems
 from daskkernel.training.report import Stopwatch
 from daskkernel.training.settings import Settings
 from daskkernel.training.svm import Fit, solve
+from daskkernel.training.tiny import solve_tiny
 
 _BATCHES_PER_THREAD = 8  # in a wave, so that uneven problems still end together
-_WAVE_TIME = 3e9  # nanoseconds of kernel entries between two reports, for each thread
+_BATCH_TIME = 2e6  # nanoseconds of work that repay a task, at least
+_WAVE_TIME = 4e9  # and that pass between two reports
+_PROBLEM_TIME = 1e4  # of even the smallest problem
+# A fit evaluates about this many rows of its kernel: all of a small one, and a share of a large one.
+_DENSE_ROWS, _USED_SHARE = 300, 0.15
+
+
+def expected_entries(size: int) -> float:
+    """How many entries of its kernel a problem of that size needs."""
+    return min(size, _DENSE_ROWS + _USED_SHARE * size) * size
 
 
 def _solve_batch(
@@ -29,61 +39,53 @@ def _solve_batch(
     batch: list[int],
     settings: Settings,
     limits: Limits,
-) -> list[Fit]:
+) -> dict[int, Fit]:
     operator = route.operator.moved(Executor(1), rows, points)
 
     def choose(rows: np.ndarray, *_: Any) -> Route:
         return route._replace(operator=operator.take(rows))
 
-    return [
-        solve(problems, k, choose, settings, limits.deadline, Monitor(), Stopwatch())
-        for k in interruptible(batch)
-    ]
+    fits = solve_tiny(operator, problems, batch, settings, limits)
+    unfinished = {
+        k: f.as_start(f.iterations) for k, f in fits.items() if f.stop_reason != CONVERGED
+    }
+    for k in interruptible(batch):
+        if k in unfinished or k not in fits:
+            own = problems.starting_from(unfinished) if k in unfinished else problems
+            fits[k] = solve(own, k, choose, settings, limits.deadline, Monitor(), Stopwatch())
+    return fits
 
 
-def small_problems(operator: KernelOperator, problems: Problems, left: list[int]) -> list[int]:
-    """Those that are better solved each on one thread than one after another on all of them."""
+def _small_sizes(operator: KernelOperator, problems: Problems) -> dict[int, int]:
+    """Of the problems that are better solved each on one thread than in turn on all of them."""
     executor, budget = operator.executor, operator.budget
     held = operator.rows.held * operator.rows.nbytes + operator.points.held * operator.points.nbytes
-    if len(left) <= 1 or (executor.trip and held > budget.rows / budget.processes):
-        return []
+    if len(problems) == 1 or (executor.trip and held > budget.rows / budget.processes):
+        return {}
     capacity = replace(operator, budget=budget.inside_task()).capacity
-    sizes = {k: problems.size(k) for k in left}
-    plenty = len(left) >= 2 * executor.slots
-    small = [
-        k for k, size in sizes.items() if size <= capacity and (plenty or size == round_size(size))
-    ]
-    return sorted(small, key=lambda k: -sizes[k])
+    sizes = {k: problems.size(k) for k in range(len(problems))}
+    plenty = len(problems) >= 2 * executor.slots
+    return {k: n for k, n in sizes.items() if n <= capacity and (plenty or n == round_size(n))}
 
 
 def solve_side_by_side(
-    route: Route,
-    problems: Problems,
-    chosen: list[int],
-    settings: Settings,
-    deadline: float,
+    route: Route, problems: Problems, settings: Settings, deadline: float
 ) -> Iterator[dict[int, Fit]]:
-    """The fits of the ``chosen`` problems, a wave at a time."""
-    operator = route.operator
-    executor = operator.executor
-    shared = operator.executor.share(problems)
+    """The fits of the small problems, a wave at a time."""
+    operator, executor = route.operator, route.operator.executor
+    if not (sizes := _small_sizes(operator, problems)):
+        return
+    chosen = sorted(sizes, key=lambda k: -sizes[k])
+    time = sum(operator.tile.cost * expected_entries(n) + _PROBLEM_TIME for n in sizes.values())
+    waves = 1 + int(min(time / _WAVE_TIME, len(chosen) / 4) / executor.slots)
+    most = executor.slots * (2 if executor.trip else _BATCHES_PER_THREAD)
+    most = min(most, 1 + int(time / waves / _BATCH_TIME))
+
     shell = replace(operator.moved(Executor(1), [], []), budget=operator.budget.inside_task())
-    times = np.cumsum([operator.tile.cost * problems.size(k) ** 2 for k in chosen])
-    waves = int(
-        min(1 + times[-1] / executor.slots / _WAVE_TIME, 1 + len(chosen) / (4 * executor.slots))
-    )
+    blocks = operator.rows.blocks, operator.points.blocks
+    common = route._replace(operator=shell), *blocks, executor.share(problems)
     for wave in (chosen[k::waves] for k in range(waves)):
-        count = min(len(wave), executor.slots * (2 if executor.trip else _BATCHES_PER_THREAD))
-        batches = [wave[k::count] for k in range(count)]
         limits = Limits(deadline=deadline)
-        blocks = operator.rows.blocks, operator.points.blocks
-        calls = [
-            (route._replace(operator=shell), *blocks, shared, batch, settings, limits)
-            for batch in batches
-        ]
+        calls = [(*common, wave[k::most], settings, limits) for k in range(min(most, len(wave)))]
         solved = executor.collect(executor.spread("solve-problems", _solve_batch, calls))
-        yield {
-            k: fit
-            for batch, fits in zip(batches, solved, strict=True)
-            for k, fit in zip(batch, fits, strict=True)
-        }
+        yield {k: fit for fits in solved for k, fit in fits.items()}

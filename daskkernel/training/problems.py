@@ -1,14 +1,34 @@
 """The binary problems of one model, each built only when it is solved."""
 
+import copy
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from itertools import pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from daskkernel.solvers.problem import Problem
 
 REST = -1
+
+
+class Start(NamedTuple):
+    """Where a problem's solver begins: its non-zero coefficients, and what else is known."""
+
+    support: np.ndarray
+    coef: np.ndarray
+    fitted: np.ndarray | None = None  # the kernel times them, on the problem's rows
+    iterate: Any = None  # of ADMM, where a checkpoint has one
+    iterations: int = 0  # of this fit, that led here
+
+
+def starts_from(matrix: Any) -> list[Start]:
+    """One for each row of a CSR matrix."""
+    return [
+        Start(matrix.indices[first:last], matrix.data[first:last])
+        for first, last in pairwise(matrix.indptr.tolist())
+    ]
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,9 +39,8 @@ class Problems:
     costs: np.ndarray
     contests: list[tuple[int, int]] | None  # (positive, negative or REST); None for regression
     epsilon: float = 0.0
-    starts: Any = None  # CSR, (problems, rows): coefficients to start from
+    starts: dict[int, Start] = field(default_factory=dict)
     growth: float = 1.0  # of C, since those were found
-    iterates: dict[int, Any] = field(default_factory=dict)  # of ADMM, where a checkpoint has one
 
     def __len__(self) -> int:
         return 1 if self.contests is None else len(self.contests)
@@ -36,7 +55,13 @@ class Problems:
         return not self._takes_all(0)
 
     def scaled(self, factor: Any) -> "Problems":
-        return replace(self, costs=self.costs * factor, starts=None, iterates={})
+        return replace(self, costs=self.costs * factor, starts={})
+
+    def starting_from(self, starts: dict[int, Start], growth: float = 1.0) -> "Problems":
+        """Unlike ``replace``, this keeps the classes' rows once they are sorted out."""
+        other = copy.copy(self)
+        vars(other).update(starts=starts, growth=growth)
+        return other
 
     @cached_property
     def _paying(self) -> np.ndarray:
@@ -51,10 +76,17 @@ class Problems:
     def _takes_all(self, k: int) -> bool:
         return self.contests is None or len(self.contests) == 1 or self.contests[k][1] == REST
 
+    def contested(self, k: int) -> bool:
+        """Whether it is a classification with rows on both sides."""
+        if self.contests is None:
+            return False
+        return 0 < len(self._members[self.contests[k][0]]) < self.size(k)
+
     def size(self, k: int) -> int:
         if self.contests is None or self._takes_all(k):
             return len(self._paying)
-        return sum(len(self._members[side]) for side in self.contests[k])
+        first, second = self.contests[k]
+        return len(self._members[first]) + len(self._members[second])
 
     def rows(self, k: int) -> np.ndarray:
         if self.contests is None or self._takes_all(k):
@@ -71,21 +103,23 @@ class Problems:
             self.targets[chosen] == self.contests[k][0], self.costs[chosen]
         )
 
-    def given_start(self, k: int) -> tuple[np.ndarray, np.ndarray]:
-        """The rows with a coefficient to start from, and those coefficients."""
-        if self.starts is None:
-            return np.zeros(0, np.intp), np.zeros(0)
-        own = slice(*self.starts.indptr[k : k + 2])
-        return self.starts.indices[own], self.starts.data[own]
+    def start(self, k: int, rows: np.ndarray, problem: Problem) -> tuple[Any, Any]:
+        """Feasible coefficients and their residual, each None where it is not known.
 
-    def start(self, k: int, rows: np.ndarray, problem: Problem) -> np.ndarray | None:
-        """A row that was at a bound moves with it, since it mostly stays there."""
-        known, values = self.given_start(k)
-        if len(known) == 0:
-            return None
-        places = np.minimum(np.searchsorted(rows, known), len(rows) - 1)
-        present, coef = rows[places] == known, np.zeros(len(rows))
-        coef[places[present]] = values[present]
-        bound = np.where(coef > 0, problem.high, problem.low)
-        coef = np.where(np.isclose(coef * self.growth, bound, rtol=1e-12, atol=0), bound, coef)
-        return problem.feasible(coef) if present.any() else None
+        If most were at a bound, they all grow with ``C``, since such rows mostly stay there.
+        """
+        if k not in self.starts:
+            return None, None
+        given = self.starts[k]
+        places = np.minimum(np.searchsorted(rows, given.support), len(rows) - 1)
+        present = rows[places] == given.support
+        places, values = places[present], given.coef[present]
+        bounds = self.costs[given.support[present]]
+        bound = np.abs(values) * self.growth >= bounds * (1 - 1e-12)
+        factor, coef = 1.0, np.zeros(len(rows))
+        if self.growth < 1 or 2 * np.count_nonzero(bound) > len(bound):
+            factor = self.growth
+            values = np.where(bound, np.copysign(bounds, values), factor * values)
+        coef[places] = values
+        residual = None if given.fitted is None else problem.target - factor * given.fitted
+        return problem.feasible(coef), residual

@@ -14,9 +14,11 @@ from daskkernel.matrix.operator import KernelOperator
 from daskkernel.matrix.statistics import fingerprint
 from daskkernel.matrix.stored import matrix_fingerprint
 from daskkernel.solvers.admm import Iterate
-from daskkernel.training.problems import Problems
+from daskkernel.training.problems import Problems, Start, starts_from
 from daskkernel.training.settings import Settings
 from daskkernel.training.svm import Fit
+
+_NO_START = Start(np.zeros(0, np.intp), np.zeros(0))
 
 
 def checkpoints_for(
@@ -48,19 +50,20 @@ class SvmJournal:
         self.problems = problems
         self.fits: dict[int, Fit] = {}
         if self._checkpoints and (state := self._checkpoints.latest()):
-            iterates = {}
+            starts = dict(enumerate(starts_from(state["coef"])))
             if "admm" in state:
                 current, rho = state["admm"]
-                iterates[int(current)] = Iterate(state["z"], state["force"], rho)
-            self.problems = replace(problems, starts=state["coef"], iterates=iterates)
+                iterate = Iterate(state["z"], state["force"], rho)
+                starts[int(current)] = _NO_START._replace(iterate=iterate)
+            self.problems = problems.starting_from(starts)
 
     def _state(self, current: int = -1, state: Callable[[], Any] | None = None) -> dict[str, Any]:
         """``state`` gives the ``current`` problem's coefficients, or ADMM's iterate."""
         problems, now = self.problems, state and state()
-        rows = [
-            (self.fits[k].support, self.fits[k].coef) if k in self.fits else problems.given_start(k)
-            for k in range(len(problems))
-        ]
+        known = (
+            self.fits.get(k) or problems.starts.get(k, _NO_START) for k in range(len(problems))
+        )
+        rows = [(one.support, one.coef) for one in known]
         if isinstance(now, np.ndarray):
             rows[current] = problems.rows(current)[now != 0], now[now != 0]
         arrays = {"coef": coefficient_matrix(rows, len(problems.costs))}

@@ -15,16 +15,14 @@ from daskkernel.runtime.progress import Progress
 from daskkernel.solvers.control import CONVERGED, Monitor
 from daskkernel.training.assembly import SupportVectors
 from daskkernel.training.compressing import Compressor
-from daskkernel.training.many import small_problems, solve_side_by_side
+from daskkernel.training.many import expected_entries, solve_side_by_side
 from daskkernel.training.problems import Problems
 from daskkernel.training.report import FitReport, Stopwatch
 from daskkernel.training.resuming import SvmJournal, coefficient_matrix
 from daskkernel.training.settings import Settings
 from daskkernel.training.svm import Fit, solve
-from daskkernel.training.tiny import solve_tiny, tiny_problems
+from daskkernel.training.tiny import need_a_table
 
-# A fit evaluates about this many rows of its kernel: all of a small one, and a share of a large one.
-_DENSE_ROWS, _USED_SHARE = 300, 0.15
 _MODEL_COPIES = 3  # of the support vectors, while they are joined and put in order
 
 
@@ -58,46 +56,25 @@ class Session:
 
     def fit(self, problems: Problems) -> list[Fit]:
         """Each problem goes the way that suits its size: in batches, side by side, or alone."""
-        settings = self.settings
-        tiny = tiny_problems(problems)
         numbers = range(len(problems))
-        entries = self.uses * sum(
-            min(size, _DENSE_ROWS + _USED_SHARE * size) * size
-            for size in map(problems.size, numbers)
-        )
+        entries = self.uses * sum(expected_entries(problems.size(k)) for k in numbers)
         with self.watch("compress"):
-            plain = self.compressor.plain_route(entries, bool(tiny))
-        journal = SvmJournal(self.job, self.operator, settings, problems)
+            plain = self.compressor.plain_route(entries, need_a_table(self.operator, problems))
+        journal = SvmJournal(self.job, self.operator, self.settings, problems)
         problems, fits = journal.problems, journal.fits
-        with self.watch("finish"):
-            journal.add(
-                solve_tiny(plain.operator, problems, tiny, settings, self.deadline) if plain else {}
-            )
-            if plain and (
-                small := small_problems(
-                    plain.operator, problems, [k for k in numbers if k not in fits]
-                )
-            ):
-                for wave in solve_side_by_side(plain, problems, small, settings, self.deadline):
+        if plain:
+            with self.watch("finish"):
+                for wave in solve_side_by_side(plain, problems, self.settings, self.deadline):
                     journal.add(wave)
                     self.progress.count("problems", len(fits), len(problems))
         for k in numbers:
             if k not in fits:
-                monitor = Monitor(self.progress, partial(journal.offer, k))
-                journal.add(
-                    {
-                        k: solve(
-                            problems,
-                            k,
-                            self.compressor.route,
-                            settings,
-                            self.deadline,
-                            monitor,
-                            self.watch,
-                        )
-                    }
-                )
+                journal.add({k: self._solve_alone(problems, k, partial(journal.offer, k))})
         return [fits[k] for k in numbers]
+
+    def _solve_alone(self, problems: Problems, k: int, save: Any) -> Fit:
+        route, monitor = self.compressor.route, Monitor(self.progress, save)
+        return solve(problems, k, route, self.settings, self.deadline, monitor, self.watch)
 
     def model(
         self, problems: Problems, fits: list[Fit], accuracy: float, for_user: bool = True

@@ -14,3 +14,4 @@ class Settings:
     rho: float | None = None  # None adapts it
     polish: bool = True
     seed: int = 0
+    keep_fitted: bool = False  # in each fit, for the next one along a path of C

@@ -1,7 +1,7 @@
 """Solving one SVM problem: ADMM on a compressed kernel where that pays, then the finish."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,7 +13,7 @@ from daskkernel.solvers.finish import finish
 from daskkernel.solvers.problem import Problem
 from daskkernel.training.coarse import coarse_start
 from daskkernel.training.compressing import Route
-from daskkernel.training.problems import Problems
+from daskkernel.training.problems import Problems, Start
 from daskkernel.training.report import Stopwatch
 from daskkernel.training.settings import Settings
 
@@ -36,17 +36,19 @@ class Fit:
     objective: float
     duality_gap: float
     violation: float
-    compression: str
-    rank: int
-    history: list[Iteration]
+    compression: str = "none"
+    rank: int = 0
+    history: Sequence[Iteration] = ()
+    fitted: np.ndarray | None = None  # the kernel times the coefficients, if the settings keep it
+
+    def as_start(self, iterations: int = 0) -> Start:
+        return Start(self.support, self.coef, self.fitted, iterations=iterations)
 
 
 def _walkover(problem: Problem) -> Fit:
     """One side has no rows, so the other wins everywhere."""
     intercept = WALKOVER * (int(problem.high.any()) - int(problem.low.any()))
-    return Fit(
-        np.zeros(0, np.intp), np.zeros(0), intercept, CONVERGED, 0, 0.0, 0.0, 0.0, "none", 0, []
-    )
+    return Fit(np.zeros(0, np.intp), np.zeros(0), intercept, CONVERGED, 0, 0.0, 0.0, 0.0)
 
 
 def _admm_start(
@@ -83,21 +85,31 @@ def solve(
     allowed = settings.max_iter
     if allowed == math.inf:
         allowed = max(_LEAST_STEPS, _STEPS_PER_ROW * len(problem))
-    limits = Limits(allowed, deadline)
-    start = problems.start(k, rows, problem)
-    hint = None
+    given, hint = problems.starts.get(k), None
+    limits = Limits(allowed - (given.iterations if given else 0), deadline)
+    start, residual = problems.start(k, rows, problem)
+    cold = start is None or not start.any()
     with watch("compress"):
-        route = choose(rows, problem, start is None and not limits.reached)
+        route = choose(rows, problem, cold and not limits.reached)
     if route.matrix is not None:
         with watch("admm"):
             start, hint = _admm_start(
-                route, problem, problems.iterates.get(k), settings, limits, monitor
+                route, problem, given and given.iterate, settings, limits, monitor
             )
     elif route.coarse:
         with watch("coarse"):
             start, hint = coarse_start(route.operator, problem, limits)
     with watch("finish"):
-        found = finish(route.operator, problem, start, settings.tol, limits, monitor, hint)
+        found = finish(
+            route.operator,
+            problem,
+            start,
+            settings.tol,
+            limits,
+            monitor,
+            hint,
+            None if cold else residual,
+        )
     gave_up = found.stop_reason == MAX_ITER and settings.max_iter == math.inf
     support = np.flatnonzero(found.coef)
     return Fit(
@@ -112,4 +124,5 @@ def solve(
         route.compression,
         route.rank,
         monitor.history,
+        problem.target - found.residual if settings.keep_fitted else None,
     )

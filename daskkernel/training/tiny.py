@@ -1,83 +1,92 @@
-"""One-vs-one problems so small that the interpreter would take longer than the solver."""
+"""Classifications so small that the interpreter would take longer than the solver."""
+
+import math
 
 import numpy as np
 
+from daskkernel.kernels.on_demand import can_supply
+from daskkernel.kernels.spatial import DifferenceTile
 from daskkernel.matrix.operator import KernelOperator
-from daskkernel.matrix.tabulated import is_tabulated
-from daskkernel.native.threads import parallel_map, slices
-from daskkernel.solvers.control import CONVERGED, Limits
+from daskkernel.native.threads import interruptible, slices
+from daskkernel.solvers.control import CONVERGED, STALLED, Limits
 from daskkernel.solvers.problem import Problem
 from daskkernel.solvers.small import MOST_ROWS, solve_small
 from daskkernel.training.problems import Problems
 from daskkernel.training.settings import Settings
 from daskkernel.training.svm import Fit
 
-LEAST_PROBLEMS = 6
-_BATCH = 128
+_LEAST_PROBLEMS = 6  # fewer do not repay compiling another solver
+_TABULATED_ROWS = 512  # in a problem, up to which even a cheap kernel is worth a table
+_RUN_ROWS = 32_000  # that are solved between two looks at the clock
 
 
-def tiny_problems(problems: Problems) -> list[int]:
-    tiny = (
-        [k for k in range(len(problems)) if 1 < problems.size(k) <= MOST_ROWS]
-        if len(problems) >= LEAST_PROBLEMS
-        else []
-    )
-    return tiny if len(tiny) >= LEAST_PROBLEMS else []
+def _numbers(problems: Problems, among: list[int] | range, most_rows: int) -> list[int]:
+    if len(problems) < _LEAST_PROBLEMS:
+        return []
+    return [k for k in among if problems.contested(k) and problems.size(k) <= most_rows]
+
+
+def need_a_table(operator: KernelOperator, problems: Problems) -> bool:
+    """Whether there are many tiny problems, whose rows the tile cannot give one by one."""
+    if isinstance(operator.tile, DifferenceTile):
+        return False
+    return len(_numbers(problems, range(len(problems)), _TABULATED_ROWS)) >= _LEAST_PROBLEMS
 
 
 def solve_tiny(
     operator: KernelOperator,
     problems: Problems,
-    chosen: list[int],
+    batch: list[int],
     settings: Settings,
-    deadline: float,
+    limits: Limits,
 ) -> dict[int, Fit]:
-    """The fits of those ``chosen`` that come out right at once; the general solver does the rest."""
-    if not (chosen and is_tabulated(operator) and problems.contests):
+    """Fits of those in ``batch`` that suit. One that has not converged is for the finish to go on from."""
+    most = min(MOST_ROWS, int(math.sqrt(operator.budget.blocks / operator.tile.dtype.itemsize)))
+    chosen = _numbers(problems, batch, most)
+    if not (
+        chosen and operator.points.held and can_supply(operator.tile, operator.points.blocks[0])
+    ):
         return {}
-    table = operator.points.blocks[0].values
-    positives = np.array(problems.contests)[:, 0]
+    points = operator.points.fetch()
+    fits: dict[int, Fit] = {}
+    for run in interruptible(slices(len(chosen), _RUN_ROWS // max(map(problems.size, chosen)))):
+        if not limits.reached:
+            fits |= _solve_run(operator, points, problems, chosen[run], settings)
+    return fits
 
-    def solve(batch: list[int]) -> dict[int, Fit]:
-        if Limits(deadline=deadline).reached:
-            return {}
-        members = [problems.rows(k) for k in batch]
-        rows = np.concatenate(members)
-        sizes = [len(own) for own in members]
-        edges = np.cumsum([0, *sizes])
-        laid_out = Problem.classification(
-            problems.targets[rows] == positives[batch].repeat(sizes), problems.costs[rows]
-        )
-        coef, found = solve_small(table, rows, edges, laid_out, 0.8 * settings.tol)
-        rounding = operator.entry_error * np.sqrt(np.add.reduceat(coef**2, edges[:-1]))
-        sound = (
-            (found.violation + rounding <= settings.tol)
-            & (found.steps > 0)
-            & (found.steps <= settings.max_iter)
-        )
-        support = np.flatnonzero(coef)
-        ends = support.searchsorted(edges).tolist()
-        rows = rows[support]
-        coef = coef[support]
-        return {
-            batch[i]: Fit(
-                rows[ends[i] : ends[i + 1]],
-                coef[ends[i] : ends[i + 1]],
-                intercept,
-                CONVERGED,
-                int(steps),
-                objective,
-                gap,
-                max(violation, 0),
-                "none",
-                0,
-                [],
-            )
-            for i, (intercept, steps, objective, gap, violation) in enumerate(
-                np.transpose(found).tolist()
-            )
-            if sound[i]
-        }
 
-    solved = parallel_map(solve, [chosen[part] for part in slices(len(chosen), _BATCH)])
-    return {k: fit for batch in solved for k, fit in batch.items()}
+def _solve_run(
+    operator: KernelOperator, points: object, problems: Problems, run: list[int], settings: Settings
+) -> dict[int, Fit]:
+    members = [problems.rows(k) for k in run]
+    rows, sizes = np.concatenate(members), [len(own) for own in members]
+    edges = np.cumsum([0, *sizes])
+    positives = np.repeat([problems.contests[k][0] for k in run], sizes)  # type: ignore[index]
+    laid_out = Problem.classification(problems.targets[rows] == positives, problems.costs[rows])
+    coef = np.zeros(len(rows))
+    for i, k in enumerate(run):
+        if k in problems.starts:
+            own = slice(edges[i], edges[i + 1])
+            coef[own] = problems.start(k, members[i], laid_out.take(own))[0]
+    goal = 0.8 * settings.tol
+    found = solve_small(operator.tile, points, rows, edges, laid_out, coef, goal, settings.max_iter)
+
+    rounding = operator.entry_error * np.sqrt(np.add.reduceat(coef**2, edges[:-1]))
+    sound = (found.violation + rounding <= settings.tol).tolist()
+    support = np.flatnonzero(coef)
+    ends, rows, coef = support.searchsorted(edges).tolist(), rows[support], coef[support]
+    return {
+        run[i]: Fit(
+            support=rows[ends[i] : ends[i + 1]],
+            coef=coef[ends[i] : ends[i + 1]],
+            intercept=intercept,
+            stop_reason=CONVERGED if sound[i] else STALLED,
+            iterations=int(steps),
+            objective=objective,
+            duality_gap=gap,
+            violation=max(violation, 0),
+        )
+        for i, (intercept, steps, objective, gap, violation) in enumerate(
+            np.transpose(found).tolist()
+        )
+    }

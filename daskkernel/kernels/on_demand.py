@@ -1,0 +1,99 @@
+"""Rows of a small kernel block, each computed when a compiled solver first asks for it.
+
+Most rows of a small problem never move, so most of its block is never needed.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from daskkernel.kernels.fused import PANEL_REGISTERS, Link, apply, differences
+from daskkernel.kernels.given import TableTile
+from daskkernel.kernels.spatial import DifferenceTile
+from daskkernel.kernels.tile import Tile
+from daskkernel.native import simd
+from daskkernel.native.jit import aligned_zeros, by_type, inlined
+
+
+class Computed(NamedTuple):
+    """Dense points under a stationary kernel."""
+
+    values: np.ndarray
+    link: Link
+    panels: np.ndarray  # the members' coordinates, laid out for the fused tile
+
+
+class LookedUp(NamedTuple):
+    table: np.ndarray
+
+
+class Demand(NamedTuple):
+    source: Any
+    members: np.ndarray  # the block's rows, among the source's
+    places: np.ndarray  # where each row is kept, or -1; and last, how many are
+
+
+def can_supply(tile: Tile, points: Any) -> bool:
+    return isinstance(tile, DifferenceTile) or (isinstance(tile, TableTile) and points.whole)
+
+
+def source_of(tile: Any, points: Any, most_rows: int) -> tuple[Any, np.ndarray, int]:
+    """The source, each point's row in it, and the number that a block's width is a multiple of."""
+    if isinstance(tile, TableTile):
+        return LookedUp(points.values), points.offsets, 1
+    panels = aligned_zeros((most_rows + tile.lanes) * tile.features, tile.dtype)
+    return Computed(points.values, tile.link, panels), np.arange(len(points.values)), tile.lanes
+
+
+def _begin_computed(source: Any, members: Any, diagonal: Any) -> None:
+    lanes = simd.width(simd.zeros(source.panels, PANEL_REGISTERS))
+    features = source.values.shape[1]
+    for i in range(len(members)):
+        at, diagonal[i] = i // lanes * lanes * features + i % lanes, 1
+        for k in range(features):
+            source.panels[np.uint64(at + k * lanes)] = source.values[np.uint64(members[i]), k]
+
+
+def _begin_looked_up(source: Any, members: Any, diagonal: Any) -> None:
+    for i in range(len(members)):
+        diagonal[i] = source.table[members[i], members[i]]
+
+
+def _write_computed(source: Any, members: Any, row: Any, block: Any, place: Any) -> None:
+    lanes = simd.width(simd.zeros(source.panels, PANEL_REGISTERS))
+    features = source.values.shape[1]
+    for first in range(0, len(members), lanes):
+        exponents = differences(
+            source.values, members[row], source.panels, first * features, source.link
+        )
+        simd.store(block, place * block.shape[1] + first, apply(source.link, exponents))
+
+
+def _write_looked_up(source: Any, members: Any, row: Any, block: Any, place: Any) -> None:
+    for j in range(len(members)):
+        block[np.uint64(place), j] = source.table[np.uint64(members[row]), np.uint64(members[j])]
+
+
+_begin = by_type(Computed, _begin_computed, _begin_looked_up)
+_write = by_type(Computed, _write_computed, _write_looked_up)
+
+
+@inlined
+def begin(source: Any, members: Any, diagonal: Any) -> Any:
+    """The demand for a block that has no rows yet. Also writes its diagonal."""
+    _begin(source, members, diagonal)
+    places = np.full(len(members) + 1, -1, np.int32)
+    places[-1] = 0
+    return Demand(source, members, places)
+
+
+@inlined
+def place_of(demand: Any, row: int, block: Any) -> int:
+    """Which row of ``block`` holds that row of the kernel. Without a demand, ``block`` is whole."""
+    if demand is None:
+        return row
+    if demand.places[row] < 0:
+        demand.places[row] = demand.places[-1]
+        demand.places[-1] += 1
+        _write(demand.source, demand.members, row, block, demand.places[row])
+    return demand.places[row]
