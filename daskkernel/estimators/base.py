@@ -31,11 +31,25 @@ from daskkernel.runtime.blocks import RowBlocks
 from daskkernel.runtime.current import current_executor
 from daskkernel.runtime.progress import Progress
 from daskkernel.solvers.control import MAX_ITER, MAX_TIME
+from daskkernel.training.compressing import Compressor
+from daskkernel.training.held_out import HeldOut
 from daskkernel.training.report import FitReport, Stopwatch
 from daskkernel.training.settings import Settings
+from daskkernel.training.svm import Fit
 
 _VECTOR_BYTES = 130  # for each row, in the client: labels, bounds, iterates and their temporaries
 _FLOAT64_ROWS = 300  # up to here, float32 saves less time than checking its result takes
+
+
+@dataclass(eq=False)
+class Shared:
+    """What the fits of a search pass on to each other."""
+
+    uses: int = 1  # how many will have this kernel
+    compressor: Compressor | None = None
+    fits: list[Fit] | None = None  # the last ones, on the same rows
+    held_out: HeldOut | None = None
+    values: np.ndarray | None = None  # of the last model on those rows, where they came cheaply
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +67,7 @@ class Fitting:
     classes: np.ndarray | None = None  # that are known, although y may lack them
     incremental: bool = False  # more rows may follow
     continues: bool = False  # the last fit's rows come first, and its kernel stays
-    shared: dict[str, Any] = field(default_factory=dict)  # among the fits of one search path
+    shared: Shared = field(default_factory=Shared)
 
 
 class KernelEstimator(BaseEstimator):
@@ -80,6 +94,7 @@ class KernelEstimator(BaseEstimator):
     _function: Function
     _kernel: Kernel
     _seen: Seen | None
+    _known: tuple[Any, np.ndarray] | None = None  # in a search: rows, and the values on them
     _path_parameter: tuple[str, int]  # what a search walks along, and in which direction
 
     def _keep_parameters(self, arguments: dict[str, Any]) -> None:
@@ -114,6 +129,8 @@ class KernelEstimator(BaseEstimator):
                 "in a saved model, or by fit on Dask input: call partial_fit from the first batch on."
             )
         with self._fitting(X, y, sample_weight, reset=not continues) as fitting:
+            if continues:
+                self._require_same_kernel()
             size = len(fitting.rows)
             added = as_vector(fitting.y, size), check_weights(fitting.sample_weight, size)
             seen, rows = seen.extended(fitting.rows, *added, fitting.job)
@@ -137,6 +154,22 @@ class KernelEstimator(BaseEstimator):
             )
             self._seen = seen
         return self
+
+    def _require_same_kernel(self) -> None:
+        kernel = self._kernel
+        gamma = kernel.gamma if isinstance(self.gamma, str) else self.gamma
+        fitted = (
+            kernel.function,
+            kernel.gamma,
+            kernel.degree,
+            kernel.coef0,
+            kernel.scale is not None,
+        )
+        if (self.kernel, gamma, self.degree, self.coef0, self.standardize) != fitted:
+            raise ValueError(
+                "partial_fit keeps the first batch's kernel, but kernel, gamma, degree, coef0 or "
+                "standardize has changed since. Set it back, or call fit with all the rows."
+            )
 
     def _rows_to_continue_from(self, fitting: Fitting) -> Seen | None:
         """For a later ``partial_fit``: the model's own rows if it has them all, or else the caller's."""
@@ -232,14 +265,14 @@ class KernelEstimator(BaseEstimator):
     def _deadline(self, fitting: Fitting) -> float:
         return fitting.watch.started + (self.max_time or math.inf)
 
-    def _plan(self, fitting: Fitting, weights: np.ndarray) -> Callable[..., KernelOperator]:
+    def _plan(self, fitting: Fitting, weights: Any) -> Callable[..., KernelOperator]:
         """Fix the kernel. The result makes its operator, given the accuracy of an entry."""
         choice = KernelChoice(
             self.kernel, self.gamma, self.degree, self.coef0, self.standardize, shift_invariant=True
         )
         with fitting.watch("ingest"):
             plan = Plan.of(fitting.rows, self._kernel if fitting.continues else choice, weights)
-        self._kernel, self.gamma_ = plan.kernel, plan.kernel.gamma
+        self._use_kernel(plan.kernel)
         dtype = np.float64 if len(fitting.rows) <= _FLOAT64_ROWS else None
         budget = (
             fitting.job.budget
@@ -255,6 +288,9 @@ class KernelEstimator(BaseEstimator):
         """
         self._require_fitted()
         model_files.save(self, path)
+
+    def _use_kernel(self, kernel: Kernel) -> None:
+        self._kernel, self.gamma_ = kernel, kernel.gamma
 
     def _use_function(self, function: Function, device: str) -> None:
         self._function = (
@@ -292,6 +328,8 @@ class KernelEstimator(BaseEstimator):
         names: Any = None,
     ) -> Any:
         """``finish`` of the fitted function on each row; lazy if ``X`` is."""
+        if self._known is not None and X is self._known[0]:
+            return finish(self._known[1])
         X = self._check_rows(X, reset=False)
         model = RowFunction(self._function, finish, self.n_features_in_, outputs)
         return apply_lazily(model, X, label, names) if is_lazy(X) else apply_now(model, X, label)

@@ -26,6 +26,7 @@ from daskkernel.training.spectral import on_factor, on_top_eigenvectors
 _BLOCK_COPIES = 14  # of a (rows, classes) array in the client, while Lanczos runs
 _LANDMARKS, _LANDMARK_TOL = 2000, 1e-6
 _MOST_PRODUCTS = 2000  # where max_iter sets no limit
+_MOST_WEIGHT = 1e30  # beyond it, float32 overflows
 _NEVER = -1e6  # the logit of a class that has no weight
 
 
@@ -128,6 +129,11 @@ class KernelDiscriminantAnalysis(
             raise ValueError(
                 f"n_components cannot be larger than {len(self.classes_) - 1}, one fewer than the "
                 f"{len(self.classes_)} classes; got {self.n_components}."
+            )
+        if not 1 / _MOST_WEIGHT < weights.max() < _MOST_WEIGHT:
+            raise ValueError(
+                f"sample_weight reaches {weights.max():g}, and a weight counts as that many copies "
+                "of its row. Scale the weights to about 1."
             )
         sizes = np.bincount(codes, weights, len(self.classes_))
         self.priors_ = self._check_priors(sizes)

@@ -6,14 +6,18 @@ from typing import Any
 
 import numpy as np
 import scipy.stats
+import sklearn
 from sklearn.base import clone, is_classifier
 from sklearn.exceptions import ConvergenceWarning, FitFailedWarning
 from sklearn.metrics import check_scoring
 from sklearn.model_selection import GridSearchCV, ParameterGrid, check_cv
 
 from daskkernel.estimators.base import KernelEstimator
-from daskkernel.estimators.search_paths import Trial, plan_paths, run_paths
+from daskkernel.estimators.search_paths import Judging, plan_paths, run_paths
+from daskkernel.estimators.search_scores import Trial
 from daskkernel.estimators.targets import as_vector
+
+_PLACING = "store", "memory_limit", "device", "verbose"  # what reading the rows depends on
 
 
 class KernelSearchCV(GridSearchCV):
@@ -22,70 +26,92 @@ class KernelSearchCV(GridSearchCV):
     The parameters, results and attributes are the same, and Dask input is accepted. The rows are
     placed on the workers once. Candidates that differ only in ``C`` or ``alpha`` share their kernel
     and factor, and each starts from the last one's solution. Any other estimator, such as a
-    pipeline, is searched by ``GridSearchCV`` itself.
+    pipeline, and routed metadata are left to ``GridSearchCV`` itself.
     """
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None) -> Any:
-        weighted = {} if sample_weight is None else {"sample_weight": sample_weight}
-        if not isinstance(self.estimator, KernelEstimator):
-            return super().fit(X, y, groups=groups, **weighted)
-        candidates = list(ParameterGrid(self.param_grid))
+        given = {"sample_weight": sample_weight, "groups": groups}
+        given = {name: value for name, value in given.items() if value is not None}
+        routed = given and sklearn.get_config()["enable_metadata_routing"]
+        if routed or not isinstance(self.estimator, KernelEstimator):
+            return super().fit(X, y, **given)
+        if not (candidates := list(ParameterGrid(self.param_grid))):
+            raise ValueError("param_grid has no candidates. Give it a list of values to try.")
         models = [clone(self.estimator).set_params(**clone(c, safe=False)) for c in candidates]
         self._choose_scorers()
-        with clone(self.estimator)._fitting(X, y, sample_weight, warn=False) as fitting:
-            labels = as_vector(fitting.y, len(fitting.rows))
-            splitter = check_cv(self.cv, labels, classifier=is_classifier(self.estimator))
-            splits = list(
-                splitter.split(
-                    np.empty((len(labels), 0)),
-                    labels,
-                    None if groups is None else np.asarray(groups),
-                )
-            )
-            scorers = self.scorer_ if self.multimetric_ else {"score": self.scorer_}
-            paths = plan_paths(models, candidates, splits)
-            trials = run_paths(fitting, labels, paths, scorers, self.return_train_score)
-        table = [[trials[k, split] for split in range(len(splits))] for k in range(len(candidates))]
+        table = self._try(models, candidates, X, y, sample_weight, groups)
         self._report_failures([trial for row in table for trial in row])
-        self.n_splits_ = len(splits)
-        self.cv_results_ = self._tabulate(candidates, table, list(scorers))
+        self.n_splits_ = len(table[0])
+        self.cv_results_ = self._tabulate(candidates, table, self._metrics(table))
         self._choose_best(candidates)
+        self.__dict__.pop("feature_names_in_", None)
         if self.refit:
             started = time.perf_counter()
-            self.best_estimator_ = models[self.best_index_].fit(X, y, **weighted)
+            self.best_estimator_ = models[self.best_index_].fit(X, y, sample_weight)
             self.refit_time_ = time.perf_counter() - started
             if hasattr(self.best_estimator_, "feature_names_in_"):
                 self.feature_names_in_ = self.best_estimator_.feature_names_in_
         return self
+
+    def _try(
+        self, models: list[Any], candidates: list[Any], X: Any, y: Any, weights: Any, groups: Any
+    ) -> list[list[Trial]]:
+        """A row for each candidate, with a trial for each split."""
+        reader = type(self.estimator)(**{name: getattr(self.estimator, name) for name in _PLACING})
+        with reader._fitting(X, y, weights, warn=False) as fitting:
+            labels = as_vector(fitting.y, len(fitting.rows))
+            splitter = check_cv(self.cv, labels, classifier=is_classifier(self.estimator))
+            groups = None if groups is None else np.asarray(groups)
+            splits = list(splitter.split(np.empty((len(labels), 0)), labels, groups))
+            scorers = self.scorer_ if self.multimetric_ else {"score": self.scorer_}
+            names = getattr(reader, "feature_names_in_", None)
+            judging = Judging(labels, scorers, self.return_train_score, names)
+            trials = run_paths(fitting, plan_paths(models, candidates, splits), judging)
+        return [[trials[k, split] for split in range(len(splits))] for k in range(len(models))]
 
     def _choose_scorers(self) -> None:
         self.multimetric_ = isinstance(self.scoring, list | tuple | set | dict)
         if not self.multimetric_:
             self.scorer_ = check_scoring(self.estimator, self.scoring)
             return
-        named = (
-            self.scoring
-            if isinstance(self.scoring, dict)
-            else {name: name for name in self.scoring}
-        )
-        if self.refit and not callable(self.refit) and self.refit not in named:
+        named = self.scoring if isinstance(self.scoring, dict) else {s: s for s in self.scoring}
+        self._check_refit(list(named))
+        self.scorer_ = {name: check_scoring(self.estimator, one) for name, one in named.items()}
+
+    def _check_refit(self, metrics: list[str]) -> None:
+        if self.refit and not callable(self.refit) and self.refit not in metrics:
             raise ValueError(
-                f"With several scorers, refit must be one of {list(named)}, a callable or False."
+                f"With several scorers, refit must be one of {metrics}, a callable or False."
             )
-        self.scorer_ = {
-            name: check_scoring(self.estimator, scoring) for name, scoring in named.items()
-        }
+
+    def _metrics(self, table: list[list[Trial]]) -> list[str]:
+        """A callable may turn out to give several scores."""
+        if self.multimetric_:
+            return list(self.scorer_)
+        found = dict.fromkeys(key for row in table for trial in row for key in trial.scores)
+        metrics = [key.removeprefix("test_") for key in found if key.startswith("test_")]
+        if metrics in ([], ["score"]):
+            return ["score"]
+        self.multimetric_ = True
+        self._check_refit(metrics)
+        return metrics
 
     def _report_failures(self, trials: list[Trial]) -> None:
-        errors = [trial.error for trial in trials if trial.error is not None]
-        if errors and (self.error_score == "raise" or len(errors) == len(trials)):
-            raise errors[0]
-        if errors:
-            message = f"{len(errors)} of {len(trials)} fits failed. The first: {errors[0]}"
-            warnings.warn(message, FitFailedWarning, stacklevel=3)
-        if stopped := sum(not trial.converged for trial in trials):
-            message = f"{stopped} of {len(trials)} fits did not converge. Raise max_iter, max_time or tol."
-            warnings.warn(message, ConvergenceWarning, stacklevel=3)
+        def warn(category: type[Warning], count: int, what: str) -> None:
+            warnings.warn(f"{count} of {len(trials)} fits {what}", category, stacklevel=4)
+
+        failed = [trial.fit_error for trial in trials if trial.fit_error is not None]
+        unscored = [trial.score_error for trial in trials if trial.score_error is not None]
+        if len(failed) == len(trials) or (self.error_score == "raise" and failed + unscored):
+            raise (failed + unscored)[0]
+        if failed:
+            warn(FitFailedWarning, len(failed), f"failed. The first: {failed[0]}")
+        if unscored:
+            warn(UserWarning, len(unscored), f"could not be scored. The first: {unscored[0]}")
+        if count := sum(trial.unweighted for trial in trials):
+            warn(UserWarning, count, "were scored without sample_weight, which a scorer refuses.")
+        if count := sum(not trial.converged for trial in trials):
+            warn(ConvergenceWarning, count, "did not converge. Raise max_iter, max_time or tol.")
 
     def _tabulate(
         self, candidates: list[dict[str, Any]], table: list[list[Trial]], metrics: list[str]

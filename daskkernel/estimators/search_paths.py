@@ -2,15 +2,20 @@
 
 import copy
 import time
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from itertools import groupby
 from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from sklearn.base import clone
 
-from daskkernel.estimators.base import Fitting
+from daskkernel.estimators.base import Fitting, Shared
 from daskkernel.estimators.parameters import check_parameters
+from daskkernel.estimators.search_scores import Sample, Trial
+from daskkernel.estimators.svm import SupportVectorMachine
 from daskkernel.estimators.targets import check_weights
 from daskkernel.io.workspace import Workspace
 from daskkernel.matrix.job import Job
@@ -19,20 +24,17 @@ from daskkernel.runtime.blocks import RowBlocks
 from daskkernel.runtime.executor import Executor
 from daskkernel.runtime.graphs import lazy_rows
 from daskkernel.runtime.progress import Progress
+from daskkernel.training.held_out import HeldOut
 from daskkernel.training.report import Stopwatch
+from daskkernel.training.tabulating import is_dear
 
-
-@dataclass(frozen=True)
-class Trial:
-    scores: dict[str, float] = field(default_factory=dict)
-    fit_time: float = 0.0
-    score_time: float = 0.0
-    converged: bool = True
-    error: Exception | None = None
+_PATH_ROW_BYTES = 400  # of the vectors that a path holds
+Trials = dict[tuple[int, int], Trial]  # by candidate and split
 
 
 class Path(NamedTuple):
     model: Any
+    group: int  # paths of one group differ only in their split
     steps: list[tuple[int, Any]]  # the candidate's number and its C or alpha, the easiest first
     split: int
     train: np.ndarray
@@ -57,102 +59,115 @@ def plan_paths(
             groups.append(group := [])
         group.append(k)
     paths = []
-    for group in groups:
+    for number, group in enumerate(groups):
         steps = [(k, getattr(models[k], name)) for k in group]
         steps.sort(key=lambda step: direction * step[1] if len(group) > 1 else 0)
         paths += [
-            Path(models[group[0]], steps, split, *map(np.asarray, rows))
+            Path(models[group[0]], number, steps, split, *map(np.asarray, rows))
             for split, rows in enumerate(splits)
         ]
     return paths
 
 
-def _walk(
-    fitting: Fitting, labels: np.ndarray, path: Path, scorers: dict[str, Any], on_train: bool
-) -> dict[tuple[int, int], Trial]:
+class Judging(NamedTuple):
+    """What every path is scored by."""
+
+    labels: np.ndarray
+    scorers: dict[str, Any]
+    on_train: bool
+    names: Any  # of the columns, if X is a frame
+
+    def sample(self, fitting: Fitting, chosen: np.ndarray) -> Sample:
+        """In memory where the rows are in this process anyway, and else lazy."""
+        rows, job = fitting.rows.take(chosen), fitting.job
+        near = not job.executor.trip and rows.nbytes <= job.budget.task * job.budget.threads
+        X = rows.fetch() if near else lazy_rows(rows, fitting.features)
+        if self.names is not None:
+            X = pd.DataFrame(X, columns=self.names) if near else X.to_dask_dataframe(self.names)
+        weights = fitting.sample_weight
+        return Sample(X, self.labels[chosen], None if weights is None else weights[chosen])
+
+
+def _walk(fitting: Fitting, path: Path, judging: Judging, shared: Shared) -> Trials:
     """A fold is left out by giving its rows no weight, so nothing is copied for it."""
-    rows, trials, model = fitting.rows, {}, clone(path.model)
-    weights = check_weights(fitting.sample_weight, len(rows))
-    copies = np.bincount(np.arange(len(rows))[path.train], minlength=len(rows))
-    model.n_features_in_ = features = fitting.features
-    sides = {"test": np.sort(np.arange(len(rows))[path.test])} | (
-        {"train": np.flatnonzero(copies)} if on_train else {}
+    size, model = len(fitting.rows), clone(path.model)
+    model.n_features_in_ = fitting.features
+    if judging.names is not None:
+        model.feature_names_in_ = judging.names
+    copies = np.bincount(np.arange(size)[path.train], minlength=size)
+    tested = np.sort(np.arange(size)[path.test])
+    samples = {"test": judging.sample(fitting, tested)}
+    if judging.on_train:
+        samples["train"] = judging.sample(fitting, np.flatnonzero(copies))
+    shared.fits, shared.held_out = None, HeldOut(tested)
+    weights = check_weights(fitting.sample_weight, size) * copies
+    fold = replace(
+        fitting, y=judging.labels, sample_weight=weights, incremental=True, shared=shared
     )
-    queries = {
-        side: _queries(rows.take(chosen), features, fitting.job) for side, chosen in sides.items()
-    }
-    shared: dict[str, Any] = {"uses": len(path.steps)}
+
+    trials: Trials = {}
     for candidate, strength in interruptible(path.steps):
-        before, watch = copy.copy(model), Stopwatch()
-        step = replace(
-            fitting,
-            y=labels,
-            sample_weight=weights * copies,
-            watch=watch,
-            incremental=True,
-            continues=model.__sklearn_is_fitted__(),
-            shared=shared,
-        )
+        trial = trials[candidate, path.split] = Trial()
+        before, started = copy.copy(model), time.monotonic()
         try:
             check_parameters(vars(model.set_params(**{model._path_parameter[0]: strength})))
-            model._fit(step)
+            model._fit(replace(fold, watch=Stopwatch(), continues=model.__sklearn_is_fitted__()))
         except ValueError as error:
-            model = before
-            trials[candidate, path.split] = Trial(error=error)
-            shared = {"uses": len(path.steps)}
+            model, trial.fit_error, shared.fits = before, error, None
             continue
-        fitted = time.monotonic()
-        scores: dict[str, float] = {}
-        for side, chosen in sides.items():
-            weighted = {} if fitting.sample_weight is None else {"sample_weight": weights[chosen]}
-            scores |= {
-                f"{side}_{name}": float(scorer(model, queries[side], labels[chosen], **weighted))
-                for name, scorer in scorers.items()
-            }
-        trials[candidate, path.split] = Trial(
-            scores, fitted - watch.started, time.monotonic() - fitted, model.report_.converged
-        )
+        trial.fit_time, trial.converged = time.monotonic() - started, model.report_.converged
+        model._known = None if shared.values is None else (samples["test"].X, shared.values)
+        for side, sample in samples.items():
+            trial.score(model, judging.scorers, side, sample)
+        trial.score_time = time.monotonic() - started - trial.fit_time
     return trials
-
-
-def _queries(rows: RowBlocks, features: int, job: Job) -> Any:
-    """In memory where the rows are in this process anyway, and else lazy."""
-    near = not job.executor.trip and rows.nbytes <= job.budget.task * job.budget.threads
-    return rows.fetch() if near else lazy_rows(rows, features)
 
 
 def _walk_alone(
-    rows: RowBlocks, blocks: list[Any], budget: Any, features: int, vectors: Any, *arguments: Any
-) -> Any:
-    labels, weights = vectors
+    rows: RowBlocks, blocks: list[Any], budget: Any, features: int, common: Any, path: Path
+) -> Trials:
+    weights, judging = common
     with Job(executor := Executor(1), budget, Workspace(None, executor)).running() as job:
         rows = replace(rows, executor=executor, blocks=blocks)
-        fitting = Fitting(job, None, features, rows, labels, weights, Stopwatch(), Progress(False))
-        return _walk(fitting, labels, *arguments)
+        fitting = Fitting(job, None, features, rows, None, weights, Stopwatch(), Progress(False))
+        return _walk(fitting, path, judging, Shared(len(path.steps)))
 
 
-def run_paths(
-    fitting: Fitting, labels: np.ndarray, paths: list[Path], scorers: dict[str, Any], on_train: bool
-) -> dict[tuple[int, int], Trial]:
-    """Side by side if each thread can hold all the rows; else in turn, each on all the threads."""
-    executor = fitting.job.executor
-    budget = fitting.job.budget.inside_task()
-    rows = fitting.rows
-    trials: dict[tuple[int, int], Trial] = {}
-    if (
-        len(paths) >= executor.slots > 1
-        and rows.held
-        and rows.nbytes + 400 * len(rows) <= budget.rows
-    ):
+def _folds_share_a_kernel(model: Any) -> bool:
+    """Unless the kernel is measured on the training rows."""
+    measured = model.standardize or (isinstance(model.gamma, str) and model.gamma == "scale")
+    return isinstance(model, SupportVectorMachine) and not measured
+
+
+def _worth_a_table(fitting: Fitting, model: Any) -> bool:
+    if not _folds_share_a_kernel(model):
+        return False
+    try:
+        return is_dear(clone(model)._plan(fitting, None)(1e-4))
+    except (TypeError, ValueError):  # a bad candidate, as its own fits will report
+        return False
+
+
+def _in_turn(fitting: Fitting, paths: list[Path], judging: Judging) -> Iterator[Trials]:
+    """Each on all the threads. The folds of a group share their operator, factor and table."""
+    for _, group in groupby(paths, lambda path: path.group):
+        folds = list(group)
+        together = Shared(len(folds) * len(folds[0].steps))
+        for path in folds:
+            shares = _folds_share_a_kernel(path.model)
+            yield _walk(fitting, path, judging, together if shares else Shared(len(path.steps)))
+
+
+def run_paths(fitting: Fitting, paths: list[Path], judging: Judging) -> Trials:
+    """Side by side if each thread can hold all the rows, unless sharing a table saves more."""
+    executor, budget, rows = fitting.job.executor, fitting.job.budget.inside_task(), fitting.rows
+    if fitting.sample_weight is not None:
+        fitting = replace(fitting, sample_weight=check_weights(fitting.sample_weight, len(rows)))
+    roomy = rows.held and rows.nbytes + _PATH_ROW_BYTES * len(rows) <= budget.rows
+    results: Iterable[Trials] = _in_turn(fitting, paths, judging)
+    if roomy and len(paths) >= executor.slots > 1 and not _worth_a_table(fitting, paths[0].model):
         shell = replace(rows, executor=Executor(1), blocks=[])
-        vectors = executor.share((labels, fitting.sample_weight))
-        calls = [
-            (shell, rows.blocks, budget, fitting.features, vectors, path, scorers, on_train)
-            for path in paths[::-1]
-        ]
+        common = executor.share((fitting.sample_weight, judging))
+        calls = [(shell, rows.blocks, budget, fitting.features, common, p) for p in paths[::-1]]
         results = executor.collect(executor.spread("search-path", _walk_alone, calls))
-    else:
-        results = [_walk(fitting, labels, path, scorers, on_train) for path in paths]
-    for result in results:
-        trials |= result
-    return trials
+    return {key: trial for result in results for key, trial in result.items()}

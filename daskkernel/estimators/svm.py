@@ -16,6 +16,7 @@ from daskkernel.training.session import Model, Session
 # An entry's rounding error, alone and times the largest cost. Beyond either, repairing a float32
 # solution takes longer than solving in float64.
 _ENTRY_ERROR, _COST_ERROR = 1e-4, 1e-2
+_SCORING_ERROR = 20  # times a decision's; it is a bound, and typical errors are far under it
 
 
 class SupportVectorMachine(KernelEstimator):
@@ -51,8 +52,12 @@ class SupportVectorMachine(KernelEstimator):
         if (self.warm_start or fitting.continues) and self.__sklearn_is_fitted__():
             starts = self._starts(fitting, problems)
             problems = problems.starting_from(starts, self.C / self._solved_at)
-        fits = fitting.shared["fits"] = session.fit(problems)
+        fits = fitting.shared.fits = session.fit(problems)
         model = session.model(problems, fits, self._accuracy)
+
+        if held_out := fitting.shared.held_out:
+            accuracy = _SCORING_ERROR * self._accuracy
+            fitting.shared.values = session.held_out(held_out, problems, model.vectors, accuracy)
 
         vectors, sparse = model.vectors, sp.issparse(model.rows)
         self.support_ = vectors.support.astype(np.int32)
@@ -74,27 +79,26 @@ class SupportVectorMachine(KernelEstimator):
 
     def _session(self, fitting: Fitting, weights: np.ndarray, problems: Problems) -> Session:
         """A path of C over the same rows keeps its operator and its factor."""
-        steps = fitting.shared.get("uses", 1)
-        fitted_bytes = 8 * len(weights) * problems.classes
-        settings = self._settings(
-            rho=None if isinstance(self.rho, str) else float(self.rho),
-            keep_fitted=steps > 1 and 8 * fitted_bytes < fitting.job.budget.client_room,
-        )
-        compressor = fitting.shared.get("compressor")
-        accuracy = min(_ENTRY_ERROR, _COST_ERROR / problems.costs.max())
-        if compressor is None or compressor.true.tile.error > accuracy:
-            fitting.shared.pop("fits", None)  # their residuals are too rough for this precision
+        shared, accuracy = fitting.shared, min(_ENTRY_ERROR, _COST_ERROR / problems.costs.max())
+        if shared.compressor is None or shared.compressor.true.tile.error > accuracy:
+            fitted_bytes = 8 * len(weights) * problems.classes
+            settings = self._settings(
+                rho=None if isinstance(self.rho, str) else float(self.rho),
+                keep_fitted=shared.uses > 1 and 8 * fitted_bytes < fitting.job.budget.client_room,
+            )
             operator = self._plan(fitting, weights)(accuracy)
-            compressor = fitting.shared["compressor"] = Compressor(fitting.job, operator, settings)
-        uses = steps * (2 if getattr(self, "probability", False) else 1)
+            shared.compressor, shared.fits = Compressor(fitting.job, operator, settings), None
+        compressor = shared.compressor
+        self._use_kernel(compressor.true.tile.kernel)
+        uses = shared.uses * (2 if getattr(self, "probability", False) else 1)
         return Session(
             compressor, fitting.rows, uses, self._deadline(fitting), fitting.watch, fitting.progress
         )
 
     def _starts(self, fitting: Fitting, problems: Problems) -> dict[int, Start]:
         """The last solution of each problem that the last fit also had."""
-        if "fits" in fitting.shared:
-            return {k: fit.as_start() for k, fit in enumerate(fitting.shared["fits"])}
+        if fitting.shared.fits:
+            return {k: fit.as_start() for k, fit in enumerate(fitting.shared.fits)}
         last = dict(zip(self._solved, starts_from(self._coef), strict=True))
         return {
             k: Start(self.support_[last[sides].support], last[sides].coef)

@@ -13,8 +13,9 @@ _NAME_TAIL = 50  # characters that a draft keeps: the suffixes, and few enough f
 @contextmanager
 def replacing(path: Any) -> Iterator[Path]:
     """A new name beside ``path`` to write to. If all goes well, it then takes the place of ``path``."""
-    target = Path(path).expanduser().resolve()
-    if not target.parent.is_dir() or (target.exists() and not target.is_file()):
+    named = Path(path).expanduser()
+    target = named.resolve()
+    if not target.parent.is_dir() or (named.exists() and not named.is_file()):
         raise OSError(
             f"Cannot write {path}: it is not a plain file in an existing folder. Choose another name."
         )

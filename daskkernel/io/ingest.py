@@ -177,6 +177,8 @@ def as_matrix(X: Any) -> Any:
         return X
     if hasattr(X, "to_dask") and hasattr(X, "eigh"):  # a kernel matrix, as a precomputed kernel
         return X.to_dask()
+    if hasattr(X, "eigh"):
+        raise ValueError("An HSSMatrix cannot be X. Pass the rows, with compression='hss'.")
     if type(X).__module__.startswith("zarr"):
         import dask.array
 

@@ -12,7 +12,8 @@ from daskkernel.kernels import fused
 from daskkernel.kernels.definition import Kernel
 from daskkernel.kernels.packing import Centre, Offset, pack_dense, pack_sparse
 from daskkernel.kernels.points import Points, count
-from daskkernel.kernels.tile import Tile, buffer
+from daskkernel.kernels.tile import Tile
+from daskkernel.native.buffers import buffer
 from daskkernel.native.simd import lanes
 from daskkernel.native.threads import interruptible, slices
 

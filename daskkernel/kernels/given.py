@@ -13,6 +13,7 @@ from daskkernel.kernels.tile import Tile
 from daskkernel.native.jit import compiled
 
 _CALL_COST, _FEATURE_COST, _LOOKUP_COST = 8.0, 0.03, 1.0  # nanoseconds for an entry
+_WORTH_SPANNING = 16  # entries in a cache line, which is read whole anyway
 _ROUNDING = 1e-16
 
 
@@ -111,14 +112,19 @@ def _table_product(table: Any, rows: Any, columns: Any, weights: Any) -> Any:
 
 
 @compiled
-def _mirrored_product(table: Any, rows: Any, columns: Any, weights: Any) -> Any:
-    """By symmetry, which reads whole rows of the table in place of scattered columns."""
-    out = np.zeros(len(rows))
-    for j in range(len(columns)):
-        row, weight = table[columns[j]], weights[j]
-        for i in range(len(rows)):
-            out[i] += weight * row[np.uint64(rows[i])]
-    return out
+def add_rows(table: Any, rows: Any, weights: Any, first: int, out: Any) -> None:
+    """Add a combination of rows to ``out``, which stands for the columns from ``first`` on."""
+    span = slice(first, first + len(out))
+    for k in range(0, len(rows) - 3, 4):  # several streams at once keep memory busier than one
+        a, b = table[rows[k], span], table[rows[k + 1], span]
+        c, d = table[rows[k + 2], span], table[rows[k + 3], span]
+        wa, wb, wc, wd = weights[k], weights[k + 1], weights[k + 2], weights[k + 3]
+        for i in range(len(out)):
+            out[i] += wa * a[i] + wb * b[i] + wc * c[i] + wd * d[i]
+    for k in range(len(rows) - len(rows) % 4, len(rows)):
+        a, wa = table[rows[k], span], weights[k]
+        for i in range(len(out)):
+            out[i] += wa * a[i]
 
 
 @dataclass(frozen=True, eq=False)
@@ -139,11 +145,12 @@ class TableTile(Tile):
         look_up(left.values, left.rows, right.offsets, out)
 
     def product(self, left: Any, right: Any, weights: np.ndarray) -> np.ndarray:
-        if weights.shape[1] > 1:
+        if weights.shape[1] > 1 or count(left) == 0:
             return super().product(left, right, weights)
-        multiply = (
-            _mirrored_product if left.whole and count(right) < count(left) else _table_product
-        )
-        return multiply(left.values, left.rows, right.offsets, weights.ravel().astype(np.float64))[
-            :, None
-        ]
+        rows, vector = left.rows, weights.ravel().astype(np.float64)
+        if not (left.whole and 0 < np.ptp(rows) < _WORTH_SPANNING * len(rows)):
+            return _table_product(left.values, rows, right.offsets, vector)[:, None]
+        # By symmetry, which reads stretches of whole rows in place of scattered entries.
+        sums = np.zeros(np.ptp(rows) + 1)
+        add_rows(left.values, right.offsets, vector, rows.min(), sums)
+        return sums[rows - rows.min(), None]

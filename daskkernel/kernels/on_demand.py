@@ -12,7 +12,8 @@ from daskkernel.kernels.given import TableTile
 from daskkernel.kernels.spatial import DifferenceTile
 from daskkernel.kernels.tile import Tile
 from daskkernel.native import simd
-from daskkernel.native.jit import aligned_zeros, by_type, inlined
+from daskkernel.native.buffers import aligned_zeros
+from daskkernel.native.jit import by_type, inlined
 
 
 class Computed(NamedTuple):
@@ -30,7 +31,6 @@ class LookedUp(NamedTuple):
 class Demand(NamedTuple):
     source: Any
     members: np.ndarray  # the block's rows, among the source's
-    places: np.ndarray  # where each row is kept, or -1; and last, how many are
 
 
 def can_supply(tile: Tile, points: Any) -> bool:
@@ -80,20 +80,17 @@ _write = by_type(Computed, _write_computed, _write_looked_up)
 
 @inlined
 def begin(source: Any, members: Any, diagonal: Any) -> Any:
-    """The demand for a block that has no rows yet. Also writes its diagonal."""
+    """The demand for a block that has no rows yet, and their places. Also writes its diagonal."""
     _begin(source, members, diagonal)
-    places = np.full(len(members) + 1, -1, np.int32)
+    places = np.full(len(members) + 1, -1, np.int64)
     places[-1] = 0
-    return Demand(source, members, places)
+    return Demand(source, members), places
 
 
 @inlined
-def place_of(demand: Any, row: int, block: Any) -> int:
-    """Which row of ``block`` holds that row of the kernel. Without a demand, ``block`` is whole."""
-    if demand is None:
-        return row
-    if demand.places[row] < 0:
-        demand.places[row] = demand.places[-1]
-        demand.places[-1] += 1
-        _write(demand.source, demand.members, row, block, demand.places[row])
-    return demand.places[row]
+def supply(demand: Any, places: Any, row: int, block: Any) -> None:
+    """Write a row of the kernel at the block's next place. The last of ``places`` counts them."""
+    if demand is not None:
+        places[row] = places[-1]
+        places[-1] += 1
+        _write(demand.source, demand.members, row, block, places[row])

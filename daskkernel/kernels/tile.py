@@ -1,7 +1,5 @@
 """The contract of every tile, and the product that any of them can make from its blocks."""
 
-import math
-import threading
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Any
@@ -10,23 +8,11 @@ import numpy as np
 
 from daskkernel.kernels.definition import Kernel
 from daskkernel.kernels.points import Points, count
-from daskkernel.native.jit import aligned_zeros
+from daskkernel.native.buffers import buffer
 from daskkernel.native.threads import interruptible, slices
 
 _EDGE = 768  # of a block inside a product: large enough for GEMM's peak, small enough for the cache
 _WORTH_TILING = 0.8  # nanoseconds for an entry
-_buffers = threading.local()
-
-
-def buffer(name: str, shape: tuple[int, ...], dtype: Any) -> np.ndarray:
-    """Memory that the calling thread reuses under that name; zero when new."""
-    size = math.prod(shape)
-    key = f"{name}-{np.dtype(dtype).char}"
-    held = getattr(_buffers, key, None)
-    if held is None or len(held) < size:
-        held = aligned_zeros(size, dtype)
-        setattr(_buffers, key, held)
-    return held[:size].reshape(shape)
 
 
 @dataclass(frozen=True, eq=False)

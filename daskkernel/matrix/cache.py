@@ -7,31 +7,22 @@ from typing import Any
 import numpy as np
 
 from daskkernel.kernels.builtin import SparseTile
-from daskkernel.kernels.tile import buffer
+from daskkernel.kernels.given import add_rows
 from daskkernel.matrix.local import LocalKernel
+from daskkernel.native.buffers import buffer
 from daskkernel.native.jit import compiled
-from daskkernel.native.threads import parallel_map, shares, slices
+from daskkernel.native.threads import parallel_map, sections, shares, slices
 from daskkernel.solvers.descent import WORKING_SET
 
 WORTH_CACHING = 1.2  # nanoseconds an entry; storing one costs about half of that
+_LINE = 16  # entries in a cache line
 _READ_COST = 0.3
-_RUN = 1024  # columns of the missing rows that are computed at once
+_RUN_ENTRIES, _LEAST_RUN = 1 << 19, 512  # of the missing rows, and their columns, computed at once
 _LEAST_SIZE = 2000  # smaller problems end before a row is needed twice
 
 
 @compiled
-def _combine(table: Any, slots: Any, weights: Any, out: Any, ends: tuple[int, int]) -> None:
-    sums = out[ends[0] : ends[1]]
-    for k in range(0, len(slots), 2):  # two streams at once keep memory busier than one
-        other = min(k + 1, len(slots) - 1)
-        first, second = table[slots[k], ends[0] : ends[1]], table[slots[other], ends[0] : ends[1]]
-        a, b = weights[k], weights[other] * (other > k)
-        for i in range(len(sums)):
-            sums[i] += a * first[i] + b * second[i]
-
-
-@compiled
-def _store_mirrored(block: Any, table: Any, slots: Any, first: int) -> None:
+def store_mirrored(block: Any, table: Any, slots: Any, first: int) -> None:
     for start in range(0, len(block), 64):
         part = block[start : start + 64]
         for j in range(len(slots)):
@@ -49,17 +40,15 @@ def _copy_known(table: Any, slots: Any, rows: Any, out: Any) -> None:
 
 
 @compiled
-def _complete(known: Any, unknown: Any, fresh: Any, out: Any) -> None:
-    """Fill in the rows that are not cached: by symmetry, and among themselves from ``fresh``."""
-    for first in range(0, len(unknown), 16):
-        some = unknown[first : first + 16]
+def _complete(known: Any, unknown: Any, some: Any, fresh: Any, out: Any) -> None:
+    """Fill in ``some`` rows that are not cached: by symmetry, and from their ``fresh`` entries."""
+    for first in range(0, len(some), _LINE):
         for j in known:
-            for i in some:
-                out[np.uint64(i), np.uint64(j)] = out[np.uint64(j), np.uint64(i)]
-    for a in range(len(unknown)):
-        target, source = out[unknown[a]], fresh[a]
+            for a in range(first, min(len(some), first + _LINE)):
+                out[np.uint64(some[a]), np.uint64(j)] = out[np.uint64(j), np.uint64(some[a])]
+    for a in range(len(some)):
         for b in range(len(unknown)):
-            target[np.uint64(unknown[b])] = source[b]
+            out[np.uint64(some[a]), np.uint64(unknown[b])] = fresh[a, b]
 
 
 class RowCache:
@@ -88,40 +77,34 @@ class RowCache:
         self._clock += 1
         slots = self.slots[rows]
         self._used[slots[slots >= 0]] = self._clock
-        missing = np.unique(rows[slots < 0])
-        if len(missing):
-            vacant = self._vacate(len(missing))
-            tile = self.kernel.tile
-            points = self.kernel.points
-            chosen = points.take(missing)
-
-            def compute(part: slice) -> None:
-                for run in slices(part.stop - part.start, _RUN):
-                    columns = slice(part.start + run.start, part.start + run.stop)
-                    shape = len(missing), run.stop - run.start
-                    if isinstance(tile, SparseTile):  # it lays out its right side anew at each call
-                        tile.fill(
-                            points.take(columns),
-                            chosen,
-                            block := buffer("product", shape[::-1], tile.dtype),
-                        )
-                        _store_mirrored(block, self.table, vacant, columns.start)
-                    else:
-                        tile.fill(
-                            chosen,
-                            points.take(columns),
-                            block := buffer("product", shape, tile.dtype),
-                        )
-                        self.table[vacant, columns] = block
-
+        if len(missing := rows[slots < 0]):
+            vacant, size = self._vacate(len(missing)), len(self.kernel)
+            compute = partial(self._compute, self.kernel.points.take(missing), vacant)
             parallel_map(
-                compute,
-                shares(len(self.kernel), (len(missing) + 16) * len(self.kernel) * tile.cost),
+                compute, shares(size, self.kernel.tile.product_time(size, len(missing) + 16))
             )
             self.slots[missing] = vacant
             self._owners[vacant] = missing
             self._used[vacant] = self._clock
         return self.slots[rows]
+
+    def _compute(self, chosen: Any, slots: np.ndarray, part: slice) -> None:
+        """Those columns of the ``chosen`` points' rows."""
+        tile = self.kernel.tile
+        for run in sections(part.start, part.stop, max(_LEAST_RUN, _RUN_ENTRIES // len(slots))):
+            others, shape = self.kernel.points.take(run), (len(slots), run.stop - run.start)
+            if isinstance(tile, SparseTile):  # it lays out its right side anew at each call
+                tile.fill(others, chosen, block := buffer("product", shape[::-1], tile.dtype))
+                store_mirrored(block, self.table, slots, run.start)
+            else:
+                tile.fill(chosen, others, block := buffer("product", shape, tile.dtype))
+                self.table[slots, run] = block
+
+    def add(self, rows: np.ndarray, weights: np.ndarray, out: np.ndarray) -> None:
+        """Add a combination of at most ``len(table)`` rows to ``out``."""
+        slots = self.fetch(rows)
+        parts = shares(len(out), len(out) * len(slots) * _READ_COST)
+        parallel_map(lambda p: add_rows(self.table, slots, weights, p.start, out[p]), parts)
 
 
 @dataclass(frozen=True, eq=False)
@@ -134,6 +117,10 @@ class CachedKernel:
         """Of a typical mix of cached and new entries."""
         return _READ_COST + self.cache.kernel.entry_cost / 4
 
+    @property
+    def largest_block(self) -> int:
+        return self.cache.kernel.largest_block
+
     def __len__(self) -> int:
         return len(self.members)
 
@@ -143,27 +130,22 @@ class CachedKernel:
     def block(self, rows: np.ndarray, width: int) -> np.ndarray:
         cache, rows = self.cache, self.members[rows]
         slots = cache.slots[rows]
-        unknown = rows[slots < 0]
-        fresh = cache.kernel.block(unknown, len(unknown))
+        known, unknown = np.flatnonzero(slots >= 0), np.flatnonzero(slots < 0)
+        fresh = cache.kernel.block(rows[unknown], len(unknown))
         out = buffer("assembled", (len(rows), width), fresh.dtype)
         out[:, len(rows) :] = 0
-        parts = shares(len(rows), len(rows) ** 2)
+        parts = shares(len(rows), len(known) * len(rows))
         parallel_map(lambda part: _copy_known(cache.table, slots[part], rows, out[part]), parts)
-        _complete(np.flatnonzero(slots >= 0), np.flatnonzero(slots < 0), fresh, out)
+        parts = shares(len(unknown), len(unknown) * len(rows))
+        parallel_map(lambda p: _complete(known, unknown, unknown[p], fresh[p], out), parts)
         return out
 
     def times(
         self, columns: np.ndarray, weights: np.ndarray, rows: np.ndarray | None = None
     ) -> np.ndarray:
-        cache = self.cache
-        out = np.zeros(len(cache.kernel))
-        for run in slices(len(columns), WORKING_SET):
-            slots = cache.fetch(self.members[columns[run]])
-            parts = shares(len(out), len(out) * len(slots) * _READ_COST)
-            parallel_map(
-                partial(_combine, cache.table, slots, weights[run], out),
-                [(p.start, p.stop) for p in parts],
-            )
+        out = np.zeros(len(self.cache.kernel))
+        for run in slices(len(columns), len(self.cache.table) // 2):
+            self.cache.add(self.members[columns[run]], weights[run], out)
         return out[self.members if rows is None else self.members[rows]]
 
     def nearness(self, seeds: np.ndarray) -> np.ndarray:

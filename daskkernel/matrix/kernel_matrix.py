@@ -31,6 +31,7 @@ class KernelMatrix(SymmetricMatrix):
 
     Making one computes nothing. At its first use the rows are checked and placed on the workers of
     the current Dask client, or else on this process's threads, and they stay there while it lives.
+    ``X`` is not copied, so do not change it meanwhile.
 
     Parameters
     ----------
@@ -77,9 +78,8 @@ class KernelMatrix(SymmetricMatrix):
         return self._prepared
 
     def _operator_over(self, rows: RowBlocks, job: Job) -> KernelOperator:
-        return Plan.of(rows, KernelChoice(*self._parameters)).operator(
-            job.budget, _ACCURACY, self._dtype
-        )
+        plan = Plan.of(rows, KernelChoice(*self._parameters))
+        return plan.operator(job.budget, _ACCURACY, self._dtype)
 
     def _job(self) -> Job:
         return self._prepare()[0]
@@ -160,7 +160,9 @@ class StoredKernelMatrix(KernelMatrix):
         self, stored: StoredMatrix, memory_limit: int | None, function: Any = None
     ) -> None:
         kernel = stored.kernel
-        self._stored, self._dtype, self._memory_limit = stored, stored.dtype, memory_limit
+        self._stored, self._memory_limit = stored, memory_limit
+        # New rows may lie so far out that float32 entries have to be computed in float64.
+        self._dtype = None if stored.dtype == np.float32 else stored.dtype
         self._parameters = (
             function or kernel["function"],
             kernel["gamma"],
@@ -213,6 +215,10 @@ class StoredKernelMatrix(KernelMatrix):
     @property
     def shape(self) -> tuple[int, int]:
         return len(self._stored), len(self._stored)
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self._stored.dtype
 
     def to_dask(self) -> Any:
         name = unique_name("read-kernel")

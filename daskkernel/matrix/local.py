@@ -37,6 +37,7 @@ class LocalKernel:
 
     tile: Tile
     points: Points
+    largest_block: int  # rows of a working set that there is room for
 
     def __len__(self) -> int:
         return count(self.points)
@@ -46,7 +47,7 @@ class LocalKernel:
         return self.tile.cost
 
     def take(self, rows: np.ndarray) -> "LocalKernel":
-        return LocalKernel(self.tile, self.points.take(rows))
+        return LocalKernel(self.tile, self.points.take(rows), self.largest_block)
 
     def block(self, rows: np.ndarray, width: int) -> np.ndarray:
         chosen = self.points.take(rows)

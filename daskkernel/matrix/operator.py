@@ -1,5 +1,6 @@
 """The true kernel matrix of rows in blocks, as the solvers see it. No entry is kept."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -20,13 +21,16 @@ from daskkernel.runtime.memory import Budget
 
 _EXACT = 1e-11  # error of an entry that counts as none
 _SOLVER_ROW_BYTES = 200  # vectors that the working-set solver keeps for a row, at all its depths
+_BLOCK_SHARE = 0.1  # of the room for blocks, for a working set; a cache has two, and the rest
 _MOST_COLUMN_BYTES = 128e6  # that are sent to every worker at once
 
 
 def _run_locally(
     tile: Tile, points: Any, room: float, function: Callable[..., Any], *arguments: Any
 ) -> Any:
-    return function(cached_if_worthwhile(LocalKernel(tile, points), room), *arguments)
+    largest_block = int(math.sqrt(_BLOCK_SHARE * room / tile.dtype.itemsize))
+    kernel = LocalKernel(tile, points, largest_block)
+    return function(cached_if_worthwhile(kernel, (1 - 2 * _BLOCK_SHARE) * room), *arguments)
 
 
 def _from_columns(tile: Tile, columns: Any, rows: Any, weights: np.ndarray) -> np.ndarray:

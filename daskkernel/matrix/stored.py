@@ -23,9 +23,8 @@ from daskkernel.matrix.tiled import (
     add_product,
     lower_places,
     recomputed,
-    sections,
 )
-from daskkernel.native.threads import interruptible, slices
+from daskkernel.native.threads import interruptible, sections, slices
 from daskkernel.runtime.blocks import RowBlocks
 from daskkernel.runtime.executor import Executor, defer, value
 
@@ -86,15 +85,20 @@ def _tile_edge(task_bytes: float, dtype: np.dtype) -> int:
 
 
 def _write_tiles(
-    tiles: list[Any], places: list[Place], store: Store, segment: Segment, resuming: bool
+    tiles: list[Any],
+    places: list[Place],
+    store: Store,
+    segment: Segment,
+    dtype: np.dtype,
+    resuming: bool,
 ) -> np.ndarray:
     """Write the tiles that are not there yet, and return their share of the row sums."""
-    sums, ones = np.zeros(segment.stop), np.ones(segment.stop)
+    sums, ones = np.zeros(segment.stop), np.ones(segment.stop, dtype)
     for tile, place in interruptible(zip(tiles, places, strict=True)):
         array, where = segment.locate(store, place)
         values = array.read_if_whole(where) if resuming else None
         if values is None:
-            array.write(values := value(tile), where)
+            array.write(values := value(tile).astype(dtype, copy=False), where)
         add_product(sums, place, values, ones)
     return sums
 
@@ -165,7 +169,8 @@ class StoredMatrix:
         places = lower_places(segment.start, segment.stop, segment.edge)
         tiles = recomputed(operator, places, resident=False)
         runs = slices(len(places), min(_TILES_PER_TASK, math.ceil(len(places) / executor.slots)))
-        calls = [(tiles[run], places[run], self.store, segment, resuming) for run in runs]
+        target = self.store, segment, self.dtype, resuming
+        calls = [(tiles[run], places[run], *target) for run in runs]
         sums = np.pad(self.row_sums(), (0, height))
         for wave in slices(len(calls), _TASKS_PER_SLOT * executor.slots):
             sums += sum(executor.collect(executor.spread("write-tiles", _write_tiles, calls[wave])))

@@ -5,7 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from daskkernel.kernels.given import TablePoints, TableTile
-from daskkernel.matrix.cache import WORTH_CACHING
+from daskkernel.kernels.points import count
+from daskkernel.matrix.cache import store_mirrored
 from daskkernel.matrix.operator import KernelOperator
 from daskkernel.matrix.tiled import Place, lower_places
 from daskkernel.native.threads import parallel_map
@@ -20,28 +21,31 @@ def is_tabulated(operator: KernelOperator) -> bool:
     )
 
 
-def tabulated(operator: KernelOperator, entries: float, always: bool = False) -> KernelOperator:
-    """The operator with its whole matrix in this process, if that beats computing ``entries`` of it."""
+def can_tabulate(operator: KernelOperator) -> bool:
+    nbytes = len(operator) ** 2 * operator.tile.dtype.itemsize
+    near = operator.points.held and not operator.executor.trip
+    return near and nbytes <= min(operator.budget.blocks / 2, _MOST_BYTES)
+
+
+def tabulated(operator: KernelOperator, classes: np.ndarray | None = None) -> KernelOperator:
+    """The operator with its whole matrix in this process.
+
+    The table keeps the rows of a class together, so that a pair's entries share cache lines.
+    """
     size, tile = len(operator), operator.tile
-    fits = size * size * tile.dtype.itemsize <= min(operator.budget.blocks / 2, _MOST_BYTES)
-    pays = entries > size * size / 2 and (always or tile.cost > WORTH_CACHING)
-    if (
-        operator.executor.trip
-        or not (fits and pays and operator.points.held)
-        or is_tabulated(operator)
-    ):
-        return operator
-    table = np.empty((size, size), tile.dtype)
-    points = operator.points.fetch()
+    order = np.arange(size) if classes is None else np.argsort(classes, kind="stable")
+    table, points = np.empty((size, size), tile.dtype), operator.points.fetch().take(order)
 
     def fill(place: Place) -> None:
-        block = table[place] = tile.block(points.take(place.rows), points.take(place.columns))
-        table[place.columns, place.rows] = block.T
+        rows, columns = map(points.take, place)
+        tile.fill(rows, columns, block := tile.staging((count(rows), count(columns))))
+        table[place] = block
+        if place.rows != place.columns:
+            store_mirrored(block, table, np.arange(size)[place.columns], place.rows.start)
 
     parallel_map(fill, lower_places(0, size, _EDGE))
-    blocks = [
-        TablePoints(table, np.arange(part.start, part.stop), True) for part in operator.rows.slices
-    ]
+    places = np.argsort(order)
+    blocks = [TablePoints(table, places[part], True) for part in operator.rows.slices]
     lookup = replace(
         TableTile.of(tile.kernel, size, 8),
         dtype=tile.dtype,

@@ -9,8 +9,8 @@ import numpy as np
 
 from daskkernel.matrix.operator import KernelOperator
 from daskkernel.native.arrays import beside, namespace
-from daskkernel.native.threads import even_slices, interruptible, slices
-from daskkernel.native.two_sided import two_sided_product
+from daskkernel.native.threads import even_slices, interruptible, sections, slices
+from daskkernel.native.two_sided import add_two_sided
 from daskkernel.runtime.executor import Executor, defer, value
 
 
@@ -21,10 +21,6 @@ class Place(NamedTuple):
     @property
     def entries(self) -> int:
         return (self.rows.stop - self.rows.start) * (self.columns.stop - self.columns.start)
-
-
-def sections(start: int, stop: int, edge: int) -> list[slice]:
-    return [slice(start + part.start, start + part.stop) for part in slices(stop - start, edge)]
 
 
 def lower_places(start: int, stop: int, edge: int) -> list[Place]:
@@ -44,14 +40,11 @@ def recomputed(
 
 
 def add_product(out: np.ndarray, place: Place, tile: np.ndarray, vectors: np.ndarray) -> None:
-    """Add the share of a tile, and of its mirror image, to a product."""
-    right, left = (vectors[part].astype(tile.dtype, copy=False) for part in reversed(place))
+    """Add the share of a tile, and of its mirror image, to a product. ``vectors`` have its dtype."""
     if place.rows == place.columns:
-        out[place.rows] += tile @ right
+        out[place.rows] += tile @ vectors[place.rows]
     else:
-        direct, mirrored = two_sided_product(tile, right, left)
-        out[place.rows] += direct
-        out[place.columns] += mirrored
+        add_two_sided(tile, vectors, out, *place)
 
 
 def _product(tiles: list[Any], places: list[Place], vectors: np.ndarray) -> np.ndarray:
@@ -121,7 +114,7 @@ class TiledMatrix:
 
     def __matmul__(self, vectors: np.ndarray) -> np.ndarray:
         executor = self.executor
-        shared = executor.share(vectors.astype(self.dtype))
+        shared = executor.share(vectors.astype(self.dtype, order="C"))
         parts = executor.keep("tile-product", _product, [(*batch, shared) for batch in self.held])
         parts += executor.spread(
             "tile-product", _product, [(*batch, shared) for batch in self.streamed]

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from daskkernel.kernels.points import count
+from daskkernel.kernels.tile import Tile
 from daskkernel.models.expansion import Expansion
 from daskkernel.native.jit import compiled
 
@@ -27,17 +28,20 @@ class PairExpansion(Expansion):
     sizes: np.ndarray  # rows of each class
 
     def __call__(self, block: Any) -> np.ndarray:
-        queries, classes = self.tile.pack(block), len(self.sizes)
-        if count(queries) <= _FEW_QUERIES:
-            return _add_sides(
-                _sums_by_class(self.tile.block(queries, self.points), self.weights, self.sizes)
-            )
-        sums = np.empty((classes, count(queries), classes - 1))
-        for k, ends in enumerate(pairwise(np.cumsum([0, *self.sizes]).tolist())):
-            sums[k] = self.tile.product(
-                queries, self.points.take(slice(*ends)), self.weights[slice(*ends)]
-            )
-        return _add_sides(sums)
+        queries = self.tile.pack(block)
+        return pair_values(self.tile, queries, self.points, self.weights, self.sizes)
+
+
+def pair_values(
+    tile: Tile, queries: Any, points: Any, weights: np.ndarray, sizes: np.ndarray
+) -> np.ndarray:
+    """The value of each pair's function, of shape (queries, pairs)."""
+    if count(queries) <= _FEW_QUERIES:
+        return _add_sides(_sums_by_class(tile.block(queries, points), weights, sizes))
+    sums = np.empty((len(sizes), count(queries), len(sizes) - 1))
+    for k, ends in enumerate(pairwise(np.cumsum([0, *sizes]).tolist())):
+        sums[k] = tile.product(queries, points.take(slice(*ends)), weights[slice(*ends)])
+    return _add_sides(sums)
 
 
 @compiled

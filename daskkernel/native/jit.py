@@ -5,7 +5,6 @@ from functools import partial
 from typing import Any
 
 import numba
-import numpy as np
 from numba.extending import overload, register_jitable
 
 
@@ -45,11 +44,3 @@ def by_type(kind: type, then: Any, otherwise: Any) -> Any:
 def elementwise(function: Callable[..., Any]) -> Callable[..., Any]:
     """A formula that a compiled loop applies to numbers, and Python to whole arrays, as on a GPU."""
     return register_jitable(forceinline=True, error_model="numpy", fastmath=True)(function)
-
-
-def aligned_zeros(size: int, dtype: Any) -> np.ndarray:
-    """A vector that starts on a cache line: a load that straddles two costs double."""
-    itemsize = np.dtype(dtype).itemsize
-    spare = np.zeros(size + 64 // itemsize, dtype)
-    start = -spare.__array_interface__["data"][0] % 64 // itemsize
-    return spare[start : start + size]

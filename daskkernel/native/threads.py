@@ -130,7 +130,12 @@ def parallel_map(function: Callable[[Any], Any], items: Sequence[Any]) -> list[A
 
 def slices(size: int, step: int) -> list[slice]:
     """Consecutive runs of ``step`` rows."""
-    return [slice(start, min(size, start + step)) for start in range(0, size, step)]
+    return sections(0, size, step)
+
+
+def sections(start: int, stop: int, step: int) -> list[slice]:
+    """The same, from ``start`` on."""
+    return [slice(first, min(stop, first + step)) for first in range(start, stop, step)]
 
 
 def even_slices(size: int, count: int) -> list[slice]:

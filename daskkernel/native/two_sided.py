@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from daskkernel.native import simd
-from daskkernel.native.jit import aligned_zeros, compiled, inlined
+from daskkernel.native.buffers import buffer
+from daskkernel.native.jit import compiled, inlined
 
 _MOST_REGISTERS = 3  # filled by the vectors; with more, BLAS has repaid its copy
 _ROWS = 6  # at once: their sums and their vectors fill the sixteen registers of AVX2
@@ -47,27 +48,47 @@ def _multiply(block: Any, right: Any, left: Any, direct: Any, mirrored: Any) -> 
                 simd.store(direct, at + row * lanes, total)
 
 
-def two_sided_product(block: Any, right: Any, left: Any) -> tuple[Any, Any]:
-    """``(block @ right, block.T @ left)``, all of one dtype."""
-    lanes = simd.lanes(block.dtype, 1)
-    vectors = right.size // len(right)
-    if not (
-        1 < vectors <= _MOST_REGISTERS * lanes
-        and isinstance(block, np.ndarray)
-        and block.flags.c_contiguous
-    ):
-        return block @ right, block.T @ left
-    groups = -(-vectors // lanes)
-    rows = len(left) + -len(left) % _ROWS
-    columns = len(right)
+@compiled
+def _group(vectors: Any, grouped: Any) -> None:
+    lanes = grouped.shape[2]
+    for group in range(len(grouped)):
+        some = vectors[:, group * lanes : (group + 1) * lanes]
+        for i in range(some.shape[0]):
+            for k in range(some.shape[1]):
+                grouped[group, i, k] = some[i, k]
 
-    def grouped(size: int, source: Any = None) -> np.ndarray:
-        out = aligned_zeros(groups * size * lanes, block.dtype).reshape(groups, size, lanes)
-        for group in range(0 if source is None else groups):
-            part = source[:, group * lanes : (group + 1) * lanes]
-            out[group, : len(part), : part.shape[1]] = part
-        return out
 
-    direct, mirrored = grouped(rows), grouped(columns)
-    _multiply(block, grouped(columns, right), grouped(rows, left), direct, mirrored)
-    return np.hstack(list(direct))[: len(left), :vectors], np.hstack(list(mirrored))[:, :vectors]
+@compiled
+def _add_ungrouped(grouped: Any, out: Any) -> None:
+    lanes = grouped.shape[2]
+    for group in range(len(grouped)):
+        some = out[:, group * lanes : (group + 1) * lanes]
+        for i in range(some.shape[0]):
+            for k in range(some.shape[1]):
+                some[i, k] += grouped[group, i, k]
+
+
+@compiled
+def _add_products(block: Any, vectors: Any, out: Any, top: int, side: int, scratch: Any) -> None:
+    """One call, because many threads that each want the interpreter for a moment queue for it."""
+    rows, columns = slice(top, top + block.shape[0]), slice(side, side + block.shape[1])
+    right, left, direct, mirrored = scratch[0], scratch[1], scratch[2], scratch[3]
+    scratch.fill(0)
+    _group(vectors[columns], right)
+    _group(vectors[rows], left)
+    _multiply(block, right, left, direct, mirrored)
+    _add_ungrouped(direct, out[rows])
+    _add_ungrouped(mirrored, out[columns])
+
+
+def add_two_sided(block: Any, vectors: Any, out: Any, rows: slice, columns: slice) -> None:
+    """Add ``block @ vectors[columns]`` to ``out[rows]``, and its mirror image to ``out[columns]``."""
+    lanes, width = simd.lanes(block.dtype, 1), vectors.size // len(vectors)
+    plain = isinstance(block, np.ndarray) and block.flags.c_contiguous
+    if not (plain and 1 < width <= _MOST_REGISTERS * lanes):
+        out[rows] += block @ vectors[columns]
+        out[columns] += block.T @ vectors[rows]
+        return
+    shape = 4, -(-width // lanes), max(block.shape) + _ROWS, lanes
+    scratch = buffer("two-sided", shape, block.dtype)
+    _add_products(block, vectors, out, rows.start, columns.start, scratch)

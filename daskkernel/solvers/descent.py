@@ -16,12 +16,14 @@ from daskkernel.solvers.problem import Problem
 from daskkernel.solvers.smo import padded, smo
 
 WORKING_SET = 1024  # its block stays in the L3 cache; half or twice as many is about 20% slower
+_EASY, _EASY_GROWTH = 2, 2  # with fewer steps than this for each row that moves, it may be larger
 _WHOLE = 1.6  # working sets; a problem up to that size is solved as one
 _STEP_OVERHEAD = 2.5e5  # nanoseconds in the interpreter
 REDUCTION = 0.05  # of the gap, that a working set or a shrunk problem is solved to
 _SHRUNK = 0.6  # share of the rows under which a shrunk problem is worth its copy
 _MOST_STEPS = 30_000  # of SMO on a working set, before the other rows have their say
-_DEAR, _THRIFTY_VIOLATORS = 0.6, 0.7  # nanoseconds an entry; the violators' share then
+_DEAR = 0.6  # nanoseconds an entry
+_ROOM_FOR_FREE = 1.3  # times their number, in a set of dear entries
 _FRUITFUL = 0.3  # share of a working set that moves if neighbours are a good choice
 _VIOLATORS = 0.4  # share that goes to the worst violators if they are not
 _STEP_TIME = 0.25  # nanoseconds of an SMO step, for each row of the working set
@@ -30,6 +32,10 @@ _STEP_TIME = 0.25  # nanoseconds of an SMO step, for each row of the working set
 class LocalOperator(Protocol):
     @property
     def entry_cost(self) -> float: ...
+
+    @property
+    def largest_block(self) -> int:
+        """The most rows that a working set should grow to."""
 
     def __len__(self) -> int: ...
 
@@ -68,28 +74,39 @@ def absorb(
     return len(moved) > 0
 
 
-def _working_set(kernel: LocalOperator, state: Survey, moved: int) -> np.ndarray:
-    """``moved`` is the number of rows that the last step changed."""
-    # A block should cost no more than the rest of its step.
-    size = int(
-        min(
-            WORKING_SET,
-            max(math.sqrt(64 * len(kernel) + _STEP_OVERHEAD / kernel.entry_cost), 3 * moved),
-        )
-    )
-    if len(kernel) <= _WHOLE * size:
-        return np.arange(len(kernel))
+class _Outcome(NamedTuple):
+    """Of one working set."""
+
+    moved: int  # rows
+    steps: int
+
+
+def _set_size(kernel: LocalOperator, last: _Outcome, free: int) -> int:
+    """A block should cost no more than the rest of its step, and SMO's steps grow dearer with it."""
+    wanted = max(math.sqrt(64 * len(kernel) + _STEP_OVERHEAD / kernel.entry_cost), 3 * last.moved)
+    if kernel.entry_cost > _DEAR:
+        wanted = max(wanted, _ROOM_FOR_FREE * free)
+    size = min(wanted, WORKING_SET * (_EASY_GROWTH if last.steps < _EASY * last.moved else 1))
+    if len(kernel) <= min(_WHOLE * size, max(_WHOLE * WORKING_SET, kernel.largest_block)):
+        return len(kernel)
+    return int(min(size, max(WORKING_SET, kernel.largest_block)))
+
+
+def _working_set(kernel: LocalOperator, state: Survey, last: _Outcome) -> np.ndarray:
+    free = int(np.count_nonzero(state.free))
+    if (size := _set_size(kernel, last, free)) == len(kernel):
+        return np.arange(size)
     seeds = np.sort([state.rising[0], state.falling[0]])
     # Where the seeds have too few neighbours, violators fill the set.
     urgency = state.violation / np.float32(state.gap) + np.float32(NEAR / 2)
     scores = kernel.nearness(seeds).astype(np.float32) + np.float32(1e-6) * urgency
     scores = np.where(urgency > 0, scores, urgency)
     # With dear entries, each row that moves in vain costs a whole row of the kernel.
-    thrifty = kernel.entry_cost > _DEAR and np.count_nonzero(state.free) < 2 * WORKING_SET
-    if thrifty or moved < _FRUITFUL * size:
+    thrifty = kernel.entry_cost > _DEAR and free < 2 * WORKING_SET
+    if thrifty or last.moved < _FRUITFUL * size:
         # In many dimensions a few central rows are everyone's neighbours, and they stay put.
         scores[state.free] += 4
-        cut = len(scores) - int((_THRIFTY_VIOLATORS if thrifty else _VIOLATORS) * size)
+        cut = len(scores) - int(_VIOLATORS * size)
         scores[state.violation > max(0, np.partition(state.violation, cut)[cut])] = 8
     return best_rows(scores, size, state)
 
@@ -103,8 +120,8 @@ def _step(
     state: Survey,
     tol: float,
     limits: Limits,
-) -> int:
-    """Solve one working set in place, and return how many rows moved."""
+) -> _Outcome:
+    """Solve one working set in place."""
     block = kernel.block(rows, padded(len(rows)))
     new = coef[rows]
     goal = max(0.9 * tol, state.gap * (1e-4 if len(rows) == len(kernel) else REDUCTION))
@@ -121,7 +138,7 @@ def _step(
     limits.iterations -= steps
     entries = len(rows) ** 2 + len(kernel) * len(moved)
     limits.work -= entries * kernel.entry_cost + steps * len(rows) * _STEP_TIME + _STEP_OVERHEAD
-    return len(moved)
+    return _Outcome(len(moved), steps)
 
 
 def descend(
@@ -136,7 +153,7 @@ def descend(
     coef = coef.copy()
     residual = residual.copy()
     before = limits.iterations
-    moving, moved = True, min(len(kernel) // 16, WORKING_SET)
+    moving, last = True, _Outcome(min(len(kernel) // 16, WORKING_SET), 0)
     while moving and limits.work > 0 and not limits.reached:
         state = survey(problem, coef, residual)
         if state.gap <= tol:
@@ -149,7 +166,7 @@ def descend(
             )
             moving = absorb(kernel, rows, part, coef, residual)
         else:
-            rows = _working_set(kernel, state, moved)
-            moved = _step(kernel, problem, rows, coef, residual, state, tol, limits)
-            moving = moved > 0
+            rows = _working_set(kernel, state, last)
+            last = _step(kernel, problem, rows, coef, residual, state, tol, limits)
+            moving = last.moved > 0
     return Descent(coef, residual, int(before - limits.iterations))

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from daskkernel.kernels.on_demand import begin, place_of, source_of
+from daskkernel.kernels.on_demand import begin, source_of, supply
 from daskkernel.kernels.tile import Tile
 from daskkernel.native.jit import compiled
 from daskkernel.solvers.optimality import survey_arrays
@@ -26,13 +26,15 @@ class Verdicts(NamedTuple):
 
 
 @compiled
-def _residual(demand: Any, block: Any, target: Any, coef: Any) -> Any:
+def _residual(demand: Any, places: Any, block: Any, target: Any, coef: Any) -> Any:
     residual = target.copy()
     for j in range(len(coef)):
         if coef[j]:
-            row, weight = block[place_of(demand, j, block)], coef[j]
+            if places[j] < 0:
+                supply(demand, places, j, block)
+            place, weight = places[j], coef[j]
             for i in range(len(coef)):
-                residual[i] -= weight * row[i]
+                residual[i] -= weight * block[place, i]
     return residual
 
 
@@ -55,12 +57,12 @@ def _solve(
         memory[: 5 * width] = 0
         work = memory[: 4 * width].reshape(4, width)
         block = memory[4 * width : (size + 4) * width].reshape(size, width)
-        demand = begin(source, rows[own], work[3])
-        residual = _residual(demand, block, target, coef)
+        demand, places = begin(source, rows[own], work[3])
+        residual = _residual(demand, places, block, target, coef)
         residual -= survey_arrays(coef, residual, low, high, 0.0)[1]
         limit = min(most_steps, _MOST_WORK // width)
-        steps = iterate(block, demand, coef, residual, low, high, 0.0, work, tol, limit)
-        residual = _residual(demand, block, target, coef)
+        steps = iterate(block, demand, places, coef, residual, low, high, 0.0, work, tol, limit)
+        residual = _residual(demand, places, block, target, coef)
         violation, intercept = survey_arrays(coef, residual, low, high, 0.0)[:2]
         objective, gap = objective_and_gap(target, low, high, 0.0, coef, residual, intercept)
         verdicts[0, k], verdicts[1, k], verdicts[2, k] = intercept, steps, objective

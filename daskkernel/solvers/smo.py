@@ -4,9 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from daskkernel.kernels.on_demand import place_of
+from daskkernel.kernels.on_demand import supply
 from daskkernel.native import simd
-from daskkernel.native.jit import aligned_zeros, compiled, inlined
+from daskkernel.native.buffers import aligned_zeros
+from daskkernel.native.jit import compiled, inlined
 
 _REGISTERS = 2  # two running maxima hide the latency of compare and select
 _FLATTEST = 1e-12  # curvature assumed along a direction that has none, or a negative one
@@ -43,6 +44,7 @@ def _argmax(best: Any, where: Any) -> Any:
 def iterate(
     block: Any,
     demand: Any,
+    places: Any,
     coef: Any,
     given: Any,
     low: Any,
@@ -52,7 +54,7 @@ def iterate(
     tol: float,
     limit: int,
 ) -> int:
-    """As ``smo``, for a block that is whole or else filled on ``demand``.
+    """As ``smo``, for a block whose rows are at ``places``, or else are supplied on ``demand``.
 
     ``work`` has the shape (4, block's width): three rows of zeros, and the block's diagonal.
     """
@@ -84,7 +86,9 @@ def iterate(
             best = simd.if_greater(gain, best, gain, best)
             here = here + lanes
         top, i = _argmax(best, where)
-        first = place_of(demand, i, block)
+        if places[i] < 0:
+            supply(demand, places, i, block)
+        first = places[i]
 
         # Its partner is the one that lowers the objective most.
         best, where, here, widest = zero, zero, numbers, zero
@@ -104,7 +108,9 @@ def iterate(
         decrease, j = _argmax(best, where)
         if not (simd.largest(widest) > tol and decrease > 0):
             return iteration
-        second = place_of(demand, j, block)
+        if places[j] < 0:
+            supply(demand, places, j, block)
+        second = places[j]
 
         # A step ends at a bound, or at zero, where the slope of |b| changes.
         ceiling = min(high[i], 0.0) if coef[i] < 0 else high[i]
@@ -136,4 +142,6 @@ def smo(
     """
     work = aligned_zeros(4 * block.shape[1], block.dtype).reshape(4, -1)
     work[3, : len(block)] = block.diagonal()
-    return iterate(block, None, coef, residual, low, high, epsilon, work, tol, limit)
+    return iterate(
+        block, None, np.arange(len(block)), coef, residual, low, high, epsilon, work, tol, limit
+    )

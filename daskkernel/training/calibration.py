@@ -9,6 +9,7 @@ from daskkernel.matrix.statistics import spread_sample
 from daskkernel.models.decisions import Decisions
 from daskkernel.models.probability import Probabilities
 from daskkernel.solvers.calibration import platt, sharpness
+from daskkernel.training.held_out import HeldOut
 from daskkernel.training.problems import Problems
 from daskkernel.training.session import Session
 from daskkernel.training.svm import WALKOVER
@@ -45,22 +46,16 @@ def _evaluate(block: Any, function: Any, intercepts: np.ndarray) -> np.ndarray:
     return (function(block) + intercepts).astype(np.float32)
 
 
-def _held_out(
-    session: Session, problems: Problems, folds: np.ndarray, rows: np.ndarray
-) -> np.ndarray:
+def _fold_decisions(session: Session, rest: Problems, rows: np.ndarray) -> np.ndarray:
+    """On those rows, of the model that is fitted to the ``rest``."""
+    model = session.model(rest, session.fit(rest), _HELD_OUT_ACCURACY, for_user=False)
+    values = session.held_out(HeldOut(rows), rest, model.vectors, _HELD_OUT_ACCURACY)
+    if values is not None:
+        return values + model.intercepts
     executor = session.job.executor
-    decisions = np.empty((len(rows), len(problems)), np.float32)
-    for fold in range(folds.max() + 1):
-        if not (tested := folds[rows] == fold).any():
-            continue
-        rest = problems.scaled(folds != fold)
-        model = session.model(rest, session.fit(rest), _HELD_OUT_ACCURACY, for_user=False)
-        shared = executor.share(model.function)
-        blocks = session.queries.take(rows[tested]).blocks
-        decisions[tested] = np.concatenate(
-            executor.map("decide", _evaluate, [(b, shared, model.intercepts) for b in blocks])
-        )
-    return decisions
+    shared = executor.share(model.function)
+    calls = [(block, shared, model.intercepts) for block in session.queries.take(rows).blocks]
+    return np.concatenate(executor.map("decide", _evaluate, calls))
 
 
 def calibrate(
@@ -77,7 +72,10 @@ def calibrate(
     folds, rows, copies = _deal(
         problems, count, int(max(4, min(most, room))), session.settings.seed
     )
-    held_out = _held_out(session, problems, folds, rows)
+    held_out = np.empty((len(rows), len(problems)), np.float32)
+    for fold in np.unique(folds[rows]):
+        tested = folds[rows] == fold
+        held_out[tested] = _fold_decisions(session, problems.scaled(folds != fold), rows[tested])
     codes, weights = problems.targets[rows], weights[rows] * copies
     sample = replace(problems, targets=codes, costs=weights, starts={})
     sigmoids = []

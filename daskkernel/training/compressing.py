@@ -20,7 +20,9 @@ from daskkernel.solvers.descent import WORKING_SET, descend
 from daskkernel.solvers.problem import Problem
 from daskkernel.training import coarse
 from daskkernel.training.low_rank import LowRank, held_rank
+from daskkernel.training.problems import Problems
 from daskkernel.training.settings import Settings
+from daskkernel.training.tabulating import table_pays
 
 # ADMM repays its factor only where the finish would need many rounds, and only a nearly exact
 # factor puts the rows at the right bounds.
@@ -91,7 +93,7 @@ class Compressor:
 
     def __init__(self, job: Job, operator: KernelOperator, settings: Settings) -> None:
         self.job, self.true, self.settings = job, operator, settings
-        self._table = operator  # tabulated, once that pays
+        self.fastest = operator  # the true kernel too; tabulated, once that pays
         self._hss: tuple[np.ndarray, HssOperator] | None = None
 
     @cached_property
@@ -121,14 +123,20 @@ class Compressor:
         """The factor on which the model is to be optimal, if it is such a model."""
         return None if self.settings.polish else self.low_rank
 
-    def plain_route(self, entries: float, tiny: bool) -> Route | None:
+    @property
+    def plain(self) -> bool:
+        """Whether the settings leave it open to run the finish alone on the true kernel."""
+        return self.settings.polish and self.settings.compression in ("auto", "none")
+
+    def plain_route(self, problems: Problems, uses: int) -> Route | None:
         """For small problems, which need no ADMM; None if the settings ask for it all the same."""
         if (factor := self.final_factor) is not None:
             return Route(factor.compressed, None, factor.name, factor.rank)
-        if not (self.settings.polish and self.settings.compression in ("auto", "none")):
+        if not self.plain:
             return None
-        self._table = tabulated(self._table, entries, tiny)
-        return Route(self._table)
+        if table_pays(self.fastest, problems, uses):
+            self.fastest = tabulated(self.true, problems.targets if problems.paired else None)
+        return Route(self.fastest)
 
     def _hss_over(self, rows: np.ndarray) -> HssOperator:
         if self._hss is None or not np.array_equal(self._hss[0], rows):
@@ -147,12 +155,8 @@ class Compressor:
 
     def route(self, rows: np.ndarray, problem: Problem, cold: bool) -> Route:
         settings, true = self.settings, self.true.take(rows)
-        if (
-            settings.polish
-            and is_tabulated(self._table)
-            and settings.compression in ("auto", "none")
-        ):
-            return Route(self._table.take(rows))
+        if self.plain and is_tabulated(self.fastest):
+            return Route(self.fastest.take(rows))
         if settings.polish and (not cold or settings.compression == "none"):
             return Route(true)
         if settings.polish and settings.compression == "auto":

@@ -16,19 +16,13 @@ from daskkernel.training.problems import Problems
 from daskkernel.training.report import Stopwatch
 from daskkernel.training.settings import Settings
 from daskkernel.training.svm import Fit, solve
+from daskkernel.training.tabulating import expected_entries
 from daskkernel.training.tiny import solve_tiny
 
-_BATCHES_PER_THREAD = 8  # in a wave, so that uneven problems still end together
+_BATCHES_PER_THREAD = 24  # in a wave, so that uneven problems still end together
 _BATCH_TIME = 2e6  # nanoseconds of work that repay a task, at least
 _WAVE_TIME = 4e9  # and that pass between two reports
 _PROBLEM_TIME = 1e4  # of even the smallest problem
-# A fit evaluates about this many rows of its kernel: all of a small one, and a share of a large one.
-_DENSE_ROWS, _USED_SHARE = 300, 0.15
-
-
-def expected_entries(size: int) -> float:
-    """How many entries of its kernel a problem of that size needs."""
-    return min(size, _DENSE_ROWS + _USED_SHARE * size) * size
 
 
 def _solve_batch(

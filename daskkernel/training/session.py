@@ -15,13 +15,13 @@ from daskkernel.runtime.progress import Progress
 from daskkernel.solvers.control import CONVERGED, Monitor
 from daskkernel.training.assembly import SupportVectors
 from daskkernel.training.compressing import Compressor
-from daskkernel.training.many import expected_entries, solve_side_by_side
+from daskkernel.training.held_out import HeldOut
+from daskkernel.training.many import solve_side_by_side
 from daskkernel.training.problems import Problems
 from daskkernel.training.report import FitReport, Stopwatch
 from daskkernel.training.resuming import SvmJournal, coefficient_matrix
 from daskkernel.training.settings import Settings
 from daskkernel.training.svm import Fit, solve
-from daskkernel.training.tiny import need_a_table
 
 _MODEL_COPIES = 3  # of the support vectors, while they are joined and put in order
 
@@ -57,9 +57,8 @@ class Session:
     def fit(self, problems: Problems) -> list[Fit]:
         """Each problem goes the way that suits its size: in batches, side by side, or alone."""
         numbers = range(len(problems))
-        entries = self.uses * sum(expected_entries(problems.size(k)) for k in numbers)
         with self.watch("compress"):
-            plain = self.compressor.plain_route(entries, need_a_table(self.operator, problems))
+            plain = self.compressor.plain_route(problems, self.uses)
         journal = SvmJournal(self.job, self.operator, self.settings, problems)
         problems, fits = journal.problems, journal.fits
         if plain:
@@ -104,6 +103,15 @@ class Session:
         return Model(
             vectors, rows, factor.function(project(factor.features, coef), accuracy), intercepts
         )
+
+    def held_out(
+        self, own: HeldOut, problems: Problems, vectors: SupportVectors, accuracy: float
+    ) -> np.ndarray | None:
+        """The model's values on those rows, where this session has a shorter way to them."""
+        if not self.settings.polish:
+            return None
+        operator = self.compressor.fastest
+        return own.values(operator, vectors, problems.paired, accuracy, problems.growth)
 
     def report(self, fits: list[Fit]) -> FitReport:
         reason = next((fit.stop_reason for fit in fits if fit.stop_reason != CONVERGED), CONVERGED)

@@ -5,7 +5,6 @@ import math
 import numpy as np
 
 from daskkernel.kernels.on_demand import can_supply
-from daskkernel.kernels.spatial import DifferenceTile
 from daskkernel.matrix.operator import KernelOperator
 from daskkernel.native.threads import interruptible, slices
 from daskkernel.solvers.control import CONVERGED, STALLED, Limits
@@ -14,23 +13,9 @@ from daskkernel.solvers.small import MOST_ROWS, solve_small
 from daskkernel.training.problems import Problems
 from daskkernel.training.settings import Settings
 from daskkernel.training.svm import Fit
+from daskkernel.training.tabulating import LEAST_TINY
 
-_LEAST_PROBLEMS = 6  # fewer do not repay compiling another solver
-_TABULATED_ROWS = 512  # in a problem, up to which even a cheap kernel is worth a table
 _RUN_ROWS = 32_000  # that are solved between two looks at the clock
-
-
-def _numbers(problems: Problems, among: list[int] | range, most_rows: int) -> list[int]:
-    if len(problems) < _LEAST_PROBLEMS:
-        return []
-    return [k for k in among if problems.contested(k) and problems.size(k) <= most_rows]
-
-
-def need_a_table(operator: KernelOperator, problems: Problems) -> bool:
-    """Whether there are many tiny problems, whose rows the tile cannot give one by one."""
-    if isinstance(operator.tile, DifferenceTile):
-        return False
-    return len(_numbers(problems, range(len(problems)), _TABULATED_ROWS)) >= _LEAST_PROBLEMS
 
 
 def solve_tiny(
@@ -41,11 +26,11 @@ def solve_tiny(
     limits: Limits,
 ) -> dict[int, Fit]:
     """Fits of those in ``batch`` that suit. One that has not converged is for the finish to go on from."""
-    most = min(MOST_ROWS, int(math.sqrt(operator.budget.blocks / operator.tile.dtype.itemsize)))
-    chosen = _numbers(problems, batch, most)
-    if not (
-        chosen and operator.points.held and can_supply(operator.tile, operator.points.blocks[0])
-    ):
+    if len(problems) < LEAST_TINY or not operator.points.held:
+        return {}
+    most = min(MOST_ROWS, math.sqrt(operator.budget.blocks / operator.tile.dtype.itemsize))
+    chosen = [k for k in batch if problems.contested(k) and problems.size(k) <= most]
+    if not (chosen and can_supply(operator.tile, operator.points.blocks[0])):
         return {}
     points = operator.points.fetch()
     fits: dict[int, Fit] = {}
