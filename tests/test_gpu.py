@@ -28,6 +28,7 @@ gpu = pytest.mark.skipif(cuda.unavailable() is not None, reason=str(cuda.unavail
 def test_the_source_compiles(tmp_path, itemsize, kind, differences, features, vectors):
     (tmp_path / "tile.cu").write_text(
         cuda_source.source(itemsize, fused.Link(kind, 3, 0.0), differences, features, vectors)
+        + cuda_source.GATHER
     )
     subprocess.run(["nvcc", "--cubin", "-arch=sm_90", "tile.cu"], cwd=tmp_path, check=True)
     assert b"link_in_place" in (tmp_path / "tile.cubin").read_bytes()
@@ -51,6 +52,8 @@ def test_tiles(name, features, vectors):
     true = dense_kernel(A, B, name, 1 / features, 3, 0.5)
     for tile in cuda.CudaTile.twins(tiles_for(A, name, 1 / features, 3, 0.5)):
         left, right = tile.pack(A), tile.pack(B)
+        some = rng.permutation(700)[:99]
+        assert np.abs(tile.block(left.take(some), right) - true[some]).max() <= 4 * tile.worst_error
         assert np.abs(tile.block(left, right) - true).max() <= 4 * tile.worst_error
         assert (
             relative_error(tile.product(left, right, weights), true @ weights)

@@ -15,7 +15,7 @@ from daskkernel.runtime.blocks import RowBlocks, row_count, take_rows
 from daskkernel.runtime.executor import Executor, defer
 
 _SLAB_BYTES = 3_000_000  # read twice in a row, the second time from the cache
-_DEVICE_SLAB_BYTES = 100_000_000
+_DEVICE_SLAB_BYTES = 250_000_000
 
 
 class FeatureMap(Protocol):

@@ -8,7 +8,8 @@ import numpy as np
 
 from daskkernel.kernels import cuda_source
 from daskkernel.kernels.builtin import GemmTile
-from daskkernel.kernels.points import DensePoints, count
+from daskkernel.kernels.cuda_points import CudaPoints, upload
+from daskkernel.kernels.points import count
 from daskkernel.kernels.spatial import DifferenceTile
 from daskkernel.kernels.tile import Tile
 from daskkernel.native.arrays import on_device, to_host
@@ -16,6 +17,7 @@ from daskkernel.native.threads import interruptible, slices
 
 _FUSED_FEATURES, _FUSED_VECTORS = 64, 16  # what the registers hold
 _THREAD_BLOCKS = 2048  # that keep the largest GPUs busy
+_LEAST_SHARE = 1024  # of the columns for one of them; fewer do not repay adding the shares up
 _UNINTERRUPTED = 1e11  # entries in one launch of the fused product
 _EDGE = 8192
 # Nanoseconds on an H100, for an entry and for each feature of it.
@@ -94,16 +96,12 @@ class CudaTile(Tile):
         return _kernel(name, self.dtype.itemsize, self.host.link, differences, features, vectors)
 
     def resident(self, array: Any) -> Any:
-        import cupy
+        return upload(array)
 
-        return cupy.asarray(array)
-
-    def pack(self, rows: Any) -> DensePoints:
+    def pack(self, rows: Any) -> CudaPoints:
         if on_device(rows):  # the features of a compression, under the linear kernel
-            return DensePoints(
-                rows.astype(self.dtype, copy=False), self.resident(np.zeros(len(rows), self.dtype))
-            )
-        return DensePoints(*map(self.resident, self.host.pack(rows)))
+            return CudaPoints(upload(rows, self.dtype), upload(np.zeros(len(rows), self.dtype)))
+        return CudaPoints(*map(upload, self.host.pack(rows)))
 
     def resident_block(self, left: Any, right: Any) -> Any:
         import cupy
@@ -151,27 +149,27 @@ class CudaTile(Tile):
             self.dtype.itemsize, self.features, vectors
         )
         blocks = -(-rows // per_block)
-        share = max(64, -(-columns // max(1, _THREAD_BLOCKS // blocks)))
+        share = max(_LEAST_SHARE, -(-columns // max(1, _THREAD_BLOCKS // blocks)))
         out = cupy.empty((-(-columns // share), rows, vectors))
-        arguments = *left, rows, *right, columns, cupy.ascontiguousarray(weights), share, out
+        arguments = *left, rows, *right, columns, upload(weights, self.dtype), share, out
         self._compiled("product", self.features, vectors)(
             (blocks, len(out)), (cuda_source.THREADS,), arguments
         )
-        return out.sum(axis=0)
+        return out[0] if len(out) == 1 else out.sum(axis=0)
 
     def product(self, left: Any, right: Any, weights: np.ndarray) -> np.ndarray:
         out = np.zeros((count(left), weights.shape[1]))
         if count(right) == 0:
             return out
-        given = self.resident(weights.astype(self.dtype))
         if self.kernel.function == "linear":
             directions = right.values.T @ self.resident(weights)
             return to_host(left.values @ directions.astype(self.dtype)).astype(np.float64)
         if self.features <= _FUSED_FEATURES:
             for rows in interruptible(slices(len(out), int(_UNINTERRUPTED / count(right)))):
                 for some in slices(weights.shape[1], _FUSED_VECTORS):
-                    out[rows, some] = self._fused(left.take(rows), right, given[:, some]).get()
+                    out[rows, some] = self._fused(left.take(rows), right, weights[:, some]).get()
             return out
+        given = upload(weights, self.dtype)
         for rows in interruptible(slices(len(out), _EDGE * _EDGE // min(count(right), _EDGE))):
             parts = (
                 self.resident_block(left.take(rows), right.take(c)) @ given[c]

@@ -94,6 +94,20 @@ extern "C" __global__ void link_in_place(T* inner, const T* left_offsets, const 
 """
 
 
+# Rows of any dtype, as 32-bit words. A point is its values, and then its offset.
+GATHER = r"""
+extern "C" __global__ void gather(const int* values, const int* offsets, const long long* rows,
+                                  long long count, long long width, long long offset_width,
+                                  int* new_values, int* new_offsets) {
+    const long long at = (long long)blockIdx.x * blockDim.x + threadIdx.x;
+    const long long i = at / (width + offset_width), k = at % (width + offset_width);
+    if (i >= count) return;
+    if (k < width) new_values[i * width + k] = values[rows[i] * width + k];
+    else new_offsets[i * offset_width + k - width] = offsets[rows[i] * offset_width + k - width];
+}
+"""
+
+
 def rows_per_thread(itemsize: int, features: int, vectors: int) -> int:
     """As many as leave the registers enough room, since each staged column then serves them all."""
     return max(1, min(4, 448 // (itemsize * (features + vectors) + 8 * vectors)))

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from daskkernel.native import threads
-from daskkernel.native.arrays import beside
 from daskkernel.native.jit import compiled
 
 
@@ -17,7 +16,6 @@ class DensePoints(NamedTuple):
     def take(self, rows: Any) -> "DensePoints":
         if isinstance(rows, slice):
             return DensePoints(self.values[rows], self.offsets[rows])
-        rows = beside(self.values, rows)
         return DensePoints(self.values.take(rows, axis=0), self.offsets.take(rows))
 
     @staticmethod

@@ -3,6 +3,7 @@
 Each thread knows how many cores it may use, so nested loops never oversubscribe the machine.
 """
 
+import math
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -16,7 +17,7 @@ import numpy as np
 import scipy.linalg  # noqa: F401  (its BLAS must be loaded before the controller looks)
 from threadpoolctl import ThreadpoolController
 
-_WORTH_A_THREAD = 150_000  # nanoseconds of work that outweigh waking a thread
+_THREAD_TIME = 75_000  # nanoseconds to wake a thread and set its share up, one after another
 _MULTIPLY_TIME = 0.015  # nanoseconds for a multiply-add inside GEMM
 _COPY_TIME = 0.2  # and for a byte that is copied to new memory
 _MOST_THREADS = 512
@@ -145,7 +146,8 @@ def even_slices(size: int, count: int) -> list[slice]:
 
 def shares(size: int, nanoseconds: float) -> list[slice]:
     """Split ``size`` rows among the cores that a job of that length can keep busy."""
-    return even_slices(size, max(1, min(cores(), size, int(nanoseconds / _WORTH_A_THREAD))))
+    best = int(math.sqrt(nanoseconds / _THREAD_TIME))  # least time / count + count * _THREAD_TIME
+    return even_slices(size, max(1, min(cores(), size, best)))
 
 
 def matmul(left: Any, right: Any) -> Any:
@@ -164,7 +166,7 @@ def matmul(left: Any, right: Any) -> Any:
 
 def concatenate(arrays: Sequence[Any]) -> Any:
     """``np.concatenate`` on the caller's cores: most of its time goes into touching new memory."""
-    large = sum(array.nbytes for array in arrays) * _COPY_TIME > 4 * _WORTH_A_THREAD
+    large = sum(array.nbytes for array in arrays) * _COPY_TIME > 8 * _THREAD_TIME
     if cores() == 1 or not large or not isinstance(arrays[0], np.ndarray):
         return np.concatenate(arrays)
     ends = np.cumsum([len(array) for array in arrays])

@@ -13,11 +13,21 @@ from daskkernel.solvers.problem import Problem
 
 LEAST_ROWS = 400_000  # with fewer, a start from zero is as fast
 _THINNING = 8
-_TOL = 1e-2
+_TOL = 0.05
+_BALANCED_ROWS = 1_000_000
 
 
 def _at_bounds(problem: Problem, errors: np.ndarray) -> np.ndarray:
     return problem.high * (errors > problem.epsilon) + problem.low * (errors < -problem.epsilon)
+
+
+def _balancing_shift(problem: Problem, errors: np.ndarray) -> float:
+    """Of the intercept, at which the coefficients that the errors imply nearly sum to zero."""
+    cuts = np.concatenate([errors - problem.epsilon, errors + problem.epsilon])
+    drops = np.concatenate([problem.high, -problem.low])  # of the sum, as the shift passes a cut
+    cuts, drops = cuts[drops > 0], drops[drops > 0]
+    order = np.argsort(cuts)
+    return cuts[order[np.searchsorted(np.cumsum(drops[order])[:-1], problem.high.sum())]]
 
 
 def coarse_start(operator: KernelOperator, problem: Problem, limits: Limits) -> tuple[Any, Any]:
@@ -38,15 +48,6 @@ def coarse_start(operator: KernelOperator, problem: Problem, limits: Limits) -> 
     found = finish(thinned, small, start, _TOL, limits, Monitor(), hint)
     support = np.flatnonzero(found.coef)
     errors = problem.target - operator.times(rows[support], found.coef[support]) - found.intercept
-    # Move the intercept until the coefficients nearly sum to zero.
-    low = -float(np.abs(errors).max()) - problem.epsilon
-    high = float(np.abs(errors).max()) + problem.epsilon
-    tried = spread_sample(len(errors), 2_000_000)
-    sample, sampled = problem.take(tried), errors[tried]
-    for _ in range(24):
-        middle = (low + high) / 2
-        low, high = (
-            (middle, high) if _at_bounds(sample, sampled - middle).sum() > 0 else (low, middle)
-        )
-    errors -= middle
+    tried = spread_sample(len(errors), _BALANCED_ROWS)
+    errors -= _balancing_shift(problem.take(tried), errors[tried])
     return problem.feasible(_at_bounds(problem, errors)), np.abs(errors) - problem.epsilon
