@@ -118,8 +118,8 @@ class CachedKernel:
         return _READ_COST + self.cache.kernel.entry_cost / 4
 
     @property
-    def largest_block(self) -> int:
-        return self.cache.kernel.largest_block
+    def largest_set(self) -> int:
+        return self.cache.kernel.largest_set
 
     def __len__(self) -> int:
         return len(self.members)
@@ -160,6 +160,6 @@ def cached_if_worthwhile(kernel: LocalKernel, room: float) -> LocalKernel | Cach
     size, tile = len(kernel), kernel.tile
     capacity = int(min(size, room / size / tile.dtype.itemsize))
     dear = tile.product_time(size, WORKING_SET) > size * WORKING_SET * WORTH_CACHING
-    if not dear or min(size, capacity) < _LEAST_SIZE:
+    if not dear or tile.device != "cpu" or min(size, capacity) < _LEAST_SIZE:
         return kernel
     return CachedKernel(RowCache(kernel, capacity), np.arange(size))

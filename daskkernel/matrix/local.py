@@ -1,5 +1,6 @@
 """The kernel among a few rows that lie in one process, as the working-set solver uses it."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,6 +9,11 @@ import numpy as np
 from daskkernel.kernels.points import Points, count
 from daskkernel.kernels.tile import Tile
 from daskkernel.native.threads import parallel_map, shares
+
+# Rows of a working set, where SMO's steps are few; a step on a GPU takes a microsecond at any size.
+_LARGEST_SET = {"cpu": 2048, "cuda": 4096}
+_FETCHED_ROWS = 1700  # of a block on a GPU, up to which the host's steps are the faster
+_SET_ENTRIES = 2.6  # in squares of its usual size, since a problem a little larger is solved whole
 
 
 def threaded_product(tile: Tile, left: Points, right: Points, weights: np.ndarray) -> np.ndarray:
@@ -37,7 +43,7 @@ class LocalKernel:
 
     tile: Tile
     points: Points
-    largest_block: int  # rows of a working set that there is room for
+    room: float  # bytes for the block of a working set
 
     def __len__(self) -> int:
         return count(self.points)
@@ -46,11 +52,18 @@ class LocalKernel:
     def entry_cost(self) -> float:
         return self.tile.cost
 
+    @property
+    def largest_set(self) -> int:
+        affordable = math.sqrt(self.room / _SET_ENTRIES / self.tile.dtype.itemsize)
+        return int(min(affordable, _LARGEST_SET[self.tile.device]))
+
     def take(self, rows: np.ndarray) -> "LocalKernel":
-        return LocalKernel(self.tile, self.points.take(rows), self.largest_block)
+        return LocalKernel(self.tile, self.points.take(rows), self.room)
 
     def block(self, rows: np.ndarray, width: int) -> np.ndarray:
         chosen = self.points.take(rows)
+        if self.tile.device != "cpu" and len(rows) > _FETCHED_ROWS:
+            return self.tile.resident_block(chosen, chosen)
         out = self.tile.staging((len(rows), width))
         out[:, len(rows) :] = 0
         return threaded_fill(self.tile, chosen, chosen, out)

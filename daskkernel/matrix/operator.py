@@ -1,6 +1,5 @@
 """The true kernel matrix of rows in blocks, as the solvers see it. No entry is kept."""
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -28,8 +27,7 @@ _MOST_COLUMN_BYTES = 128e6  # that are sent to every worker at once
 def _run_locally(
     tile: Tile, points: Any, room: float, function: Callable[..., Any], *arguments: Any
 ) -> Any:
-    largest_block = int(math.sqrt(_BLOCK_SHARE * room / tile.dtype.itemsize))
-    kernel = LocalKernel(tile, points, largest_block)
+    kernel = LocalKernel(tile, points, _BLOCK_SHARE * room)
     return function(cached_if_worthwhile(kernel, (1 - 2 * _BLOCK_SHARE) * room), *arguments)
 
 
@@ -85,7 +83,7 @@ class KernelOperator:
         if hold and points.nbytes <= budget.points(rows.held * rows.nbytes):
             points = points.hold("pack-rows")
             if tile.device != "cpu" and not rows.executor.trip:  # one GPU is best fed by one task
-                points = replace(points, blocks=[points.fetch()], sizes=[len(points)])
+                points = points.merged()
         return cls(rows, points, tile, exact_tile, budget)
 
     def __len__(self) -> int:

@@ -93,6 +93,10 @@ class RowBlocks:
         """All the rows as one block. Only they travel, not the blocks that they were taken from."""
         return defer(join_rows, *self.hold("take-rows").blocks)
 
+    def merged(self) -> "RowBlocks":
+        """As a single block in this process."""
+        return replace(self, blocks=[self.fetch()], sizes=[len(self)], held=True)
+
     def gathered(self, rows: np.ndarray) -> Any:
         """The rows at increasing positions as one deferred block. Streamed ones are read on use."""
         taken = self.take(rows)

@@ -16,7 +16,7 @@ from daskkernel.solvers.problem import Problem
 from daskkernel.solvers.smo import padded, smo
 
 WORKING_SET = 1024  # its block stays in the L3 cache; half or twice as many is about 20% slower
-_EASY, _EASY_GROWTH = 2, 2  # with fewer steps than this for each row that moves, it may be larger
+_EASY = 2  # steps for each row that moves; with fewer, SMO is cheap and a larger set is better
 _WHOLE = 1.6  # working sets; a problem up to that size is solved as one
 _STEP_OVERHEAD = 2.5e5  # nanoseconds in the interpreter
 REDUCTION = 0.05  # of the gap, that a working set or a shrunk problem is solved to
@@ -34,7 +34,7 @@ class LocalOperator(Protocol):
     def entry_cost(self) -> float: ...
 
     @property
-    def largest_block(self) -> int:
+    def largest_set(self) -> int:
         """The most rows that a working set should grow to."""
 
     def __len__(self) -> int: ...
@@ -42,7 +42,7 @@ class LocalOperator(Protocol):
     def take(self, rows: np.ndarray) -> "LocalOperator": ...
 
     def block(self, rows: np.ndarray, width: int) -> np.ndarray:
-        """``K[rows][:, rows]``, padded with zeros to ``width`` columns."""
+        """``K[rows][:, rows]``, padded with zeros to ``width`` columns unless it is on a GPU."""
 
     def times(
         self, columns: np.ndarray, weights: np.ndarray, rows: np.ndarray | None = None
@@ -86,10 +86,9 @@ def _set_size(kernel: LocalOperator, last: _Outcome, free: int) -> int:
     wanted = max(math.sqrt(64 * len(kernel) + _STEP_OVERHEAD / kernel.entry_cost), 3 * last.moved)
     if kernel.entry_cost > _DEAR:
         wanted = max(wanted, _ROOM_FOR_FREE * free)
-    size = min(wanted, WORKING_SET * (_EASY_GROWTH if last.steps < _EASY * last.moved else 1))
-    if len(kernel) <= min(_WHOLE * size, max(_WHOLE * WORKING_SET, kernel.largest_block)):
-        return len(kernel)
-    return int(min(size, max(WORKING_SET, kernel.largest_block)))
+    easy = last.steps < _EASY * last.moved
+    size = int(min(wanted, max(WORKING_SET, kernel.largest_set * easy)))
+    return len(kernel) if len(kernel) <= _WHOLE * size else size
 
 
 def _working_set(kernel: LocalOperator, state: Survey, last: _Outcome) -> np.ndarray:

@@ -89,11 +89,15 @@ class Problems:
         return len(self._members[first]) + len(self._members[second])
 
     def rows(self, k: int) -> np.ndarray:
-        if self.contests is None or self._takes_all(k):
-            return self._paying
-        return np.sort(
-            np.concatenate([self._members[side] for side in self.contests[k]]), kind="stable"
-        )
+        return self._paying if self._takes_all(k) else self.rows_in_turn([k])
+
+    def rows_in_turn(self, numbers: list[int]) -> np.ndarray:
+        """The rows of those problems, end to end. One sort costs less than one for each."""
+        if self.contests is None or self._takes_all(0):
+            return np.tile(self._paying, len(numbers))
+        rows = np.concatenate([self._members[side] for k in numbers for side in self.contests[k]])
+        starts = np.repeat(np.arange(len(numbers)) * len(self.costs), list(map(self.size, numbers)))
+        return np.sort(rows + starts, kind="stable") - starts
 
     def problem(self, k: int, rows: np.ndarray) -> Problem:
         chosen = slice(None) if len(rows) == len(self.costs) else rows

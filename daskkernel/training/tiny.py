@@ -43,8 +43,7 @@ def solve_tiny(
 def _solve_run(
     operator: KernelOperator, points: object, problems: Problems, run: list[int], settings: Settings
 ) -> dict[int, Fit]:
-    members = [problems.rows(k) for k in run]
-    rows, sizes = np.concatenate(members), [len(own) for own in members]
+    rows, sizes = problems.rows_in_turn(run), list(map(problems.size, run))
     edges = np.cumsum([0, *sizes])
     positives = np.repeat([problems.contests[k][0] for k in run], sizes)  # type: ignore[index]
     laid_out = Problem.classification(problems.targets[rows] == positives, problems.costs[rows])
@@ -52,7 +51,7 @@ def _solve_run(
     for i, k in enumerate(run):
         if k in problems.starts:
             own = slice(edges[i], edges[i + 1])
-            coef[own] = problems.start(k, members[i], laid_out.take(own))[0]
+            coef[own] = problems.start(k, rows[own], laid_out.take(own))[0]
     goal = 0.8 * settings.tol
     found = solve_small(operator.tile, points, rows, edges, laid_out, coef, goal, settings.max_iter)
 
