@@ -17,7 +17,8 @@ def _fit(name, device, folder):
             workloads(folder)[name].load() if name == "flights-late" else wave(1_000_000, 8)
         )
         kind = dk.SVC
-    model = kind(device=device, verbose=False).fit(X[::3], y[::3])
+    step = 1 if device == "cuda" else 10  # loads the code, and fills the device's memory pool
+    model = kind(device=device, verbose=False).fit(X[::step], y[::step])
     yield {}
     yield {
         "fit": timed(model.fit, X, y)[0],

@@ -4,10 +4,14 @@ import argparse
 import multiprocessing
 import os
 import resource
+import statistics
+import sys
 import time
 from contextlib import contextmanager
 
 from benchmarks.workloads import workloads
+
+COMMAND = [sys.executable, "-m", "daskkernel"]
 
 
 def options(description, **extra):
@@ -30,6 +34,13 @@ def timed(function, *arguments):
     started = time.perf_counter()
     result = function(*arguments)
     return time.perf_counter() - started, result
+
+
+def typical(function, *arguments, first=None):
+    """The seconds of one run; if that is under one, the median of five. ``first`` was such a run."""
+    times = [timed(function, *arguments)[0] if first is None else first]
+    times += [timed(function, *arguments)[0] for _ in range(4 if times[0] < 1 else 0)]
+    return statistics.median(times)
 
 
 def peak_bytes():

@@ -98,11 +98,13 @@ def predict(model_file: Path, data: str, probabilities: bool, **given: Any) -> N
         typed = isinstance(model, dk.SVR) or (to_parquet and not schema.has_padded_labels)
 
         def results(X: Any) -> dict[str, Any]:
-            found = model.predict(X)
+            chances = model.predict_proba(X) if probabilities else None
+            # The most probable class is the predicted one, so the kernel is evaluated once.
+            found = model.predict(X) if chances is None else model.classes_[chances.argmax(axis=1)]
             columns = {"prediction": found if typed else schema.spell(found)}
-            if probabilities:
+            if chances is not None:
                 names = [f"p({label})" for label in schema.spell(model.classes_)]
-                columns |= zip(names, model.predict_proba(X).T, strict=True)
+                columns |= zip(names, chances.T, strict=True)
             return columns
 
         write((results(X) for X, _ in blocks), output, several=probabilities)

@@ -132,10 +132,11 @@ class FusedTile(BuiltinTile):
             sources = right.take(columns)
             panels = 1 + int(_UNINTERRUPTED / (self.cost * count(sources) * self.lanes))
             for rows in interruptible(slices(count(left), min(panels, 1024) * self.lanes)):
-                targets = left.take(rows)
+                targets, size = left.take(rows), rows.stop - rows.start
                 boxes = self._boxes(targets, sources)
-                sums = fused.product(targets, sources, weights[columns], self.link, scratch, boxes)
-                out[rows] += sums[:, : count(targets)].T
+                sums = np.zeros((weights.shape[1], size + -size % self.lanes))
+                fused.product(targets, sources, weights[columns], self.link, scratch, boxes, sums)
+                out[rows] += sums[:, :size].T
         return out
 
 

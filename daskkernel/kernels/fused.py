@@ -147,19 +147,17 @@ def _far(boxes: Any, i: int, others: Any, j: int, link: Link) -> bool:
     return distance > link.cutoff
 
 
-@compiled
-def product(left: Any, right: Any, weights: Any, link: Link, scratch: Scratch, boxes: Any) -> Any:
-    """``k(left, right) @ weights``, as (vectors, rows of ``left`` padded to whole panels).
+@compiled(borrowing=True)
+def product(
+    left: Any, right: Any, weights: Any, link: Link, scratch: Scratch, boxes: Any, out: Any
+) -> None:
+    """Add ``k(left, right) @ weights`` to ``out``: (vectors, rows of ``left`` in whole panels).
 
     ``boxes`` holds the bounding boxes of the panels, strips and groups of strips; they have no
     features where nothing is to be skipped.
     """
     zero = simd.zeros(scratch.panel, PANEL_REGISTERS)
-    lanes = simd.width(zero)
-    rows = len(left.offsets)
-    columns = len(right.offsets)
-    padded = -(-rows // lanes) * lanes
-    out = np.zeros((weights.shape[1], padded))
+    lanes, rows, columns = simd.width(zero), len(left.offsets), len(right.offsets)
     panels, strips, groups = boxes
     for first in range(0, rows, lanes):
         last, panel = min(rows, first + lanes), first // lanes
@@ -180,13 +178,12 @@ def product(left: Any, right: Any, weights: Any, link: Link, scratch: Scratch, b
                     for j in range(size):
                         weight = weights[np.uint64(start + j), vector]
                         total = total + simd.load(scratch.strip, j * lanes, zero) * weight
-                    at = vector * padded + first
+                    at = vector * out.shape[1] + first
                     simd.store(out, at, simd.load(out, at, zero) + simd.as_float64(total))
         _release(left, first, last, scratch)
-    return out
 
 
-@compiled
+@compiled(borrowing=True)
 def block(left: Any, right: Any, link: Link, scratch: Scratch, out: Any) -> None:
     """Write ``k(left, right)`` into the first columns of the contiguous ``out``."""
     lanes = len(scratch.offsets)
@@ -206,7 +203,7 @@ def block(left: Any, right: Any, link: Link, scratch: Scratch, out: Any) -> None
         _release(right, first, last, scratch)
 
 
-@compiled
+@compiled(borrowing=True)
 def link_in_place(
     inner: Any, left_offsets: Any, right_offsets: Any, link: Link, spare: Any
 ) -> None:

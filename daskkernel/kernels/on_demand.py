@@ -13,7 +13,7 @@ from daskkernel.kernels.spatial import DifferenceTile
 from daskkernel.kernels.tile import Tile
 from daskkernel.native import simd
 from daskkernel.native.buffers import aligned_zeros
-from daskkernel.native.jit import by_type, inlined
+from daskkernel.native.jit import by_type, compiled, inlined
 
 
 class Computed(NamedTuple):
@@ -78,7 +78,7 @@ _begin = by_type(Computed, _begin_computed, _begin_looked_up)
 _write = by_type(Computed, _write_computed, _write_looked_up)
 
 
-@inlined
+@compiled
 def begin(source: Any, members: Any, diagonal: Any) -> Any:
     """The demand for a block that has no rows yet, and their places. Also writes its diagonal."""
     _begin(source, members, diagonal)

@@ -7,16 +7,20 @@ from typing import Any
 import numba
 from numba.extending import overload, register_jitable
 
+_INLINED = {"forceinline": True, "error_model": "numpy", "_nrt": False}
 
-def compiled(function: Any = None, *, reordering: bool = False) -> Any:
+
+def compiled(function: Any = None, *, reordering: bool = False, borrowing: bool = False) -> Any:
     """Compile on first call, release the GIL, and cache on disk where a folder is writable.
 
-    ``reordering`` lets sums be taken in any order, so that they vectorise.
+    ``reordering`` lets sums be taken in any order, so that they vectorise. A ``borrowing`` loop makes
+    no arrays, and so is spared counting references to those it is given.
     """
     if function is None:
-        return partial(compiled, reordering=reordering)
+        return partial(compiled, reordering=reordering, borrowing=borrowing)
     options: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
     options["fastmath"] = {"reassoc", "contract", "nsz"} if reordering else False
+    options["_nrt"] = not borrowing
     try:
         return numba.njit(cache=True, **options)(function)
     except RuntimeError:
@@ -24,8 +28,8 @@ def compiled(function: Any = None, *, reordering: bool = False) -> Any:
 
 
 def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Compile into the calling loop, so that vectors stay in registers."""
-    return numba.njit(forceinline=True, error_model="numpy", no_cpython_wrapper=True)(function)
+    """Compile into the calling loop, so that vectors stay in registers. It may make no arrays."""
+    return numba.njit(no_cpython_wrapper=True, **_INLINED)(function)
 
 
 def by_type(kind: type, then: Any, otherwise: Any) -> Any:
@@ -34,8 +38,7 @@ def by_type(kind: type, then: Any, otherwise: Any) -> Any:
     def either(*arguments: Any) -> Any:
         raise TypeError("This function exists only inside compiled code.")
 
-    options = {"forceinline": True, "error_model": "numpy", "_nrt": False}
-    overload(either, jit_options=options, strict=False)(
+    overload(either, jit_options=_INLINED, strict=False)(
         lambda first, *_: then if first.instance_class is kind else otherwise
     )
     return either

@@ -53,6 +53,7 @@ class _SerialBlas:
         with self._lock:
             if self._users == 0:
                 self._limit = self._libraries.limit(limits=1)
+                self._let_others_set_limits()
             self._users += 1
 
     def __exit__(self, *error: object) -> None:
@@ -60,6 +61,12 @@ class _SerialBlas:
             self._users -= 1
             if self._users == 0:
                 self._limit.restore_original_limits()
+                self._let_others_set_limits()
+
+    def _let_others_set_limits(self) -> None:
+        """threadpoolctl obeys only the thread that last set a limit, until that leaves a block."""
+        with self._libraries.limit():
+            pass
 
 
 _serial_blas = _SerialBlas()

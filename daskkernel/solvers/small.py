@@ -9,7 +9,7 @@ from daskkernel.kernels.tile import Tile
 from daskkernel.native.jit import compiled
 from daskkernel.solvers.optimality import survey_arrays
 from daskkernel.solvers.problem import Problem, objective_and_gap
-from daskkernel.solvers.smo import iterate, padded
+from daskkernel.solvers.smo import WORK_ROWS, iterate, padded
 
 MOST_ROWS = 2048  # with more, working sets beat plain SMO
 _MOST_WORK = 100_000_000  # steps times rows: some 30 ms, after which a problem is left unfinished
@@ -54,10 +54,10 @@ def _solve(
     for k, width in enumerate(widths):
         own, size = slice(edges[k], edges[k + 1]), edges[k + 1] - edges[k]
         target, low, high, coef = problems[0][own], problems[1][own], problems[2][own], coefs[own]
-        memory[: 5 * width] = 0
-        work = memory[: 4 * width].reshape(4, width)
-        block = memory[4 * width : (size + 4) * width].reshape(size, width)
-        demand, places = begin(source, rows[own], work[3])
+        memory[: (WORK_ROWS + 1) * width] = 0  # SMO reads the block's first row before it asks
+        own_memory = memory[: (WORK_ROWS + size) * width].reshape(WORK_ROWS + size, width)
+        work, block = own_memory[:WORK_ROWS], own_memory[WORK_ROWS:]
+        demand, places = begin(source, rows[own], work[0])
         residual = _residual(demand, places, block, target, coef)
         residual -= survey_arrays(coef, residual, low, high, 0.0)[1]
         limit = min(most_steps, _MOST_WORK // width)
@@ -87,7 +87,7 @@ def solve_small(
     sizes = np.diff(edges)
     source, numbers, lanes = source_of(tile, points, sizes.max())
     widths = padded(sizes + -sizes % lanes)
-    memory = tile.staging((sizes.max() + 4, widths.max())).ravel()
+    memory = tile.staging((sizes.max() + WORK_ROWS, widths.max())).ravel()
     arrays = problems.target, problems.low, problems.high
     most_steps = int(min(most_steps, _MOST_WORK))
     found = _solve(source, numbers[rows], edges, widths, arrays, coefs, tol, most_steps, memory)

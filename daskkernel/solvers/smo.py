@@ -11,6 +11,7 @@ from daskkernel.native.buffers import aligned_zeros
 from daskkernel.native.jit import compiled, inlined
 from daskkernel.solvers.smo_cuda import iterate_on_device
 
+WORK_ROWS = 5
 _REGISTERS = 2  # two running maxima hide the latency of compare and select
 _FLATTEST = 1e-12  # curvature assumed along a direction that has none, or a negative one
 
@@ -42,7 +43,7 @@ def _argmax(best: Any, where: Any) -> Any:
     return top, int(simd.largest(simd.if_greater(top, best, 0.0, where)))
 
 
-@compiled
+@compiled(borrowing=True)
 def iterate(
     block: Any,
     demand: Any,
@@ -58,12 +59,11 @@ def iterate(
 ) -> int:
     """As ``smo``, for a block whose rows are at ``places``, or else are supplied on ``demand``.
 
-    ``work`` has the shape (4, block's width): three rows of zeros, and the block's diagonal.
+    ``work`` has the shape (WORK_ROWS, block's width): the block's diagonal, and then zeros.
     """
-    residual, up, down, diagonal = work[0], work[1], work[2], work[3]
+    diagonal, residual, up, down, edge = work[0], work[1], work[2], work[3], work[4]
     size, stride = len(coef), block.shape[1]
     # Each residual is kept from the edge of the tube that it is near, where float32 is finest.
-    edge = np.empty(size)
     for i in range(size):
         edge[i] = epsilon if (coef[i] if coef[i] else given[i]) > 0 else -epsilon
         residual[i] = given[i] - edge[i]
@@ -145,8 +145,8 @@ def smo(
     """
     if on_device(block):
         return iterate_on_device(block, [coef, residual, low, high], epsilon, tol, limit, _FLATTEST)
-    work = aligned_zeros(4 * block.shape[1], block.dtype).reshape(4, -1)
-    work[3, : len(block)] = block.diagonal()
+    work = aligned_zeros(WORK_ROWS * block.shape[1], block.dtype).reshape(WORK_ROWS, -1)
+    work[0, : len(block)] = block.diagonal()
     return iterate(
         block, None, np.arange(len(block)), coef, residual, low, high, epsilon, work, tol, limit
     )

@@ -113,3 +113,12 @@ def test_an_edit_to_any_fitted_row_stops_partial_fit(form):
             model.partial_fit(X[:2], y[:2])
         cells[row, 0] = X[row, 0]
     assert model.partial_fit(X[:2], y[:2]).shape_fit_ == (102, 2)
+
+
+def test_an_hss_matrix_and_absurd_weights_are_refused_by_name():
+    rows, labels = np.arange(8.0)[:, None], np.arange(8) % 2
+    with pytest.raises(ValueError, match="compression='hss'"):
+        dk.SVC(kernel="precomputed").fit(dk.HSSMatrix.from_kernel(dk.KernelMatrix(rows)), labels)
+    for weight in 1e-300, 1e300:
+        with pytest.raises(ValueError, match="Scale the weights"):
+            dk.KernelDiscriminantAnalysis().fit(rows, labels, np.full(8, weight))

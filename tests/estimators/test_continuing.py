@@ -5,6 +5,7 @@ import pickle
 import dask
 import dask.array as da
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.base import clone
 from sklearn.exceptions import FitFailedWarning
@@ -131,3 +132,60 @@ def test_several_scorers_groups_weights_and_failures():
         clone(dk.KernelSearchCV(make_pipeline(dk.SVC()), {"svc__C": [1]})).fit(X, y).best_score_
         > 0.7
     )
+
+
+def _both_searches(model, grid, rows=X, labels=y, fit=None, **options):
+    kinds = dk.KernelSearchCV, GridSearchCV
+    return [kind(model, grid, cv=3, **options).fit(rows, labels, **fit or {}) for kind in kinds]
+
+
+def _assert_same_scores(ours, theirs, atol=1e-4):
+    assert ours.cv_results_.keys() == theirs.cv_results_.keys()
+    for name in (name for name in theirs.cv_results_ if name.startswith(("mean_test", "split"))):
+        np.testing.assert_allclose(ours.cv_results_[name], theirs.cv_results_[name], atol=atol)
+
+
+@pytest.mark.parametrize(("classes", "multi_class"), [(2, "ovo"), (5, "ovo"), (5, "ovr")])
+@pytest.mark.parametrize("features", [4, 200])
+def test_held_out_rows_get_the_models_own_decisions(features, classes, multi_class):
+    def margin(model, rows, labels):
+        return np.abs(model.decision_function(rows)).mean()
+
+    model = dk.SVC(tol=1e-4, multi_class=multi_class, decision_function_shape="ovo")
+    grid = {"C": [0.1, 0.3, 3.0], "gamma": [0.01 / features, 0.1 / features]}
+    rows, labels = blobs(700, classes, features, spread=features**0.5)
+    _assert_same_scores(*_both_searches(model, grid, rows, labels, scoring=margin), atol=1e-3)
+
+
+def test_a_scorer_may_name_several_scores_and_use_a_frames_columns():
+    def two(model, rows, labels):
+        return {"right": model.score(rows, labels), "a": rows.a.mean()}
+
+    frame = pd.DataFrame(X).rename(columns=dict(enumerate("abcd")))
+    ours, theirs = _both_searches(dk.SVC(C=None), {"C": [1, 9]}, frame, scoring=two, refit="right")
+    _assert_same_scores(ours, theirs)
+    assert ours.score(frame, y) == theirs.score(frame, y)
+    assert not hasattr(ours.set_params(scoring=None, refit=True).fit(X, y), "feature_names_in_")
+
+
+def test_scorers_that_fail_or_take_no_weights_warn_as_in_grid_search():
+    with pytest.warns(UserWarning, match="predict_proba"):
+        searches = _both_searches(dk.SVC(), {"probability": [False, True]}, scoring="neg_log_loss")
+    assert [np.isnan(one.cv_results_["mean_test_score"]).tolist() for one in searches] == [
+        [True, False]
+    ] * 2
+    weighted = {"sample_weight": 1.0 + np.arange(len(y)) % 2}
+    with pytest.warns(UserWarning, match="sample_weight"):
+        searches = _both_searches(
+            dk.SVR(tol=1e-6), {"C": [1, 2]}, fit=weighted, scoring="neg_max_error"
+        )
+    _assert_same_scores(*searches)
+    with pytest.raises(ValueError, match="no candidates"):
+        dk.KernelSearchCV(dk.SVC(), []).fit(X, y)
+
+
+@pytest.mark.parametrize("change", [{"kernel": "linear"}, {"gamma": 3.0}, {"standardize": True}])
+def test_partial_fit_refuses_another_kernel(change):
+    model = dk.SVC().partial_fit(X, y)
+    with pytest.raises(ValueError, match="first batch's kernel"):
+        model.set_params(**change).partial_fit(X, y)

@@ -150,3 +150,12 @@ def test_an_unusable_path_is_refused_untouched(tmp_path, monkeypatch, name, mess
     with pytest.raises((ValueError, StoreError), match=message):
         dk.KernelMatrix(X).to_zarr(name)
     assert [file.name for file in tmp_path.iterdir()] == ["file"]
+
+
+def test_rows_that_are_appended_far_away_keep_their_accuracy(tmp_path):
+    rows = np.random.default_rng(0).standard_normal((300, 3))
+    rows[200:] += 1e4
+    stored = dk.KernelMatrix(rows[:200], gamma=0.2).to_zarr(tmp_path / "K").append(rows[200:])
+    entries = stored.to_dask().compute()
+    assert stored.dtype == entries.dtype == np.float32
+    np.testing.assert_allclose(entries, dense_kernel(rows, rows, gamma=0.2), atol=2e-6)
