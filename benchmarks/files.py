@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+import pyarrow.parquet as pq
 import scipy.sparse as sp
 
 from benchmarks.harness import COMMAND, header, isolated, options, row, timed
@@ -48,14 +49,26 @@ def _reading(folder):
         text := f"{folder}/rows.txt",
     )
     yield {}
+
+    def read(name):
+        return read_dataset([Path(folder, name)], "y", "labels", Reading(), Job.start())
+
+    def as_matrix(table):
+        return table.to_pandas().to_numpy()
+
+    csv, parquet = f"{folder}/rows.csv", f"{folder}/rows.parquet"
     pairs = {
-        name: (
-            partial(read_dataset, [Path(folder, name)], "y", "labels", Reading(), Job.start()),
-            lambda name=name: duckdb.sql(f"FROM '{folder}/{name}'").fetchnumpy(),
-        )
-        for name in ("rows.csv", "rows.parquet")
+        "CSV, DuckDB": (partial(read, "rows.csv"), lambda: duckdb.read_csv(csv).fetchnumpy()),
+        "Parquet, DuckDB": (
+            partial(read, "rows.parquet"),
+            lambda: duckdb.read_parquet(parquet).fetchnumpy(),
+        ),
+        "Parquet, Arrow": (
+            partial(read, "rows.parquet"),
+            lambda: as_matrix(pq.read_table(parquet)),
+        ),
     }
-    pairs["LIBSVM text"] = (
+    pairs["LIBSVM text, scikit-learn"] = (
         lambda: dk.read_libsvm(text)[0].compute(),
         partial(load_svmlight_file, text),
     )
@@ -65,7 +78,7 @@ def _reading(folder):
 
 
 def reading():
-    header("file", "ours s", "DuckDB's or scikit-learn's s", "ratio")
+    header("file, library", "ours s", "the library's s", "ratio")
     with tempfile.TemporaryDirectory() as folder:
         isolated(_reading, folder)
     print(

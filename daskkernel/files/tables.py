@@ -1,7 +1,7 @@
-"""Files of named columns, each as a stream of batches. DuckDB reads the text and Parquet ones."""
+"""Files of named columns, each as a stream of batches. DuckDB reads text, and Arrow Parquet."""
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -9,12 +9,14 @@ from typing import Any, NamedTuple
 
 import duckdb
 import numpy as np
+import pyarrow as pa
 import pyarrow.parquet as pq
 
 from daskkernel.files.paths import opened
 from daskkernel.native.threads import slices
 
 BATCH_VALUES = 1_000_000
+_COLUMN_BUFFER = 1 << 16  # bytes
 _MOST_TITLE_ROWS = 20
 _DUCKDB: dict[str, Any] = {
     "memory_limit": "200MB",
@@ -55,10 +57,23 @@ def _sql(setting: Any) -> str:
     return "'" + setting.replace("'", "''") + "'" if isinstance(setting, str) else str(setting)
 
 
-def _stream(relation: Any, names: list[str], path: Path, skipped: int = 0) -> Iterator[Batch]:
-    for batch in relation.to_arrow_reader(max(2048, BATCH_VALUES // len(names))):
-        yield Batch(dict(zip(names, batch.columns, strict=True)), path, skipped + 1)
+def _batch_rows(names: list[str]) -> int:
+    return max(2048, BATCH_VALUES // len(names))
+
+
+def _numbered(
+    batches: Iterable[Any], names: list[str], path: Path, skipped: int = 0
+) -> Iterator[Batch]:
+    for batch in batches:
+        columns = (
+            c.dictionary_decode() if pa.types.is_dictionary(c.type) else c for c in batch.columns
+        )
+        yield Batch(dict(zip(names, columns, strict=True)), path, skipped + 1)
         skipped += batch.num_rows
+
+
+def _stream(relation: Any, names: list[str], path: Path, skipped: int = 0) -> Iterator[Batch]:
+    return _numbered(relation.to_arrow_reader(_batch_rows(names)), names, path, skipped)
 
 
 def _unreadable(path: Path, error: Exception | str) -> ValueError:
@@ -221,7 +236,7 @@ class ParquetTable(Table):
     def __init__(self, path: Path) -> None:
         self.path = path
         try:
-            schema = pq.read_schema(path)  # DuckDB would rename Y after y
+            schema = pq.read_schema(path)
         except ValueError as error:
             raise _unreadable(path, error) from None
         self.names = schema.names
@@ -232,9 +247,12 @@ class ParquetTable(Table):
 
     def batches(self, numeric: Collection[str] = ()) -> Iterator[Batch]:
         try:
-            relation = _connection().read_parquet(_literal(self.path))
-            yield from _stream(relation, self.names, self.path)
-        except (duckdb.Error, OSError) as error:
+            # Unbuffered, a whole row group would be read at once.
+            with pq.ParquetFile(self.path, buffer_size=_COLUMN_BUFFER, pre_buffer=False) as file:
+                yield from _numbered(
+                    file.iter_batches(_batch_rows(self.names)), self.names, self.path
+                )
+        except (pa.ArrowException, OSError) as error:
             raise _unreadable(self.path, error) from None
 
 
