@@ -20,7 +20,7 @@ from daskkernel.training.report import Stopwatch
 from daskkernel.training.settings import Settings
 
 # At these sizes, a larger leaf or rank costs as much as the products that it saves.
-_LEAVES, _LEAST_LEAF, _MOST_LEAF = 16, 1024, 4096
+_LEAVES, _LEAST_LEAF, _MOST_LEAF = 32, 1024, 4096
 _IDLE_LEAF = 128  # where the landmarks leave less than the shift for a leaf to catch
 _ROWS_PER_LANDMARK, _LEAST_RANK, _MOST_RANK = 15, 64, 2000
 _PRECONDITIONER_SHARE = 0.8  # of the budget for blocks, at most; fewer products beat held tiles
