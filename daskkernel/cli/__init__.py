@@ -1,5 +1,7 @@
 """The command line. It imports nothing heavy until a command runs."""
 
+import atexit
+import gc
 import sys
 import warnings
 import zlib
@@ -42,3 +44,4 @@ def main() -> None:
 
     DATA is a CSV, TSV, Parquet, .npy, Zarr or LIBSVM file, a folder of them, or a quoted glob.
     """
+    atexit.register(gc.freeze)  # collecting the libraries' objects on the way out takes 0.4 s

@@ -4,7 +4,7 @@ import math
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -15,6 +15,7 @@ from sklearn.utils import check_array
 from sklearn.utils.validation import validate_data
 
 from daskkernel.estimators import model_files
+from daskkernel.estimators.fitting import Fitting
 from daskkernel.estimators.parameters import check_parameters
 from daskkernel.estimators.seen import NOTHING, Borrowed, Held, Seen
 from daskkernel.estimators.targets import as_vector, check_length, check_weights
@@ -27,47 +28,14 @@ from daskkernel.matrix.plan import KernelChoice, Plan
 from daskkernel.models.expansion import Expansion, Function
 from daskkernel.models.rowwise import RowFunction, apply_lazily, apply_now
 from daskkernel.native.arrays import to_host
-from daskkernel.runtime.blocks import RowBlocks
 from daskkernel.runtime.current import current_executor
 from daskkernel.runtime.progress import Progress
 from daskkernel.solvers.control import MAX_ITER, MAX_TIME
-from daskkernel.training.compressing import Compressor
-from daskkernel.training.held_out import HeldOut
 from daskkernel.training.report import FitReport, Stopwatch
 from daskkernel.training.settings import Settings
-from daskkernel.training.svm import Fit
 
 _VECTOR_BYTES = 130  # for each row, in the client: labels, bounds, iterates and their temporaries
 _FLOAT64_ROWS = 300  # up to here, float32 saves less time than checking its result takes
-
-
-@dataclass(eq=False)
-class Shared:
-    """What the fits of a search pass on to each other."""
-
-    uses: int = 1  # how many will have this kernel
-    compressor: Compressor | None = None
-    fits: list[Fit] | None = None  # the last ones, on the same rows
-    held_out: HeldOut | None = None
-    values: np.ndarray | None = None  # of the last model on those rows, where they came cheaply
-
-
-@dataclass(frozen=True, eq=False)
-class Fitting:
-    """One call of ``fit``, with its rows on the workers."""
-
-    job: Job
-    X: Any
-    features: int
-    rows: RowBlocks
-    y: Any
-    sample_weight: Any
-    watch: Stopwatch
-    progress: Progress
-    classes: np.ndarray | None = None  # that are known, although y may lack them
-    incremental: bool = False  # more rows may follow
-    continues: bool = False  # the last fit's rows come first, and its kernel stays
-    shared: Shared = field(default_factory=Shared)
 
 
 class KernelEstimator(BaseEstimator):

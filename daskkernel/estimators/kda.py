@@ -9,7 +9,8 @@ from sklearn.metrics import accuracy_score
 
 from daskkernel.compression.identity import IdentityMap
 from daskkernel.estimators import targets
-from daskkernel.estimators.base import Fitting, KernelEstimator
+from daskkernel.estimators.base import KernelEstimator
+from daskkernel.estimators.fitting import Fitting
 from daskkernel.matrix.operator import KernelOperator
 from daskkernel.models.discriminant import Discriminant
 from daskkernel.solvers.control import CONVERGED, Limits, Monitor

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
-from daskkernel.estimators.base import Fitting, Shared
+from daskkernel.estimators.fitting import Fitting, Shared
 from daskkernel.estimators.parameters import check_parameters
 from daskkernel.estimators.search_scores import Sample, Trial
 from daskkernel.estimators.svm import SupportVectorMachine

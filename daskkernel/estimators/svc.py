@@ -10,7 +10,7 @@ from sklearn.metrics import accuracy_score
 from sklearn.utils.metaestimators import available_if
 
 from daskkernel.estimators import targets
-from daskkernel.estimators.base import Fitting
+from daskkernel.estimators.fitting import Fitting
 from daskkernel.estimators.svm import SupportVectorMachine
 from daskkernel.models.decisions import Decisions
 from daskkernel.models.probability import Probabilities

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from daskkernel.estimators.base import Fitting, KernelEstimator
+from daskkernel.estimators.base import KernelEstimator
+from daskkernel.estimators.fitting import Fitting
 from daskkernel.estimators.targets import check_weights
 from daskkernel.models.features import LinearFunction
 from daskkernel.training.assembly import linear_weights

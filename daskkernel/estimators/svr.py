@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.base import RegressorMixin
 from sklearn.metrics import r2_score
 
-from daskkernel.estimators.base import Fitting
+from daskkernel.estimators.fitting import Fitting
 from daskkernel.estimators.svm import SupportVectorMachine
 from daskkernel.estimators.targets import regression_targets
 from daskkernel.models.decisions import Estimates

@@ -12,7 +12,7 @@ from daskkernel.matrix.local import LocalKernel
 from daskkernel.native.buffers import buffer
 from daskkernel.native.jit import compiled
 from daskkernel.native.threads import parallel_map, sections, shares, slices
-from daskkernel.solvers.descent import WORKING_SET
+from daskkernel.solvers.working_sets import WORKING_SET
 
 WORTH_CACHING = 1.2  # nanoseconds an entry; storing one costs about half of that
 _LINE = 16  # entries in a cache line

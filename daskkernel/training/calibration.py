@@ -72,6 +72,7 @@ def calibrate(
     folds, rows, copies = _deal(
         problems, count, int(max(4, min(most, room))), session.settings.seed
     )
+    session = replace(session, least_tol=_HELD_OUT_ACCURACY / 2)
     held_out = np.empty((len(rows), len(problems)), np.float32)
     for fold in np.unique(folds[rows]):
         tested = folds[rows] == fold

@@ -16,8 +16,9 @@ from daskkernel.matrix.operator import KernelOperator
 from daskkernel.matrix.statistics import spread_sample
 from daskkernel.matrix.tabulated import is_tabulated, tabulated
 from daskkernel.solvers.control import Limits
-from daskkernel.solvers.descent import WORKING_SET, descend
+from daskkernel.solvers.descent import descend
 from daskkernel.solvers.problem import Problem
+from daskkernel.solvers.working_sets import WORKING_SET
 from daskkernel.training import coarse
 from daskkernel.training.low_rank import LowRank, held_rank
 from daskkernel.training.problems import Problems

@@ -17,7 +17,7 @@ class HeldOut:
 
     def __init__(self, rows: np.ndarray) -> None:
         self.rows = rows
-        self._last: tuple[np.ndarray, np.ndarray] | None = None
+        self._last: tuple[np.ndarray, np.ndarray, float] | None = None  # coef, values, precision
 
     def values(
         self,
@@ -52,12 +52,12 @@ class HeldOut:
     def _updated(self, operator: KernelOperator, coef: np.ndarray, growth: float) -> np.ndarray:
         """A coefficient that stays at its bound has merely grown with ``C``."""
         change, values = coef, np.zeros(len(self.rows))
-        if self._last is not None:
+        if self._last is not None and self._last[2] <= operator.entry_error:
             since = coef - growth * self._last[0]
             since[np.abs(since) <= 1e-12 * np.abs(coef)] = 0
             if np.count_nonzero(since) < np.count_nonzero(coef):
                 change, values = since, growth * self._last[1]
         if len(moved := np.flatnonzero(change)):
             values += operator.times(moved, change[moved], self.rows)
-        self._last = coef, values
+        self._last = coef, values, operator.entry_error
         return values

@@ -125,5 +125,7 @@ class Problems:
             factor = self.growth
             values = np.where(bound, np.copysign(bounds, values), factor * values)
         coef[places] = values
+        if not coef.any():
+            return None, None
         residual = None if given.fitted is None else problem.target - factor * given.fitted
         return problem.feasible(coef), residual

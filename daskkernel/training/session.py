@@ -1,6 +1,6 @@
 """Fitting SVMs to rows that are already on the workers."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -41,6 +41,7 @@ class Session:
     deadline: float
     watch: Stopwatch
     progress: Progress
+    least_tol: float = 0.0  # for fits that serve only to calibrate another
 
     @property
     def job(self) -> Job:
@@ -52,7 +53,8 @@ class Session:
 
     @property
     def settings(self) -> Settings:
-        return self.compressor.settings
+        settings = self.compressor.settings
+        return settings if settings.tol >= self.least_tol else replace(settings, tol=self.least_tol)
 
     def fit(self, problems: Problems) -> list[Fit]:
         """Each problem goes the way that suits its size: in batches, side by side, or alone."""

@@ -42,6 +42,7 @@ class Fit:
     fitted: np.ndarray | None = None  # the kernel times the coefficients, if the settings keep it
 
     def as_start(self, iterations: int = 0) -> Start:
+        """For a later solve, which ``iterations`` already count against."""
         return Start(self.support, self.coef, self.fitted, iterations=iterations)
 
 
@@ -88,7 +89,7 @@ def solve(
     given, hint = problems.starts.get(k), None
     limits = Limits(allowed - (given.iterations if given else 0), deadline)
     start, residual = problems.start(k, rows, problem)
-    cold = start is None or not start.any()
+    cold = start is None
     with watch("compress"):
         route = choose(rows, problem, cold and not limits.reached)
     if route.matrix is not None:
@@ -101,14 +102,7 @@ def solve(
             start, hint = coarse_start(route.operator, problem, limits)
     with watch("finish"):
         found = finish(
-            route.operator,
-            problem,
-            start,
-            settings.tol,
-            limits,
-            monitor,
-            hint,
-            None if cold else residual,
+            route.operator, problem, start, settings.tol, limits, monitor, hint, residual
         )
     gave_up = found.stop_reason == MAX_ITER and settings.max_iter == math.inf
     support = np.flatnonzero(found.coef)

@@ -1,6 +1,7 @@
 """Classifications so small that the interpreter would take longer than the solver."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -41,7 +42,7 @@ def solve_tiny(
 
 
 def _solve_run(
-    operator: KernelOperator, points: object, problems: Problems, run: list[int], settings: Settings
+    operator: KernelOperator, points: Any, problems: Problems, run: list[int], settings: Settings
 ) -> dict[int, Fit]:
     rows, sizes = problems.rows_in_turn(run), list(map(problems.size, run))
     edges = np.cumsum([0, *sizes])
@@ -51,7 +52,8 @@ def _solve_run(
     for i, k in enumerate(run):
         if k in problems.starts:
             own = slice(edges[i], edges[i + 1])
-            coef[own] = problems.start(k, rows[own], laid_out.take(own))[0]
+            start, _ = problems.start(k, rows[own], laid_out.take(own))
+            coef[own] = 0 if start is None else start
     goal = 0.8 * settings.tol
     found = solve_small(operator.tile, points, rows, edges, laid_out, coef, goal, settings.max_iter)
 

@@ -1,0 +1,88 @@
+"""Which rows SMO works on next.
+
+A working set is the neighbourhood of the worst violators. The directions in which the objective is
+flattest are differences between near rows, and a block of neighbours settles them all at once:
+where thousands of rows are free, this needs a quarter of the steps that the violators alone do.
+"""
+
+import math
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from daskkernel.solvers.optimality import NEAR, Survey, best_rows
+
+WORKING_SET = 1024  # rows, where SMO takes many steps: its block then stays in the L3 cache
+SET_OVERHEAD = 2.5e5  # nanoseconds in the interpreter for each set
+_EASY = 2  # steps for each row that moves; with fewer, SMO is cheap and a larger set is better
+_WHOLE = 1.6  # working sets; a problem up to that size is solved as one
+_LEAST_PASS = 64  # columns that cost as much as the other work of a set on each row
+_DEAR = 0.6  # nanoseconds an entry
+_ROOM_FOR_FREE = 1.3  # times their number, in a set of dear entries
+_FRUITFUL = 0.3  # share of a working set that moves if neighbours are a good choice
+_VIOLATORS = 0.4  # share that goes to the worst violators if they are not
+# Scores: a violator outranks a free row, that any nearness, and nearness any urgency.
+_VIOLATOR, _FREE, _URGENCY = 8, 4, np.float32(1e-6)
+
+
+class LocalOperator(Protocol):
+    @property
+    def entry_cost(self) -> float: ...
+
+    @property
+    def largest_set(self) -> int:
+        """The most rows that a working set should grow to."""
+
+    def __len__(self) -> int: ...
+
+    def take(self, rows: np.ndarray) -> "LocalOperator": ...
+
+    def block(self, rows: np.ndarray, width: int) -> np.ndarray:
+        """``K[rows][:, rows]``, padded with zeros to ``width`` columns unless it is on a GPU."""
+
+    def times(
+        self, columns: np.ndarray, weights: np.ndarray, rows: np.ndarray | None = None
+    ) -> np.ndarray:
+        """``K[rows][:, columns] @ weights``."""
+
+    def nearness(self, seeds: np.ndarray) -> np.ndarray:
+        """A non-negative score that is highest for the rows most like the seeds."""
+
+
+class Outcome(NamedTuple):
+    """Of one working set."""
+
+    moved: int  # rows
+    steps: int
+
+
+def _size(kernel: LocalOperator, last: Outcome, free: int) -> int:
+    """A block should cost no more than the rest of its set, and SMO's steps grow dearer with it."""
+    balanced = math.sqrt(_LEAST_PASS * len(kernel) + SET_OVERHEAD / kernel.entry_cost)
+    wanted = max(balanced, 3 * last.moved)
+    if kernel.entry_cost > _DEAR:
+        wanted = max(wanted, _ROOM_FOR_FREE * free)
+    easy = last.steps < _EASY * last.moved
+    size = int(min(wanted, max(WORKING_SET, kernel.largest_set * easy)))
+    return len(kernel) if len(kernel) <= _WHOLE * size else size
+
+
+def working_set(kernel: LocalOperator, state: Survey, last: Outcome | None) -> np.ndarray:
+    """Increasing positions."""
+    last = last or Outcome(min(len(kernel) // 16, WORKING_SET), 0)  # a guess
+    free = int(np.count_nonzero(state.free))
+    if (size := _size(kernel, last, free)) == len(kernel):
+        return np.arange(size)
+    seeds = np.sort([state.rising[0], state.falling[0]])
+    # Where the seeds have too few neighbours, violators fill the set.
+    urgency = state.violation / np.float32(state.gap) + np.float32(NEAR / 2)
+    scores = kernel.nearness(seeds).astype(np.float32) + _URGENCY * urgency
+    scores = np.where(urgency > 0, scores, urgency)
+    # With dear entries, each row that moves in vain costs a whole row of the kernel.
+    thrifty = kernel.entry_cost > _DEAR and free < 2 * WORKING_SET
+    if thrifty or last.moved < _FRUITFUL * size:
+        # In many dimensions a few central rows are everyone's neighbours, and they stay put.
+        scores[state.free] += _FREE
+        cut = len(scores) - int(_VIOLATORS * size)
+        scores[state.violation > max(0, np.partition(state.violation, cut)[cut])] = _VIOLATOR
+    return best_rows(scores, size, state)
