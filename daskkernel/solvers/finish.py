@@ -20,6 +20,8 @@ _ROUND_TIME = 4e8  # nanoseconds of work between two reports, at least
 _RESOLUTION = 1e-14  # of a residual, relative to the largest target
 _SMALL_REGRESSION = 5000
 _IDLE_ROUNDS = 6  # that improve neither the gap nor the objective, before the finish is stuck
+# Steps for each row, ten times those of a hard problem: then rounding hides the curvature.
+_ROUNDED_STEPS = 500
 _REPAIRS = 4  # of a rounded residual, before the precision is raised or given up on
 
 
@@ -106,7 +108,7 @@ class _Finish:
         self.residual = (
             _residual(operator, self.problem, self.coef) if residual is None else residual
         )
-        self.repairs, self.repaired = 0, False
+        self.repairs, self.repaired, self.steps = 0, False, 0
         self.idle, self.best_gap, self.best_objective = 0, math.inf, math.inf
 
     @property
@@ -147,7 +149,9 @@ class _Finish:
         )
         limits.iterations -= part.steps
         absorb(operator, rows, part, coef, residual)
-        self.repaired = False
+        self.repaired, self.steps = False, self.steps + part.steps
+        if self.steps > _ROUNDED_STEPS * len(coef):
+            self.raise_precision()
 
 
 def finish(

@@ -10,6 +10,7 @@ import scipy.sparse as sp
 from sklearn.exceptions import ConvergenceWarning
 
 import daskkernel as dk
+from tests.support import kkt_violation
 
 LINE = np.arange(4.0)[:, None]
 
@@ -104,3 +105,10 @@ def test_sparse_rows_with_wide_indices_and_very_many_columns(columns):
     tracemalloc.stop()
     np.testing.assert_allclose(decisions, np.array([-1, -1, 1, 1]) * 0.864665, atol=1e-5)
     assert peak < 100e6
+
+
+def test_a_problem_too_flat_for_float32_ends_in_float64():
+    rng = np.random.default_rng(1)
+    rows, labels = rng.standard_normal((900, 1)), (rng.random(900) < 0.25).astype(int)
+    model = dk.SVC(200, gamma=3.6, tol=1e-4).fit(rows, labels)
+    assert kkt_violation(model, rows, labels, 200, 3.6) <= 1.05e-4
