@@ -44,7 +44,7 @@ def _search(name, folder, ours):
 
     import daskkernel as dk
 
-    X, y, _, _, _ = _load(name, folder, 15_000)
+    X, y, _, _, _ = _load(name, folder, 8000 if name == "fashion" else 15_000)
     kind = dk.KernelSearchCV if ours else GridSearchCV
     gamma = 1.0 if name == "reuters" else 1 / (X.shape[1] * X.var())
     grid = {"C": [0.3, 1, 3, 10, 30], "gamma": [gamma / 2, gamma * 2]}
@@ -56,9 +56,9 @@ def _search(name, folder, ours):
 
 def search(folder):
     header(
-        "15,000 rows", "KernelSearchCV s", "GridSearchCV s", "share", "best score", "GridSearchCV's"
+        "workload", "KernelSearchCV s", "GridSearchCV s", "share", "best score", "GridSearchCV's"
     )
-    for name in "a9a", "electricity", "covertype", "reuters", "letter":
+    for name in "a9a", "electricity", "covertype", "reuters", "letter", "fashion":
         ours, theirs = (isolated(_search, name, folder, side) for side in (True, False))
         row(
             name,

@@ -81,7 +81,7 @@ def least_times(model, X, y, X_test):
             )
 
         rate = rows * 2048 / min(timed(multiply)[0] for _ in range(10))
-    sizes, supports = len(y), np.diff(model._coef.indptr)
+    sizes, supports = len(y), np.diff(model._coef.indptr).astype(float)
     if len(supports) > 1:
         counts = np.unique_counts(y).counts
         sizes = np.array([first + second for first, second in combinations(counts, 2)])

@@ -26,7 +26,7 @@ from daskkernel.runtime.graphs import lazy_rows
 from daskkernel.runtime.progress import Progress
 from daskkernel.training.held_out import HeldOut
 from daskkernel.training.report import Stopwatch
-from daskkernel.training.tabulating import is_dear
+from daskkernel.training.tabulating import worth_taking_turns
 
 _PATH_ROW_BYTES = 400  # of the vectors that a path holds
 Trials = dict[tuple[int, int], Trial]  # by candidate and split
@@ -143,7 +143,7 @@ def _worth_a_table(fitting: Fitting, model: Any) -> bool:
     if not _folds_share_a_kernel(model):
         return False
     try:
-        return is_dear(clone(model)._plan(fitting, None)(1e-4))
+        return worth_taking_turns(clone(model)._plan(fitting, None)(1e-4))
     except (TypeError, ValueError):  # a bad candidate, as its own fits will report
         return False
 

@@ -8,6 +8,7 @@ from daskkernel.training.problems import Problems
 
 # A fit evaluates about this many rows of its kernel: all of a small one, and a share of a large one.
 _DENSE_ROWS, _USED_SHARE = 300, 0.15
+_WORTH_TAKING_TURNS = 2 * WORTH_CACHING  # nanoseconds an entry
 LEAST_TINY = 6  # problems; fewer do not repay compiling their own solver
 _TINY_ROWS = 512  # in a problem, up to which even a cheap kernel is worth a table
 
@@ -17,9 +18,9 @@ def expected_entries(size: int) -> float:
     return min(size, _DENSE_ROWS + _USED_SHARE * size) * size
 
 
-def is_dear(operator: KernelOperator) -> bool:
-    """Whether reading a table of this kernel beats computing it, and there is room for one."""
-    return operator.tile.cost > WORTH_CACHING and can_tabulate(operator)
+def worth_taking_turns(operator: KernelOperator) -> bool:
+    """Whether fits that share a table, one after another, beat fits side by side without one."""
+    return operator.tile.cost > _WORTH_TAKING_TURNS and can_tabulate(operator)
 
 
 def table_pays(operator: KernelOperator, problems: Problems, uses: int) -> bool:
@@ -30,4 +31,5 @@ def table_pays(operator: KernelOperator, problems: Problems, uses: int) -> bool:
     if uses * sum(map(expected_entries, sizes)) <= len(operator) ** 2 / 2:
         return False
     tiny = sum(size <= _TINY_ROWS for size in sizes) >= LEAST_TINY
-    return is_dear(operator) or (tiny and not isinstance(operator.tile, DifferenceTile))
+    dear = operator.tile.cost > WORTH_CACHING
+    return dear or (tiny and not isinstance(operator.tile, DifferenceTile))

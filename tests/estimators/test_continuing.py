@@ -146,7 +146,7 @@ def _assert_same_scores(ours, theirs, atol=1e-4):
 
 
 @pytest.mark.parametrize(("classes", "multi_class"), [(2, "ovo"), (5, "ovo"), (5, "ovr")])
-@pytest.mark.parametrize("features", [4, 200])
+@pytest.mark.parametrize("features", [4, 300])
 def test_held_out_rows_get_the_models_own_decisions(features, classes, multi_class):
     def margin(model, rows, labels):
         return np.abs(model.decision_function(rows)).mean()
