@@ -261,7 +261,7 @@ def large(folder):
             found["products"],
             found["peak"] / 1e9,
             f"{found['score']:.2%}",
-            f"{same:.2%}",
+            f"{same:.2%}" if cluster else "",
         )
 
 

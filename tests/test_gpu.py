@@ -13,29 +13,25 @@ import sklearn.svm
 
 import daskkernel as dk
 from daskkernel.kernels import cuda, cuda_source, fused
-from daskkernel.solvers import smo_cuda
-from daskkernel.solvers.smo import smo
 from tests.estimators.test_kda import dense_pencil
 from tests.kernels.test_tiles import tiles_for
-from tests.support import blobs, coefficients, dense_kernel, kkt_violation, relative_error, wave
+from tests.support import blobs, dense_kernel, kkt_violation, relative_error, wave
 
 gpu = pytest.mark.skipif(cuda.unavailable() is not None, reason=str(cuda.unavailable()))
 
 
-SOURCES = {
-    "product": cuda_source.source(4, fused.Link(fused.GAUSSIAN, 3, 0.0), True, 8, 1),
-    "link_in_place": cuda_source.source(8, fused.Link(fused.SIGMOID, 3, 0.0), False, 64, 16),
-    "gather": cuda_source.GATHER,
-    "smo": smo_cuda.source(4, 8, 1e-12),
-}
-
-
 @pytest.mark.skipif(not shutil.which("nvcc"), reason="needs nvcc")
-@pytest.mark.parametrize("name", SOURCES)
-def test_the_source_compiles(tmp_path, name):
-    (tmp_path / "source.cu").write_text(SOURCES[name])
-    subprocess.run(["nvcc", "--cubin", "-arch=sm_90", "source.cu"], cwd=tmp_path, check=True)
-    assert name.encode() in (tmp_path / "source.cubin").read_bytes()
+@pytest.mark.parametrize(
+    ("itemsize", "kind", "differences", "features", "vectors"),
+    [(4, fused.GAUSSIAN, True, 8, 1), (8, fused.SIGMOID, False, 64, 16)],
+)
+def test_the_source_compiles(tmp_path, itemsize, kind, differences, features, vectors):
+    (tmp_path / "tile.cu").write_text(
+        cuda_source.source(itemsize, fused.Link(kind, 3, 0.0), differences, features, vectors)
+        + cuda_source.GATHER
+    )
+    subprocess.run(["nvcc", "--cubin", "-arch=sm_90", "tile.cu"], cwd=tmp_path, check=True)
+    assert b"link_in_place" in (tmp_path / "tile.cubin").read_bytes()
 
 
 @pytest.mark.skipif(cuda.unavailable() is None, reason="there is a GPU")
@@ -63,28 +59,6 @@ def test_tiles(name, features, vectors):
             relative_error(tile.product(left, right, weights), true @ weights)
             <= 50 * np.finfo(tile.dtype).eps
         )
-
-
-@gpu
-@pytest.mark.parametrize(
-    ("dtype", "size"), [(np.float32, 700), (np.float32, 5000), (np.float64, 2500)]
-)
-def test_smo_on_the_device_reaches_libsvms_optimum(dtype, size):
-    import cupy
-
-    X = wave(size, 3)[0]
-    K, values = dense_kernel(X, X, gamma=0.5), np.sin(2 * X[:, 0]) + X[:, 1] * X[:, 2]
-    block, coef, bounds = cupy.asarray(K.astype(dtype)), np.zeros(size), np.ones(size)
-    assert smo(block, coef, values, -bounds, bounds, 0.1, 1e-3, 7) == 7
-    assert 7 < smo(block, coef, values - K @ coef, -bounds, bounds, 0.1, 1e-3, 10**6) < 10**6
-    oracle = sklearn.svm.SVR(kernel="precomputed", tol=1e-5).fit(K, values)
-
-    def objective(b):
-        return b @ K @ b / 2 - values @ b + 0.1 * np.abs(b).sum()
-
-    assert abs(coef.sum()) < 1e-9
-    assert np.abs(coef).max() <= 1
-    assert objective(coef) == pytest.approx(objective(coefficients(oracle, size)), rel=1e-4)
 
 
 @gpu

@@ -1,7 +1,5 @@
 """The CUDA kernels, compiled for one dtype, link and number of features at a time."""
 
-from typing import Any
-
 from daskkernel.kernels import fused
 
 THREADS = 128
@@ -115,14 +113,9 @@ def rows_per_thread(itemsize: int, features: int, vectors: int) -> int:
     return max(1, min(4, 448 // (itemsize * (features + vectors) + 8 * vectors)))
 
 
-def with_constants(text: str, itemsize: int, constants: dict[str, Any]) -> str:
-    """``T`` is the float type of that size."""
-    constants = constants | {"T": "float" if itemsize == 4 else "double"}
-    return "".join(f"#define {name} {value}\n" for name, value in constants.items()) + text
-
-
 def source(itemsize: int, link: fused.Link, differences: bool, features: int, vectors: int) -> str:
     constants = {
+        "T": "float" if itemsize == 4 else "double",
         "GAUSSIAN": fused.GAUSSIAN,
         "LAPLACIAN": fused.LAPLACIAN,
         "SIGMOID": fused.SIGMOID,
@@ -136,4 +129,4 @@ def source(itemsize: int, link: fused.Link, differences: bool, features: int, ve
         "STAGED": 64,
         "EDGE": BLOCK_EDGE,
     }
-    return with_constants(_SOURCE, itemsize, constants)
+    return "".join(f"#define {name} {value}\n" for name, value in constants.items()) + _SOURCE

@@ -160,6 +160,6 @@ def cached_if_worthwhile(kernel: LocalKernel, room: float) -> LocalKernel | Cach
     size, tile = len(kernel), kernel.tile
     capacity = int(min(size, room / size / tile.dtype.itemsize))
     dear = tile.product_time(size, WORKING_SET) > size * WORKING_SET * WORTH_CACHING
-    if not dear or tile.device != "cpu" or min(size, capacity) < _LEAST_SIZE:
+    if not dear or min(size, capacity) < _LEAST_SIZE:
         return kernel
     return CachedKernel(RowCache(kernel, capacity), np.arange(size))

@@ -10,9 +10,7 @@ from daskkernel.kernels.points import Points, count
 from daskkernel.kernels.tile import Tile
 from daskkernel.native.threads import parallel_map, shares
 
-# Rows of a working set, where SMO's steps are few; a step on a GPU takes a microsecond at any size.
-_LARGEST_SET = {"cpu": 2048, "cuda": 4096}
-_FETCHED_ROWS = 1700  # of a block on a GPU, up to which the host's steps are the faster
+_LARGEST_SET = 2048  # rows; beyond that, a larger block costs more than the sets that it saves
 _SET_ENTRIES = 2.6  # in squares of its usual size, since a problem a little larger is solved whole
 
 
@@ -55,15 +53,13 @@ class LocalKernel:
     @property
     def largest_set(self) -> int:
         affordable = math.sqrt(self.room / _SET_ENTRIES / self.tile.dtype.itemsize)
-        return int(min(affordable, _LARGEST_SET[self.tile.device]))
+        return int(min(affordable, _LARGEST_SET))
 
     def take(self, rows: np.ndarray) -> "LocalKernel":
         return LocalKernel(self.tile, self.points.take(rows), self.room)
 
     def block(self, rows: np.ndarray, width: int) -> np.ndarray:
         chosen = self.points.take(rows)
-        if self.tile.device != "cpu" and len(rows) > _FETCHED_ROWS:
-            return self.tile.resident_block(chosen, chosen)
         out = self.tile.staging((len(rows), width))
         out[:, len(rows) :] = 0
         return threaded_fill(self.tile, chosen, chosen, out)

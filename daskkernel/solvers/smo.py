@@ -6,10 +6,8 @@ import numpy as np
 
 from daskkernel.kernels.on_demand import supply
 from daskkernel.native import simd
-from daskkernel.native.arrays import on_device
 from daskkernel.native.buffers import aligned_zeros
 from daskkernel.native.jit import compiled, inlined
-from daskkernel.solvers.smo_cuda import iterate_on_device
 
 WORK_ROWS = 5
 _REGISTERS = 2  # two running maxima hide the latency of compare and select
@@ -139,12 +137,9 @@ def smo(
 ) -> int:
     """Improve ``coef`` in place until no pair violates by over ``tol``; return the steps taken.
 
-    ``block`` is (size, padded(size)), contiguous and finite; square if it is on a GPU.
-    ``residual`` is ``p - K b``; subtract
+    ``block`` is (size, padded(size)), contiguous and finite. ``residual`` is ``p - K b``; subtract
     the intercept from it first, since it is tracked in the block's precision.
     """
-    if on_device(block):
-        return iterate_on_device(block, [coef, residual, low, high], epsilon, tol, limit, _FLATTEST)
     work = aligned_zeros(WORK_ROWS * block.shape[1], block.dtype).reshape(WORK_ROWS, -1)
     work[0, : len(block)] = block.diagonal()
     return iterate(

@@ -38,7 +38,7 @@ class LocalOperator(Protocol):
     def take(self, rows: np.ndarray) -> "LocalOperator": ...
 
     def block(self, rows: np.ndarray, width: int) -> np.ndarray:
-        """``K[rows][:, rows]``, padded with zeros to ``width`` columns unless it is on a GPU."""
+        """``K[rows][:, rows]``, padded with zeros to ``width`` columns."""
 
     def times(
         self, columns: np.ndarray, weights: np.ndarray, rows: np.ndarray | None = None
