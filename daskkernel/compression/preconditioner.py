@@ -16,6 +16,7 @@ from daskkernel.matrix.operator import KernelOperator, basis_memory
 from daskkernel.native.arrays import beside, namespace, to_host
 from daskkernel.native.lapack import signed_root
 from daskkernel.native.threads import even_slices, interruptible
+from daskkernel.runtime.executor import defer
 
 
 class Leaf(NamedTuple):
@@ -113,7 +114,7 @@ class LeafFactor:
         shared = executor.share(self.feature_map)
         calls = [
             (
-                operator.gathered(union),
+                self._points(operator, union),
                 operator.rows.gathered(union) if random else None,
                 [union.searchsorted(leaf) for leaf in batch],
                 [roots[leaf] for leaf in batch],
@@ -135,6 +136,12 @@ class LeafFactor:
             beside(basis_memory(operator), to_host(self.gram) + sum(grams)),
             self.leaves + len(leaves),
         )
+
+    def _points(self, operator: KernelOperator, rows: np.ndarray) -> Any:
+        """Packed as the landmarks were. An operator with more rows has another centre."""
+        if operator.tile is self.tile and operator.points.held:
+            return operator.points.gathered(rows)
+        return defer(self.tile.pack, operator.rows.gathered(rows))
 
     @cached_property
     def _core_root(self) -> np.ndarray:

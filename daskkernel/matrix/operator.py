@@ -15,7 +15,7 @@ from daskkernel.matrix.local import LocalKernel
 from daskkernel.native.arrays import beside, to_host
 from daskkernel.native.threads import slices
 from daskkernel.runtime.blocks import RowBlocks
-from daskkernel.runtime.executor import Executor, defer
+from daskkernel.runtime.executor import Executor
 from daskkernel.runtime.memory import Budget
 
 _EXACT = 1e-11  # error of an entry that counts as none
@@ -141,12 +141,6 @@ class KernelOperator:
         if self.points.held:
             return self.points.take(rows)
         return self.rows.take(rows).each(self.tile.pack, self.tile.row_bytes)
-
-    def gathered(self, rows: np.ndarray) -> Any:
-        """The points at increasing positions, as one deferred block."""
-        if self.points.held:
-            return self.points.gathered(rows)
-        return defer(self.tile.pack, self.rows.gathered(rows))
 
     def section(self, rows: slice) -> Any:
         """The points of consecutive rows, as one deferred block."""
