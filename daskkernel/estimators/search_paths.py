@@ -152,10 +152,10 @@ def _in_turn(fitting: Fitting, paths: list[Path], judging: Judging) -> Iterator[
     """Each on all the threads. The folds of a group share their operator, factor and table."""
     for _, group in groupby(paths, lambda path: path.group):
         folds = list(group)
-        together = Shared(len(folds) * len(folds[0].steps))
+        model, steps = folds[0].model, len(folds[0].steps)
+        together = Shared(len(folds) * steps) if _folds_share_a_kernel(model) else None
         for path in folds:
-            shares = _folds_share_a_kernel(path.model)
-            yield _walk(fitting, path, judging, together if shares else Shared(len(path.steps)))
+            yield _walk(fitting, path, judging, together or Shared(steps))
 
 
 def run_paths(fitting: Fitting, paths: list[Path], judging: Judging) -> Trials:

@@ -76,9 +76,8 @@ def solve_side_by_side(
     most = min(most, 1 + int(time / waves / _BATCH_TIME))
 
     if not executor.trip and operator.points.held and operator.points.nbytes < operator.budget.task:
-        operator = replace(
-            operator, points=operator.points.merged()
-        )  # each problem cuts each block
+        # Or else every problem would cut its rows out of every block.
+        operator = replace(operator, points=operator.points.merged())
     shell = replace(operator.moved(Executor(1), [], []), budget=operator.budget.inside_task())
     blocks = operator.rows.blocks, operator.points.blocks
     common = route._replace(operator=shell), *blocks, executor.share(problems)
