@@ -2,10 +2,11 @@
 
 import dataclasses
 import json
+import math
 import os
 import zipfile
 from collections.abc import Mapping
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ import scipy.sparse as sp
 
 import daskkernel
 from daskkernel.compression.fourier import FourierMap
+from daskkernel.estimators.model_checks import ESTIMATORS, check_model, checked_csr
 from daskkernel.io.atomic import replacing
 from daskkernel.kernels.definition import Kernel
 from daskkernel.models.decisions import Decisions, Estimates
@@ -27,7 +29,6 @@ from daskkernel.training.report import FitReport
 
 FORMAT_VERSION = 1
 _DOCUMENT = "model.json"
-_ESTIMATORS = "SVC", "SVR", "KernelDiscriminantAnalysis"
 # The names and fields of these classes are part of the format.
 _PARTS = {
     part.__name__: part
@@ -37,8 +38,10 @@ _PARTS = {
     )
 }  # fmt: skip
 # These serve further fitting only, and a store's URL may be private.
-_LEFT_OUT = "store", "_seen", "_reusable", "_last", "_metadata_request"
-_DAMAGE = zipfile.BadZipFile, IsADirectoryError, EOFError, KeyError, TypeError, ValueError
+_LEFT_OUT = "store", "_seen", "_reusable", "_last", "_known", "_metadata_request"
+# `save` compresses nothing. A file that was zipped again may inflate to so many times its size,
+# plus the allowance. Parsed JSON takes far more memory than its text, so it gets less.
+_INFLATION, _DOCUMENT_INFLATION, _ALLOWANCE = 50, 1, 16_000_000
 
 
 def _field_names(part: Any) -> list[str]:
@@ -100,9 +103,7 @@ def _decode(node: Any, array: Any) -> Any:
         case {"pairs": pairs}:
             return dict(_decode(pairs, array))
         case {"csr": parts, "shape": shape}:
-            matrix = sp.csr_matrix(tuple(_decode(parts, array)), shape=tuple(shape))
-            matrix.check_format()
-            return matrix
+            return checked_csr(_decode(parts, array), shape)
         case {"part": name, "fields": fields}:
             return _PARTS[name](**{key: _decode(item, array) for key, item in fields.items()})
     return node
@@ -110,7 +111,7 @@ def _decode(node: Any, array: Any) -> Any:
 
 def save(model: Any, path: Any) -> None:
     encode = _Encoder()
-    kind = next(cls.__name__ for cls in type(model).__mro__ if cls.__name__ in _ESTIMATORS)
+    kind = next(cls.__name__ for cls in type(model).__mro__ if cls.__name__ in ESTIMATORS)
     state = {name: encode(value) for name, value in vars(model).items() if name not in _LEFT_OUT}
     document = {
         "format": FORMAT_VERSION,
@@ -125,15 +126,44 @@ def save(model: Any, path: Any) -> None:
                 np.lib.format.write_array(entry, array, allow_pickle=False)
 
 
-def _restore(document: dict[str, Any], archive: zipfile.ZipFile) -> Any:
-    @cache
-    def array(name: str) -> np.ndarray:
-        return np.lib.format.read_array(archive.open(name), allow_pickle=False)
+def _check_archive(archive: zipfile.ZipFile, size: int) -> None:
+    """Sizes first, and then every checksum, so that nothing damaged is parsed."""
+    entries = archive.infolist()
+    if any(e.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for e in entries):
+        raise ValueError("an entry is neither stored nor deflated")
+    for inflated, factor in (
+        (archive.getinfo(_DOCUMENT).file_size, _DOCUMENT_INFLATION),
+        (sum(entry.file_size for entry in entries), _INFLATION),
+    ):
+        if inflated > (limit := factor * size + _ALLOWANCE):
+            raise ValueError(
+                f"it inflates to {inflated:,} bytes, past the limit of {limit:,} for a file of its "
+                "size; if it is sound, zip it again without compression"
+            )
+    if name := archive.testzip():
+        raise ValueError(f"{name} fails its checksum")
 
-    if (kind := document["estimator"]) not in _ESTIMATORS:
+
+def _read_array(archive: zipfile.ZipFile, name: str) -> np.ndarray:
+    """NumPy takes the memory that a header asks for, so the header is checked first."""
+    with archive.open(name) as entry:
+        np.lib.format.read_magic(entry)
+        shape, _, dtype = np.lib.format.read_array_header_1_0(entry)
+        stored = archive.getinfo(name).file_size - entry.tell()
+        if not dtype.itemsize or math.prod(shape) * dtype.itemsize != stored:
+            raise ValueError(f"{name} does not have the size that its header gives")
+        entry.seek(0)
+        array = np.lib.format.read_array(entry, allow_pickle=False)
+    return array.astype(dtype.newbyteorder("="), copy=False)
+
+
+def _restore(document: dict[str, Any], archive: zipfile.ZipFile) -> Any:
+    if (kind := document["estimator"]) not in ESTIMATORS:
         raise ValueError(f"there is no estimator {kind!r}")
-    model = getattr(daskkernel, kind)()
-    vars(model).update({name: _decode(node, array) for name, node in document["state"].items()})
+    model, array = getattr(daskkernel, kind)(), cache(partial(_read_array, archive))
+    state = {name: node for name, node in document["state"].items() if name not in _LEFT_OUT}
+    vars(model).update({name: _decode(node, array) for name, node in state.items()})
+    check_model(model)
     return model
 
 
@@ -142,10 +172,14 @@ def load(path: Any) -> Any:
     path = os.path.expanduser(path)
     try:
         with zipfile.ZipFile(path) as archive:
-            document = json.loads(archive.read(_DOCUMENT))
+            _check_archive(archive, os.path.getsize(path))
+            with archive.open(_DOCUMENT) as entry:  # without a size, `read` inflates all there is
+                document = json.loads(entry.read(archive.getinfo(_DOCUMENT).file_size))
             if (version := document["format"]) <= FORMAT_VERSION:
                 return _restore(document, archive)
-    except _DAMAGE as error:
+    except (FileNotFoundError, PermissionError, MemoryError):
+        raise
+    except Exception as error:  # the parsers of zip, JSON and arrays raise a dozen kinds
         raise ValueError(
             f"{path} is damaged, or is not a daskkernel model file ({error})."
         ) from error

@@ -1,5 +1,7 @@
+import io
 import json
 import pickle
+import re
 import shutil
 import subprocess
 import sys
@@ -118,3 +120,76 @@ def test_what_scikit_learn_and_pandas_users_pass_can_be_saved(tmp_path):
     model.fit(X, labels).save(path := tmp_path / ("m" * 250))
     np.testing.assert_array_equal(dk.load(path).predict(X), model.predict(X))
     assert dk.load(path).priors.tolist() == [0.2, 0.3, 0.5]
+
+
+def unzipped(whole):
+    with zipfile.ZipFile(io.BytesIO(whole)) as archive:
+        return {name: archive.read(name) for name in archive.namelist()}
+
+
+def zipped(entries, compression=zipfile.ZIP_STORED):
+    with zipfile.ZipFile(file := io.BytesIO(), "w", compression) as archive:
+        for name, contents in entries.items():
+            archive.writestr(name, contents)
+    return file.getvalue()
+
+
+def assert_flips_are_refused_or_harmless(whole, bits, path):
+    path.write_bytes(whole)
+    expected = pickle.dumps(dk.load(path))
+    for bit in bits:
+        flipped = bytearray(whole)
+        flipped[bit // 8] ^= 1 << bit % 8
+        path.write_bytes(flipped)
+        try:
+            found = pickle.dumps(dk.load(path))
+        except ValueError as error:
+            found = expected if "is damaged" in str(error) else error
+        assert found == expected, bit
+
+
+def test_a_flipped_bit_is_refused_or_harmless(tmp_path):
+    """Zip reads ahead, so only an array of over 4 kB can be left short of its checksum."""
+    dk.SVR(epsilon=0).fit(*blobs(200, 3)).save(path := tmp_path / "model")
+    whole = path.read_bytes()
+    headers = [match.start() for match in re.finditer(b"\x93NUMPY", whole)]
+    lengths = [8 * (at + 8) + bit for at in headers for bit in range(16)]
+    directory = range(8 * whole.rindex(b"PK\1\2"), 8 * len(whole))
+    assert_flips_are_refused_or_harmless(
+        whole, [*lengths, *directory, *range(0, 8 * len(whole), 211)], path
+    )
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_arrays_that_do_not_fit_are_refused_although_their_checksums_hold(case, tmp_path):
+    entries, rows = unzipped((RELEASED / f"{case}.dkm").read_bytes()), CASES[case][1]
+    expected, refused = outputs(dk.load(RELEASED / f"{case}.dkm"), rows), 0
+    for name in entries.keys() - {"model.json"}:
+        array = np.load(io.BytesIO(entries[name]))
+        spoilt = array + 10**6 if array.dtype.kind == "i" else array * np.nan
+        for other in array[:-1], array[..., :-1], array[None], array.astype(str), spoilt:
+            np.save(file := io.BytesIO(), other)
+            (path := tmp_path / "model").write_bytes(zipped(entries | {name: file.getvalue()}))
+            try:
+                model = dk.load(path)
+            except ValueError as error:
+                refused += "is damaged" in str(error)
+            else:
+                np.testing.assert_array_equal(outputs(model, rows), expected)
+    assert refused > 25
+
+
+def test_a_file_inflates_only_so_far(tmp_path):
+    entries, path = unzipped((RELEASED / "linear.dkm").read_bytes()), tmp_path / "model"
+    path.write_bytes(zipped(entries, zipfile.ZIP_DEFLATED))
+    assert dk.load(path).n_features_in_ == 4
+    for name in "model.json", "0.npy":
+        path.write_bytes(zipped(entries | {name: b" " * 20_000_000}, zipfile.ZIP_DEFLATED))
+        with pytest.raises(ValueError, match="past the limit"):
+            dk.load(path)
+    path.write_bytes(zipped(entries | {"model.json": entries["model.json"] + b" " * 20_000_000}))
+    assert dk.load(path).n_features_in_ == 4
+    header = entries["2.npy"].replace(b"(4,), }" + b" " * 12, b"(4000000000000,), }")
+    path.write_bytes(zipped(entries | {"2.npy": header}))
+    with pytest.raises(ValueError, match="size that its header gives"):
+        dk.load(path)
