@@ -1,11 +1,14 @@
 """The one way this package compiles a loop."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
 import numba
 from numba.extending import overload, register_jitable
+
+from daskkernel.native.code_cache import CodeCache
 
 _INLINED = {"forceinline": True, "error_model": "numpy", "_nrt": False}
 
@@ -21,10 +24,10 @@ def compiled(function: Any = None, *, reordering: bool = False, borrowing: bool 
     options: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
     options["fastmath"] = {"reassoc", "contract", "nsz"} if reordering else False
     options["_nrt"] = not borrowing
-    try:
-        return numba.njit(cache=True, **options)(function)
-    except RuntimeError:
-        return numba.njit(**options)(function)
+    loop = numba.njit(**options)(function)
+    with suppress(RuntimeError, OSError):
+        loop._cache = CodeCache(function)  # Numba has no public way to give one function a cache
+    return loop
 
 
 def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
