@@ -42,12 +42,35 @@ if hasattr(os, "fork"):
     os.register_at_fork(after_in_child=_pool.cache_clear)
 
 
+_blas = ThreadpoolController().select(user_api="blas")
+# MKL, and OpenBLAS built on OpenMP, keep a limit for each calling thread.
+_per_thread = [
+    library
+    for library in _blas.lib_controllers
+    if library.internal_api == "mkl"
+    or (library.internal_api, getattr(library, "threading_layer", None)) == ("openblas", "openmp")
+]
+
+
+@contextmanager
+def _serial_in_this_thread() -> Iterator[None]:
+    before = [library.get_num_threads() for library in _per_thread]
+    for library in _per_thread:
+        library.set_num_threads(1)
+    try:
+        yield
+    finally:
+        for library, count in zip(_per_thread, before, strict=True):
+            library.set_num_threads(count)
+
+
 class _SerialBlas:
-    """Keeps BLAS at one thread while anyone needs it; the limit is shared by the whole process."""
+    """Keeps any other BLAS at one thread while anyone needs it: the whole process shares a limit."""
 
     def __init__(self) -> None:
         self._lock, self._users = threading.Lock(), 0
-        self._libraries = ThreadpoolController().select(user_api="blas")
+        shared = [lib.filepath for lib in _blas.lib_controllers if lib not in _per_thread]
+        self._libraries = _blas.select(filepath=shared)
 
     def __enter__(self) -> None:
         with self._lock:
@@ -87,7 +110,7 @@ def using(count: int) -> Iterator[None]:
     """Let the calling thread use ``count`` cores, each with a single-threaded BLAS."""
     before, _context.cores = _context.cores, count
     try:
-        with _serial_blas:
+        with _serial_blas, _serial_in_this_thread():
             yield
     finally:
         _context.cores = before
@@ -115,8 +138,9 @@ def parallel_map(function: Callable[[Any], Any], items: Sequence[Any]) -> list[A
         outer = _context.cores, _context.stops
         _context.cores, _context.stops = inner
         try:
-            for index in interruptible(queue):
-                results[index] = function(items[index])
+            with _serial_in_this_thread():
+                for index in interruptible(queue):
+                    results[index] = function(items[index])
         except BaseException as error:
             errors.append(error)
             stop.set()
