@@ -41,7 +41,7 @@ class Checkpoints:
         place.add_record("state", {"arrays": list(arrays)})
         for name in older:
             with suppress(OSError):  # another writer may be at it too
-                if (self._folder / name).record("state") is not None:
+                if "state.record" in (self._folder / name).names():
                     (self._folder / name).delete()
         ended = time.monotonic()
         self._due = ended + max(_LEAST_INTERVAL, _WORK_PER_WRITE * (ended - started))

@@ -4,14 +4,18 @@ A store is claimed by a record of its format, kind and contents' fingerprint, an
 later record says so. Two writers with one fingerprint write the same bytes; any other is refused.
 """
 
+import errno
+import glob
 import json
 import os
 import platform
-import uuid
+import re
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -19,19 +23,23 @@ import fsspec
 import numpy as np
 import scipy.sparse as sp
 
+from daskkernel.io.atomic import create_whole
 from daskkernel.io.errors import StoreError
 
 FORMAT_VERSION = 1
 _CLAIM = "daskkernel"
 _CHUNK_BYTES = 8_000_000
 _CSR_PARTS = "data", "indices", "indptr", "shape"
+_FULL = errno.ENOSPC, errno.EDQUOT, errno.EFBIG
+# Other processes write to a store, so a local copy of one of its files could be stale.
+_CACHES = re.compile(r"^((simple|file|block)cache::)+")
 
 
 def absolute_url(location: Any) -> str:
     """A place that means the same in every process, whatever its working folder."""
     if not isinstance(location, str | os.PathLike):
         raise ValueError(f"A store must be a folder or a URL; got a {type(location).__name__}.")
-    text = os.fspath(location)
+    text = _CACHES.sub("", os.fspath(location))
     if not text:
         raise ValueError("A store must be a folder or a URL; got an empty string.")
     if "://" not in text or text.startswith("file://"):
@@ -63,17 +71,22 @@ class Store:
     def names(self) -> list[str]:
         files, path = self._files
         try:
-            return [name.rstrip("/").rpartition("/")[2] for name in files.ls(path, detail=False)]
+            listed = files.ls(path, detail=False)
         except FileNotFoundError:
             return []
         except NotADirectoryError as error:
             raise StoreError(
                 f"{self.url} lies under something that is not a folder. Choose another place."
             ) from error
+        marker = f"{path}/"  # an empty object, which stands for a folder on S3
+        return [name.rstrip("/").rpartition("/")[2] for name in listed if name != marker]
 
     def delete(self) -> None:
         files, path = self._files
-        if files.exists(path):
+        if "://" in self.url and glob.has_magic(path):  # `rm` would read it as a pattern
+            for name in files.find(path):
+                files.rm_file(name)
+        elif files.exists(path):
             files.rm(path, recursive=True)
 
     @contextmanager
@@ -83,9 +96,14 @@ class Store:
         except (FileExistsError, StoreError):
             raise
         except OSError as error:
+            remedy = (
+                "Free some space there"
+                if error.errno in _FULL
+                else "Check that the place exists and may be written"
+            )
             raise StoreError(
                 f"Could not write to {self.url}: {error.strerror or error}. "
-                "Free some space there, or choose another store."
+                f"{remedy}, or choose another store."
             ) from error
 
     def record(self, name: str) -> dict[str, Any] | None:
@@ -108,7 +126,7 @@ class Store:
                 if "://" in self.url:
                     files.pipe_file(f"{path}/{name}.record", data, mode="create")
                 else:
-                    _create_whole(f"{path}/{name}.record", data)
+                    create_whole(f"{path}/{name}.record", data)
         except FileExistsError:
             return self.record(name) or {}
         return json.loads(text)
@@ -131,8 +149,7 @@ class Store:
                 f"{self.url} holds a {kind} made from other rows or parameters. "
                 "Choose another folder, or delete that one."
             )
-        with self._writing():
-            zarr.open_group(self.url, mode="a")
+        self._describe(zarr.create_group)
 
     def open(self, kind: str | None = None) -> dict[str, Any]:
         """The claim of an existing store, once its format and kind are checked."""
@@ -153,39 +170,63 @@ class Store:
             )
         return claim
 
-    def create(self, shape: tuple[int, ...], chunks: tuple[int, ...], dtype: Any) -> None:
-        """Make this place an array, unless it is one. A chunk that is missing reads as ``_blank``."""
+    @property
+    def _place(self) -> Any:
+        """For Zarr, which would cut a text at ``#``, ``?`` or ``;``."""
         import zarr
 
-        with self._writing(), suppress(zarr.errors.ContainsArrayError):
-            zarr.create_array(
-                self.url,
+        return zarr.storage.FsspecStore.from_url(self.url) if "://" in self.url else Path(self.url)
+
+    def _describe(self, make: Callable[..., Any]) -> None:
+        """Have ``make`` write ``zarr.json``, unless that says the same already."""
+        import zarr
+
+        files, path = self._files
+        described = f"{path}/zarr.json"
+        taken = zarr.errors.ContainsArrayError, zarr.errors.ContainsGroupError
+        with self._writing():
+            with suppress(FileNotFoundError):
+                found = files.cat_file(described)
+                make(wanted := dict[str, Any]())
+                if found == wanted["zarr.json"].to_bytes():
+                    return
+                files.rm_file(described)
+            with suppress(*taken):  # by another writer of the same contents
+                make(self._place)
+
+    def create(self, shape: tuple[int, ...], chunks: tuple[int, ...], dtype: Any) -> None:
+        """Make this place an array, keeping its chunks. One that is missing reads as ``_blank``."""
+        import zarr
+
+        self._describe(
+            partial(
+                zarr.create_array,
                 shape=shape,
                 chunks=tuple(max(1, length) for length in chunks),
                 dtype=dtype,
                 compressors=zarr.codecs.Crc32cCodec(),
                 fill_value=_blank(dtype),
             )
+        )
 
     def _array(self, mode: Any) -> Any:
         import zarr
 
-        return zarr.open_array(self.url, mode=mode)
+        return zarr.open_array(self._place, mode=mode, zarr_format=3)
 
     def write(self, values: np.ndarray, where: Any = ...) -> None:
         """Write whole chunks of this array."""
         with self._writing():
             self._array("r+")[where] = values
 
-    def read(self, where: Any = ...) -> np.ndarray:
+    def read(self, where: slice | tuple[slice, ...] | None = None) -> np.ndarray:
+        """Slices that lie within the array, or else all that ``save`` wrote."""
         try:
-            array = self._array("r")
-            values = array[where]
-        except (OSError, ValueError, KeyError, TypeError) as error:
+            return _checked_read(self._array("r"), where)
+        except (MemoryError, ImportError):
+            raise
+        except Exception as error:  # Zarr raises many kinds for a description that is damaged
             raise StoreError(f"{self.url} is damaged ({error}). Write the store again.") from error
-        if _lacks_a_chunk(values, array.chunks):
-            raise StoreError(f"{self.url} is damaged: a chunk is missing. Write the store again.")
-        return values
 
     def read_if_whole(self, where: Any) -> np.ndarray | None:
         try:
@@ -215,29 +256,40 @@ def _blank(dtype: Any) -> Any:
     return np.nan if np.dtype(dtype).kind == "f" else np.iinfo(dtype).min
 
 
+def _is_blank(values: Any, dtype: np.dtype) -> Any:
+    return np.isnan(values) if dtype.kind == "f" else values == _blank(dtype)
+
+
 def _lacks_a_chunk(values: np.ndarray, chunks: tuple[int, ...]) -> bool:
     """Looks at one entry or more of every chunk that ``values`` was read from."""
     if values.size == 0:
         return False
     axes = [[*range(0, n, step), n - 1] for n, step in zip(values.shape, chunks, strict=True)]
-    corners = values[np.ix_(*axes)]
-    blank = np.isnan(corners) if values.dtype.kind == "f" else corners == _blank(values.dtype)
-    return bool(blank.any())
+    return bool(_is_blank(values[np.ix_(*axes)], values.dtype).any())
 
 
-def _create_whole(path: str, data: bytes) -> None:
-    """A link, unlike a rename, fails where ``path`` exists."""
-    os.makedirs(os.path.dirname(path), exist_ok=True)
-    draft = f"{path}.{uuid.uuid4().hex}"
-    try:
-        with open(draft, "wb") as file:
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
-        os.link(draft, path)
-    finally:
-        if os.path.exists(draft):
-            os.unlink(draft)
+def _checked_read(array: Any, where: slice | tuple[slice, ...] | None) -> np.ndarray:
+    """``zarr.json`` has no checksum, so what it says is checked against the chunks.
+
+    A wrong size of chunk or entry fails to decode, and too large a shape takes in blanks.
+    """
+    if not _is_blank(array.fill_value, array.dtype):
+        raise ValueError("its fill value is wrong")
+    if where is None:  # read one row more, which is blank unless the shape is too small
+        height, *others = array.shape
+        if any(max(1, n) != chunk for n, chunk in zip(others, array.chunks[1:], strict=True)):
+            raise ValueError("its shape is wrong")
+        taller = array.metadata.to_dict() | {"shape": (height + 1, *others)}
+        values = type(array).from_dict(array.store_path, taller)[...]
+        values, fits = values[:-1], _is_blank(values[-1], values.dtype).all()
+    else:
+        values, parts = array[where], where if isinstance(where, tuple) else (where,)
+        fits = all(part.stop <= n for part, n in zip(parts, array.shape, strict=False))
+    if not fits:
+        raise ValueError("its shape is wrong")
+    if _lacks_a_chunk(values, array.chunks):
+        raise ValueError("a chunk is missing")
+    return values
 
 
 def save_block(block: Any, store: Store) -> None:

@@ -67,11 +67,11 @@ def _remove(folder: Store) -> None:
 def _remove_abandoned(store: Store) -> None:
     """What a killed process of this machine had spilled."""
     for name in store.names():
-        owner = (store / name).record("open") if name.startswith("spill-") else None
-        if owner is None or owner["machine"] != platform.node():
-            continue
-        if not psutil.pid_exists(owner["process"]):
-            _remove(store / name)
+        with suppress(StoreError):  # a damaged record names no owner
+            owner = (store / name).record("open") if name.startswith("spill-") else None
+            here = owner is not None and owner["machine"] == platform.node()
+            if owner and here and not psutil.pid_exists(owner["process"]):
+                _remove(store / name)
 
 
 class Workspace:

@@ -1,4 +1,5 @@
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -74,6 +75,25 @@ def test_only_the_same_problem_reuses_a_checkpoint_and_a_damaged_one_is_passed_o
         model.fit(rows, labels)
     model.set_params(gamma=2.0).fit(X, y)
     assert len(list(tmp_path.glob("checkpoint-*"))) == 4
+
+
+@pytest.mark.parametrize(
+    "model", [dk.SVC(), dk.KernelDiscriminantAnalysis(leaf_size=50, tol=1e-5)], ids=["SVC", "KDA"]
+)
+def test_damage_to_any_file_of_a_checkpoint_changes_no_model(model, tmp_path):
+    X, y = blobs(120, 3)
+    expected = model.set_params(store=tmp_path).fit(X, y).decision_function(X)
+
+    def files():
+        found = sorted(tmp_path.glob("checkpoint-*/**/*"))
+        return [tmp_path / "zarr.json", *filter(Path.is_file, found)]
+
+    for k in range(len(files())):
+        for damage in (lambda data: data[:-9], lambda data: re.sub(rb"[2-9]", b"1", data, count=1)):
+            file = files()[k]
+            file.write_bytes(damage(file.read_bytes()))
+            np.testing.assert_allclose(model.fit(X, y).decision_function(X), expected, atol=1e-3)
+            assert len(list(tmp_path.glob("checkpoint-*/*"))) == 1
 
 
 def test_a_folder_that_is_not_ours_is_not_used(tmp_path):

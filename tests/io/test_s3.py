@@ -9,6 +9,7 @@ from moto.server import ThreadedMotoServer
 
 import daskkernel as dk
 from daskkernel.io.errors import StoreError
+from daskkernel.io.store import Store, absolute_url
 from tests.support import dense_kernel, local_cluster, relative_error, wave
 
 SECRET = "do-not-leak-7f3a"
@@ -26,9 +27,11 @@ def bucket(monkeypatch):
         "AWS_EC2_METADATA_DISABLED": "true",
     }.items():
         monkeypatch.setenv(name, value)
+    fsspec.get_filesystem_class("s3").clear_instance_cache()  # each keeps its first endpoint
     files = fsspec.filesystem("s3")
     files.mkdir("kernels")
     yield files
+    files.rm("kernels", recursive=True)
     server.stop()
 
 
@@ -52,6 +55,32 @@ def test_matrices_and_checkpoints_on_s3_hold_no_credentials(bucket, tmp_path, ca
         logs.encode(),
     ]
     assert not any(SECRET.encode() in text for text in texts)
+
+
+@pytest.mark.parametrize(
+    "url", ["s3://kernels/marked", "simplecache::s3://kernels/K", "s3://kernels/K[1]#a;b"]
+)
+def test_prefixes_as_people_have_them(bucket, url):
+    X, y = wave(200)
+    for key in "marked/", "K1#a;b/spill/mine":
+        bucket.call_s3("put_object", Bucket="kernels", Key=key, Body=b"")
+    dk.KernelMatrix(X[:150], gamma=0.5).to_zarr(url).append(X[150:])
+    assert (
+        relative_error(dk.KernelMatrix.from_zarr(url) @ X, dense_kernel(X, X, gamma=0.5) @ X) < 1e-5
+    )
+    model = dk.SVC(store=f"{url}/fit")
+    steps = [model.fit(X, y).n_iter_[0] for _ in range(2)]
+    assert steps[1] < steps[0] / 10
+    bucket.invalidate_cache()
+    assert sum(key.endswith("state.record") for key in bucket.find("kernels")) == 1
+    Store(absolute_url(url)).delete()
+    bucket.invalidate_cache()
+    assert set(bucket.find("kernels")) - {"kernels/marked/"} == {"kernels/K1#a;b/spill/mine"}
+
+
+def test_a_missing_bucket_is_named_as_the_cause(bucket):
+    with pytest.raises(StoreError, match=r"bucket does not exist.*Check that the place exists"):
+        dk.SVC(store="s3://absent/fit").fit(*wave(20))
 
 
 @pytest.mark.parametrize(
