@@ -37,7 +37,7 @@ def test_the_source_compiles(tmp_path, itemsize, kind, differences, features, ve
 @pytest.mark.skipif(cuda.unavailable() is None, reason="there is a GPU")
 @pytest.mark.parametrize("kind", [dk.SVC, dk.SVR, dk.KernelDiscriminantAnalysis])
 def test_without_a_gpu_a_fit_says_how_to_get_one(anywhere, kind):
-    with pytest.raises(RuntimeError, match=r"CuPy.*pip install cupy"):
+    with pytest.raises(RuntimeError, match=r"CuPy.*pip install 'cupy"):
         kind(device="cuda").fit(*wave(20))
 
 

@@ -1,35 +1,18 @@
 """Setting a job up: where it runs, in how much memory, on which rows, with which kernel."""
 
-import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
-import dask
-
 from daskkernel.io.ingest import ingest
 from daskkernel.io.workspace import Workspace
-from daskkernel.kernels import cuda
 from daskkernel.native import threads
 from daskkernel.runtime.blocks import RowBlocks
 from daskkernel.runtime.current import current_executor
+from daskkernel.runtime.devices import device_memory
 from daskkernel.runtime.executor import Executor
-from daskkernel.runtime.memory import Budget, parse_limit
-
-
-def _device_memory(executor: Executor) -> float:
-    found = executor.everywhere(cuda.free_memory)
-    for process, free in found.items():
-        if isinstance(free, str):
-            raise RuntimeError(
-                f"device='cuda' needs CuPy and a GPU, but in {process}, {free}. Run `pip install "
-                "cupy-cuda12x` (or cupy-cuda13x, to match the driver) there, or use device='cpu'."
-            )
-    return min(
-        *found.values(),
-        parse_limit(dask.config.get("daskkernel.device-memory-limit", None)) or math.inf,
-    )
+from daskkernel.runtime.memory import Budget
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +26,7 @@ class Job:
         executor = current_executor()
         budget = Budget.of(executor, memory_limit).reserve("daskkernel")
         if device == "cuda":
-            budget = replace(budget, device=_device_memory(executor))
+            budget = replace(budget, device=device_memory(executor))
         return cls(executor, budget, Workspace(store, executor))
 
     @contextmanager

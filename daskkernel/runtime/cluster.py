@@ -18,6 +18,7 @@ import distributed
 
 from daskkernel.runtime import payload
 from daskkernel.runtime.executor import Calls, Deferred, Executor, defer, itself
+from daskkernel.runtime.memory import machine_memory
 from daskkernel.runtime.remote import Remote, restore
 from daskkernel.runtime.roster import Roster, require_same_version
 
@@ -36,6 +37,7 @@ class ClusterExecutor(Executor):
         self._roster = Roster(client)
         super().__init__(len(self._roster.seats()))
         self.processes = len(self._roster.workers)
+        self.threads = max(map(self._roster.threads, self._roster.workers))
         self.local_cores = dask.system.CPU_COUNT
         require_same_version(self)
 
@@ -99,6 +101,8 @@ class ClusterExecutor(Executor):
             if failed := [future for future in futures if future.status == "error"]:
                 return self._fetch(failed)
             self._roster.refresh()
+            if self._roster.has_stranded_tasks():  # Dask leaves them there; they count as lost
+                self.client.cancel([b.future for b in list(self._blocks) if not b.future.done()])
         return self._fetch(futures)
 
     def _fetch(self, futures: list[Any]) -> list[Any]:
@@ -190,7 +194,7 @@ class ClusterExecutor(Executor):
     def alone(self, name: str, function: Callable[..., Any], *arguments: Any) -> Any:
         """The workers take turns, and each borrows the threads of its idle neighbours."""
         address = list(self._roster.workers)[next(self._turns) % len(self._roster.workers)]
-        cores = self._roster.threads_on_host_of(address)
+        cores = sum(map(self._roster.threads, self._roster.on_host_of(address)))
         return self._gather([self._submit(name, Deferred(function, arguments), address, cores)])[0]
 
     def as_task(self, block: Any) -> tuple[Any, ...]:
@@ -223,8 +227,19 @@ class ClusterExecutor(Executor):
         return block
 
     def release(self) -> None:
+        self._roster.release()
         for block in list(self._blocks):
             block.future.release()
 
-    def memory_limits(self) -> list[int]:
-        return [w["memory_limit"] for w in self._roster.workers.values() if w["memory_limit"]]
+    def memory_limits(self) -> list[float]:
+        """A worker without a limit shares its own machine's memory with its neighbours."""
+        roster = self._roster
+        limits = {address: w["memory_limit"] for address, w in roster.workers.items()}
+        if not all(limits.values()):
+            for address, memory in self.everywhere(machine_memory).items():
+                if address in limits and not limits[address]:
+                    limits[address] = memory / len(roster.on_host_of(address))
+        if known := [limit for limit in limits.values() if limit]:
+            return known
+        roster.refresh()  # they have all gone meanwhile
+        return self.memory_limits()

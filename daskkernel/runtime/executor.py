@@ -45,6 +45,7 @@ class Executor:
 
     def __init__(self, slots: int) -> None:
         self.slots = slots  # tasks that run at once
+        self.threads = slots  # the most that one process has
         self.local_cores = slots  # for what the client itself computes
 
     def keep(self, name: str, function: Callable[..., Any], calls: Calls) -> list[Any]:
@@ -102,6 +103,6 @@ class Executor:
     def release(self) -> None:
         """Free every block now, although a traceback may still refer to it."""
 
-    def memory_limits(self) -> list[int]:
-        """The limit of each worker process that has one."""
+    def memory_limits(self) -> list[float]:
+        """The bytes that each worker process may have."""
         return []

@@ -29,7 +29,7 @@ def spell(size: float) -> str:
 
 
 @cache
-def _machine_memory() -> int:
+def machine_memory() -> int:
     from distributed.system import MEMORY_LIMIT  # knows about cgroups
 
     return MEMORY_LIMIT
@@ -63,15 +63,15 @@ class Budget:
     @classmethod
     def of(cls, executor: Executor, memory_limit: Any) -> "Budget":
         named = parse_limit(memory_limit)
-        client = named or _MACHINE_SHARE * _machine_memory()
+        client = named or _MACHINE_SHARE * machine_memory()
         if not executor.trip:
             return cls(
                 client, client - _INTERPRETER, client - _INTERPRETER, 1, executor.slots, True
             )
-        own = min(executor.memory_limits(), default=_machine_memory() / executor.processes)
+        own = min(executor.memory_limits())
         limit = min(named or own, own)
         room = min(named or own, _WORKER_SHARE * own) - _WORKER
-        threads = -(-executor.slots // executor.processes)
+        threads = executor.threads
         return cls(limit, room, client - _INTERPRETER, executor.processes, threads, False)
 
     @property

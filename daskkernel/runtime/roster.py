@@ -2,6 +2,7 @@
 
 import logging
 import time
+import uuid
 from typing import Any
 
 import dask
@@ -16,30 +17,67 @@ _STALE = 2.0  # seconds after which the list of workers is asked for again
 class Roster:
     def __init__(self, client: Any) -> None:
         self._client = client
-        self.workers: dict[str, Any] = {}
+        self.workers: dict[str, Any] = {}  # those that take work
         self._heirs: dict[str, str] = {}
+        self._resting: dict[str, Any] = {}  # paused or retiring: they start no task
+        self._given_up: set[str] = set()
+        self._demand: Any = None
         self.refresh()
 
+    def _running(self) -> dict[str, Any]:
+        if self._client.asynchronous:
+            raise RuntimeError(
+                "daskkernel waits for its tasks, which would block the event loop of this "
+                "asynchronous client. Call it through `await asyncio.to_thread(...)`, or use a "
+                "Client without asynchronous=True."
+            )
+        listed = sorted(self._client.scheduler_info(n_workers=-1)["workers"].items())
+        self._resting = {address: w for address, w in listed if w["status"] != "running"}
+        self._given_up &= self._resting.keys()
+        return {address: w for address, w in listed if address not in self._resting}
+
     def _wait_for_workers(self) -> dict[str, Any]:
+        if workers := self._running():
+            return workers
         patience = dask.utils.parse_timedelta(dask.config.get("daskkernel.worker-timeout", "300s"))
-        address = self._client.scheduler.address
-        started = time.monotonic()
-        warned = False
-        while not (workers := self._client.scheduler_info(n_workers=-1)["workers"]):
+        address, started = self._client.scheduler.address, time.monotonic()
+        logger.warning("Waiting up to %g s for a worker to join %s.", patience, address)
+        # An adaptive cluster starts a worker for a waiting task, and keeps it for the task's result.
+        self._demand = self._client.submit(int, key=f"wait-for-worker-{uuid.uuid4().hex}")
+        while not (workers := self._running()):
             if time.monotonic() - started > patience:
+                self.release()
+                resting = f" ({len(self._resting)} paused or retiring)" if self._resting else ""
                 raise TimeoutError(
-                    f"No worker joined the scheduler at {address} within {patience:g} s. Start one "
-                    "with `dask worker`, or raise the Dask setting daskkernel.worker-timeout."
+                    f"No worker joined the scheduler at {address} within {patience:g} s{resting}. Start "
+                    "one with `dask worker`, or raise the Dask setting daskkernel.worker-timeout."
                 )
-            if not warned:
-                logger.warning("Waiting up to %g s for a worker to join %s.", patience, address)
-                warned = True
             time.sleep(0.1)
-        return dict(sorted(workers.items()))
+        return workers
+
+    def release(self) -> None:
+        """Let an adaptive cluster shrink again."""
+        if self._demand is not None:
+            self._demand.release()
+
+    def has_stranded_tasks(self) -> bool:
+        """Whether a resting worker has tasks and runs none. It is true once for each such rest."""
+        idle = [
+            address
+            for address, worker in self._resting.items()
+            if address not in self._given_up
+            and not worker["metrics"].get("task_counts", {}).get("executing")
+        ]
+        if not idle:
+            return False
+        stranded = {address for address, keys in self._client.processing().items() if keys}
+        self._given_up |= (stranded := stranded.intersection(idle))
+        return bool(stranded)
 
     def refresh(self) -> None:
         """A newcomer inherits the place of a worker that has gone, so that work stays spread."""
         before, self.workers = self.workers, self._wait_for_workers()
+        self._heirs = {lost: heir for lost, heir in self._heirs.items() if lost not in self.workers}
         self._heirs |= {address: "" for address in before if address not in self.workers}
         vacant = [lost for lost, heir in self._heirs.items() if not heir]
         newcomers = [address for address in self.workers if address not in before]
@@ -53,9 +91,9 @@ class Roster:
     def threads(self, address: str) -> int:
         return self.workers[address]["nthreads"]
 
-    def threads_on_host_of(self, address: str) -> int:
+    def on_host_of(self, address: str) -> list[str]:
         host = self.workers[address]["host"]
-        return sum(worker["nthreads"] for worker in self.workers.values() if worker["host"] == host)
+        return [other for other, worker in self.workers.items() if worker["host"] == host]
 
     def seats(self) -> list[str]:
         """Each worker's address once for each of its threads, the workers taking turns."""

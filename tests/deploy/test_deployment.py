@@ -13,6 +13,8 @@ from pathlib import Path
 
 import psutil
 import pytest
+from distributed.system import MEMORY_LIMIT
+from distributed.worker_memory import parse_memory_limit
 
 ROOT = Path(__file__).parents[2]
 DEPLOY = ROOT / "deploy"
@@ -169,3 +171,22 @@ def test_the_slurm_recipe_asks_for_tls_and_loopback_http(tls):
     ):
         assert expected in script
     assert subprocess.run(["bash", "-n"], input=script, text=True).returncode == 0
+
+
+@pytest.mark.parametrize("gpus", [1, 4])
+def test_gpu_workers_share_all_the_machines_memory(gpus, tmp_path):
+    """Scripts stand in for the two commands; each worker waits until all have started."""
+    for name, body in {
+        "nvidia-smi": f"seq -f GPU-%g {gpus}",
+        "dask": f'echo "$CUDA_VISIBLE_DEVICES $*" >> {tmp_path}/started\n'
+        f"until [ $(wc -l < {tmp_path}/started) -ge {gpus} ]; do sleep 0.05; done",
+    }.items():
+        (tmp_path / name).write_text(f"#!/bin/sh\n{body}\n")
+        (tmp_path / name).chmod(0o755)
+    settings = {"PATH": f"{tmp_path}:{os.environ['PATH']}", "DASKKERNEL_SCHEDULER": "unused"}
+    subprocess.run([DEPLOY / "start-gpu-workers.sh"], env=settings, capture_output=True)
+    workers = [line.split() for line in (tmp_path / "started").read_text().splitlines()]
+    assert len({words[0] for words in workers}) == gpus
+    for words in workers:
+        limit = parse_memory_limit(words[words.index("--memory-limit") + 1], 1, logger=None)
+        assert limit == pytest.approx(MEMORY_LIMIT / gpus)
