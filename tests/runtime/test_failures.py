@@ -17,7 +17,12 @@ from tests.support import blobs, eventually, local_cluster, wave
 
 @pytest.fixture(scope="module")
 def _own_cluster():
-    with local_cluster() as cluster, Client(cluster, set_as_default=False) as client:
+    """Otherwise, 15 s after a kill, Dask closes that worker for good if it is restarting just then."""
+    with (
+        dask.config.set({"distributed.deploy.lost-worker-timeout": "1h"}),
+        local_cluster() as cluster,
+        Client(cluster, set_as_default=False) as client,
+    ):
         yield client
 
 
