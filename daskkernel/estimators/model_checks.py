@@ -168,8 +168,8 @@ def check_model(model: Any) -> None:
     """Raise unless the model can predict. A ValueError names the part that does not fit."""
     for name in vars(model):
         _require(not callable(getattr(type(model), name, None)), f"field {name}")
-    for name in "kernel", "decision_function_shape":  # parameters that a prediction reads
-        _require(isinstance(getattr(model, name, ""), str), f"parameter {name}")
+    for name in "kernel", "decision_function_shape", "probability":  # a prediction reads these
+        _require(np.isscalar(getattr(model, name, "")), f"parameter {name}")
     features = model.n_features_in_
     _require(type(features) is int and 0 < features <= MOST_FEATURES, "number of features")
     if hasattr(model, "feature_names_in_"):
