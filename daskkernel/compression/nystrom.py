@@ -11,6 +11,7 @@ from daskkernel.kernels.tile import Tile
 from daskkernel.matrix.local import threaded_block
 from daskkernel.matrix.operator import KernelOperator
 from daskkernel.native.arrays import beside, namespace, to_host
+from daskkernel.native.cached import Cached
 from daskkernel.native.lapack import invert_upper, pivoted_cholesky
 from daskkernel.native.threads import matmul
 
@@ -48,7 +49,7 @@ def _draw_pivots(
 
 
 @dataclass(frozen=True, eq=False)
-class NystromMap:
+class NystromMap(Cached):
     tile: Tile
     rows: np.ndarray  # of the landmarks
     landmarks: Any

@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from daskkernel.matrix.statistics import spread_sample
+from daskkernel.matrix.statistics import spread_sample, used_columns
 from daskkernel.native.threads import parallel_map
 from daskkernel.runtime.blocks import RowBlocks, take_rows
 
-_SAMPLE_ROWS = 128
+_SAMPLE_ROWS, _SAMPLE_COPIES = 128, 8
 _AT_ONCE = 16  # directions; one product with them all beats gathering each node's rows
 _FEW_FEATURES = 8  # up to here cuts follow an axis, which keeps bounding boxes tight
 
@@ -57,11 +57,12 @@ def _positions(block: Any, nodes: np.ndarray, directions: list[Any]) -> np.ndarr
     return out
 
 
-def _halve(rows: RowBlocks, groups: list[np.ndarray], scale: Any) -> list[np.ndarray]:
+def _halve(rows: RowBlocks, groups: list[np.ndarray], scale: Any, room: float) -> list[np.ndarray]:
     nodes = np.empty(len(rows), np.int32)
     for number, group in enumerate(groups):
         nodes[group] = number
-    sampled = np.sort(np.concatenate([g[spread_sample(len(g), _SAMPLE_ROWS)] for g in groups]))
+    each = int(np.clip(room / _SAMPLE_COPIES / (1 + rows.row_bytes) / len(groups), 2, _SAMPLE_ROWS))
+    sampled = np.sort(np.concatenate([g[spread_sample(len(g), each)] for g in groups]))
     sample = rows.take(sampled).fetch()
     directions = parallel_map(
         lambda k: _direction(sample[nodes[sampled] == k], scale), range(len(groups))
@@ -78,9 +79,13 @@ def _halve(rows: RowBlocks, groups: list[np.ndarray], scale: Any) -> list[np.nda
     return halves
 
 
-def cluster_rows(rows: RowBlocks, depth: int, scale: np.ndarray | None = None) -> list[np.ndarray]:
+def cluster_rows(
+    rows: RowBlocks, depth: int, scale: np.ndarray | None = None, room: float = np.inf
+) -> list[np.ndarray]:
     """The increasing positions in each of the ``2**depth`` leaves, from left to right."""
     groups = [np.arange(len(rows))]
+    if depth and sp.issparse(rows.take(slice(0, 1)).fetch()):
+        rows = used_columns(rows)[1]  # a direction has an entry for each column
     for _ in range(depth):
-        groups = _halve(rows, groups, 1.0 if scale is None else scale)
+        groups = _halve(rows, groups, 1.0 if scale is None else scale, room)
     return groups

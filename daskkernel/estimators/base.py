@@ -181,6 +181,7 @@ class KernelEstimator(BaseEstimator):
             ):
                 if isinstance(X.shape[0], int):  # refused before any row is read
                     job.reserve(f"A fit of {X.shape[0]:,} rows", _VECTOR_BYTES * X.shape[0])
+                job = job.reserve_columns(X, self.standardize)
                 with watch("ingest"):
                     rows, vectors = job.ingest(X, to_host(y), to_host(sample_weight))
                 job = job.reserve(f"A fit of {len(rows):,} rows", _VECTOR_BYTES * len(rows))
@@ -294,13 +295,19 @@ class KernelEstimator(BaseEstimator):
         finish: Callable[[np.ndarray], np.ndarray],
         outputs: int,
         names: Any = None,
+        margins: Callable[[np.ndarray], np.ndarray] | None = None,
     ) -> Any:
         """``finish`` of the fitted function on each row; lazy if ``X`` is."""
         if self._known is not None and X is self._known[0]:
             return finish(self._known[1])
         X = self._check_rows(X, reset=False)
-        model = RowFunction(self._function, finish, self.n_features_in_, outputs)
-        return apply_lazily(model, X, label, names) if is_lazy(X) else apply_now(model, X, label)
+        function = self._function
+        if isinstance(function, Expansion) and self.device == "cpu" != function.device:
+            function = replace(function, device="cpu")
+        model = RowFunction(function, finish, self.n_features_in_, outputs, margins)
+        if is_lazy(X):
+            return apply_lazily(model, X, label, self.memory_limit, names)
+        return apply_now(model, X, label, self.memory_limit)
 
     def _score(self, metric: Callable[..., float], X: Any, y: Any, sample_weight: Any) -> float:
         vectors = [self.predict(X), to_host(y), to_host(sample_weight)]  # type: ignore[attr-defined]

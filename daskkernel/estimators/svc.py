@@ -16,7 +16,7 @@ from daskkernel.models.decisions import Decisions
 from daskkernel.models.probability import Probabilities
 from daskkernel.training.calibration import calibrate
 from daskkernel.training.problems import REST, Problems
-from daskkernel.training.session import Model, Session
+from daskkernel.training.session import PAIR_BYTES, Model, Session
 
 
 def _has_probabilities(model: "SVC") -> bool:
@@ -127,6 +127,13 @@ class SVC(ClassifierMixin, SupportVectorMachine):
         classes = range(len(self.classes_))
         if len(classes) == 2:
             return Problems(codes, costs, [(1, 0)])
+        if self.multi_class == "ovo":
+            pairs = len(classes) * (len(classes) - 1) // 2
+            fitting.job.budget.reserve(
+                f"A model of {len(classes):,} classes",
+                PAIR_BYTES * pairs,
+                ", or pass multi_class='ovr'",
+            )
         contests = (
             list(combinations(classes, 2))
             if self.multi_class == "ovo"
@@ -186,7 +193,8 @@ class SVC(ClassifierMixin, SupportVectorMachine):
     def predict(self, X: Any) -> Any:
         """The class with the highest decision. Lazy for Dask input."""
         self._require_fitted()
-        return self._apply(X, "predict", self._decisions.labels, len(self.intercept_))
+        decisions, outputs = self._decisions, len(self.intercept_)
+        return self._apply(X, "predict", decisions.labels, outputs, margins=decisions.margins)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The share of rows that are predicted rightly."""

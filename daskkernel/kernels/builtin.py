@@ -1,6 +1,7 @@
 """Tiles for the kernels that have a name."""
 
 import math
+import mmap
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -10,7 +11,7 @@ import scipy.sparse as sp
 
 from daskkernel.kernels import fused
 from daskkernel.kernels.definition import Kernel
-from daskkernel.kernels.packing import Centre, Offset, pack_dense, pack_sparse
+from daskkernel.kernels.packing import Centre, Offset, Scaling, pack_dense, pack_sparse
 from daskkernel.kernels.points import Points, count
 from daskkernel.kernels.tile import Tile
 from daskkernel.native.buffers import buffer
@@ -21,6 +22,8 @@ _LOG2E = math.log2(math.e)
 _UNINTERRUPTED = 5e7  # nanoseconds that a compiled loop may keep Ctrl-C waiting
 _BYTES_PER_NANOSECOND = 20  # that a core reads from memory
 _PANEL_COLUMNS = 30  # that cost as much as laying a row out in its panel
+_MOST_DIRECTIONS = 2_000_000  # values in a linear kernel's weight vectors, on each thread
+_WIDEST_PANEL = 128  # float32 lanes
 _CACHED_BYTES = 400_000  # columns are taken in runs that stay in the L2 cache
 
 
@@ -54,10 +57,9 @@ class BuiltinTile(Tile):
     def _form(self) -> tuple[float, Offset]:
         return inner_product_form(self.kernel)
 
-    def _packing(self) -> tuple[Centre, Any, Offset, Any]:
+    def _packing(self) -> tuple[Centre, Scaling, Offset, Any]:
         factor, offset = self._form()
-        scale = 1.0 if self.kernel.scale is None else self.kernel.scale
-        return self.centre, factor / scale, offset, self.dtype
+        return self.centre, Scaling(factor, self.kernel.scale), offset, self.dtype
 
     def pack(self, rows: Any) -> Points:
         return pack_dense(rows, *self._packing())
@@ -70,9 +72,8 @@ class BuiltinTile(Tile):
 
     def product(self, left: Points, right: Points, weights: np.ndarray) -> np.ndarray:
         entries = count(left) * count(right)
-        if (
-            self.kernel.function != "linear"
-            or self.features * weights.shape[1] > entries * self.cost
+        if self.kernel.function != "linear" or self.features * weights.shape[1] > min(
+            entries * self.cost, _MOST_DIRECTIONS
         ):
             return self._tiled_product(left, right, weights)
         directions = self._matrix(right).T @ weights
@@ -99,9 +100,16 @@ class GemmTile(BuiltinTile):
 class FusedTile(BuiltinTile):
     """What the dense and the sparse fused tiles share."""
 
-    @cached_property
+    @property
     def lanes(self) -> int:
+        """Of this processor. It is never stored, since tiles travel to other ones."""
         return lanes(self.dtype, fused.PANEL_REGISTERS)
+
+    def scratch_bytes(self, rows: int) -> float:
+        """A panel, on the widest processor; and the pages of its table of slots that are touched."""
+        values = self.row_bytes / 8
+        slots = min(self.features, _WIDEST_PANEL * values)
+        return 4 * _WIDEST_PANEL * slots + min(4 * self.features, mmap.PAGESIZE * rows * values)
 
     def product_time(self, rows: int, columns: int) -> float:
         return super().product_time(rows, columns + _PANEL_COLUMNS)

@@ -14,6 +14,7 @@ from daskkernel.native import simd
 from daskkernel.native.jit import by_type, compiled, inlined
 
 GAUSSIAN, LAPLACIAN, POLYNOMIAL, SIGMOID = range(4)
+ARGUMENT = -1  # as a link's degree: ``block`` writes the link's argument, not its value
 
 PANEL_REGISTERS = 8  # independent sums that keep two FMA units of latency four busy
 STRIP = 32  # rows run against a panel before their values are used; 16 kB
@@ -193,7 +194,9 @@ def block(left: Any, right: Any, link: Link, scratch: Scratch, out: Any) -> None
         last = min(columns, first + lanes)
         _fill(right, first, last, scratch)
         for i in range(len(left.offsets)):
-            values = apply(link, _argument(left, i, scratch, link))
+            values = _argument(left, i, scratch, link)
+            if link.degree != ARGUMENT:
+                values = apply(link, values)
             if last - first == lanes:
                 simd.store(out, i * stride + first, values)
             else:

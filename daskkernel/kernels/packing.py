@@ -37,6 +37,19 @@ class Offset(NamedTuple):
     absolute: float = 0.0
 
 
+class Scaling(NamedTuple):
+    """Each column is multiplied by ``factor / scale``."""
+
+    factor: float
+    scale: np.ndarray | None
+
+    def at(self, columns: np.ndarray | slice) -> np.ndarray | np.float64:
+        return np.float64(self.factor) if self.scale is None else self.factor / self.scale[columns]
+
+    def dense(self, features: int) -> np.ndarray:
+        return self.at(slice(None)) * np.ones(features)
+
+
 @compiled
 def _shift(rows: Any, centre: Any, factor: Any, out: Any) -> None:
     for i in range(rows.shape[0]):
@@ -80,10 +93,12 @@ def _sparse_offsets(values: Any, starts: Any, offset: Offset) -> Any:
     return offsets
 
 
-def pack_dense(rows: Any, centre: Centre, factor: Any, offset: Offset, dtype: Any) -> DensePoints:
+def pack_dense(
+    rows: Any, centre: Centre, scaling: Scaling, offset: Offset, dtype: Any
+) -> DensePoints:
     size, features = rows.shape
     origin = centre.dense(features)
-    factors = factor * np.ones(features)
+    factors = scaling.dense(features)
     offsets = np.full(size, offset.constant, dtype)
     unchanged = not (sp.issparse(rows) or origin.any() or (factors != 1).any() or offset.square)
     if unchanged and rows.dtype == dtype:
@@ -99,21 +114,24 @@ def pack_dense(rows: Any, centre: Centre, factor: Any, offset: Offset, dtype: An
     return DensePoints(values, offsets)
 
 
-def pack_sparse(rows: Any, centre: Centre, factor: Any, offset: Offset, dtype: Any) -> SparsePoints:
+def pack_sparse(
+    rows: Any, centre: Centre, scaling: Scaling, offset: Offset, dtype: Any
+) -> SparsePoints:
     size, features = rows.shape
     if sp.issparse(rows):
         if len(centre.columns):
             parts = centre.values, centre.columns, [0, len(centre.columns)]
             origin = sp.csr_matrix(parts, shape=(1, features))
             rows = rows - origin[np.zeros(size, np.intp)]
-        factors = factor[rows.indices] if np.ndim(factor) else np.float64(factor)
+        if not rows.has_sorted_indices:
+            rows = rows.sorted_indices()
         with np.errstate(over="ignore"):
-            values = (rows.data * factors).astype(dtype)
+            values = (rows.data * scaling.at(rows.indices)).astype(dtype)
         columns = rows.indices.astype(np.uint32)
         starts = rows.indptr.astype(np.int64)
     else:
         origin = centre.dense(features)
         starts = _count_shifted(rows, origin)
         values, columns = np.empty(starts[-1], dtype), np.empty(starts[-1] + 1, np.uint32)
-        _shift_sparsely(rows, origin, factor * np.ones(features), values, columns)
+        _shift_sparsely(rows, origin, scaling.dense(features), values, columns)
     return SparsePoints(values, columns, starts, _sparse_offsets(values, starts, offset))

@@ -10,7 +10,8 @@ import scipy.sparse as sp
 from daskkernel.kernels.builtin import GemmTile, SparseTile, inner_product_form
 from daskkernel.kernels.definition import Kernel
 from daskkernel.kernels.given import CallableTile
-from daskkernel.kernels.packing import Centre, pack_sparse
+from daskkernel.kernels.merging import MergingTile
+from daskkernel.kernels.packing import Centre, Scaling, pack_sparse
 from daskkernel.kernels.spatial import DifferenceTile
 from daskkernel.kernels.tile import Tile
 
@@ -18,6 +19,7 @@ from daskkernel.kernels.tile import Tile
 _LINK_COST = 0.09
 _FUSED_COST, _FUSED_COST_PAST_L1 = 0.0095, 0.024  # for a feature
 _GEMM_COST, _GEMM_PASSES = 0.0085, 0.25
+_MERGE_COST = 0.5  # for a non-zero entry, if a good share of the pairs are near
 _FLOAT64_COST = 2.4
 _L1_FEATURES = 64  # a wider panel leaves the L1 cache
 _WIDEST_DENSE = 50_000  # sparse rows with more columns are never made dense
@@ -53,11 +55,14 @@ def _centre(kernel: Kernel, sample: Any) -> Centre:
 def _sizes(kernel: Kernel, outline: Outline, centre: Centre) -> tuple[float, float, float]:
     """Non-zeros in a point, and the typical and the largest size of the link's argument."""
     factor, offset = inner_product_form(kernel)
-    factors: Any = factor / (1.0 if kernel.scale is None else kernel.scale)
+    scaling = Scaling(factor, kernel.scale)
     power = 1 if kernel.function == "laplacian" else 2
     measure = offset._replace(constant=0.0, square=power - 1.0, absolute=2.0 - power)
-    points = pack_sparse(outline.sample, centre, factors, measure, np.float64)
-    origin = centre.dense(len(outline.low)) if np.ndim(outline.low) else 0.0
+    points = pack_sparse(outline.sample, centre, scaling, measure, np.float64)
+    if np.ndim(outline.low):
+        origin, factors = centre.dense(len(outline.low)), scaling.at(slice(None))
+    else:
+        origin, factors = 0.0, factor / (1.0 if kernel.scale is None else kernel.scale.min())
     with np.errstate(over="ignore"):
         reach = np.max(np.maximum(outline.high - origin, origin - outline.low) * factors) ** power
         typical = math.sqrt(np.mean(points.offsets**2) + 4 * reach**2 / outline.size)
@@ -117,14 +122,22 @@ def candidate_tiles(kernel: Kernel, outline: Outline) -> list[Tile]:
             )  # its products need no tiles
             layouts.append((GemmTile, passes + _GEMM_COST * features, {}))
     layouts.append((SparseTile, fused_cost * (1.2 * filled + 6), {}))
+    if kernel.stationary and sp.issparse(outline.sample):
+        layouts.append((MergingTile, _MERGE_COST * (filled + 2), {}))
 
     tiles: list[Tile] = []
     for layout, cost, extra in layouts:
-        roundoffs = [_roundoffs(kernel, x, layout is DifferenceTile) for x in (typical, largest)]
-        for dtype, slowdown in (np.dtype(np.float32), 1), (np.dtype(np.float64), _FLOAT64_COST):
+        by_differences = layout in (DifferenceTile, MergingTile)
+        roundoffs = [_roundoffs(kernel, x, by_differences) for x in (typical, largest)]
+        precisions = (np.dtype(np.float32), 1), (np.dtype(np.float64), _FLOAT64_COST)
+        for dtype, slowdown in precisions[layout is MergingTile :]:
             error, worst = (float(np.finfo(dtype).eps) / 2 * r for r in roundoffs)
             size = dtype.itemsize
-            row_bytes = (size + 4) * filled + 16 if layout is SparseTile else size * (features + 1)
+            row_bytes = (
+                (size + 4) * filled + 16
+                if issubclass(layout, SparseTile)
+                else size * (features + 1)
+            )
             time = (_LINK_COST + cost) * slowdown
             tiles.append(
                 layout(kernel, dtype, features, time, error, worst, row_bytes, centre, **extra)
@@ -133,7 +146,7 @@ def candidate_tiles(kernel: Kernel, outline: Outline) -> list[Tile]:
 
 
 def choose_tile(tiles: list[Tile], accuracy: float, dtype: Any = None) -> Tile:
-    """The fastest tile whose typical entry is within ``accuracy``, or else the most accurate."""
+    """The fastest tile whose typical entry is within ``accuracy``, or is as near as any comes."""
     allowed = [tile for tile in tiles if dtype is None or tile.dtype == dtype] or tiles
-    accurate = (tile for tile in allowed if tile.error <= accuracy)
-    return next(accurate, None) or min(allowed, key=lambda tile: tile.error)
+    accuracy = max(accuracy, min(tile.error for tile in allowed))
+    return next(tile for tile in allowed if not tile.error > accuracy)

@@ -13,6 +13,8 @@ from daskkernel.native.threads import interruptible, slices
 
 _EDGE = 768  # of a block inside a product: large enough for GEMM's peak, small enough for the cache
 _WORTH_TILING = 0.8  # nanoseconds for an entry
+_ENTRY_MARGIN = 4  # times ``worst_error``, which no entry exceeds
+_SUM_ROUNDOFFS = 64  # of a weight, and of the partial sums that are taken before float64
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +36,17 @@ class Tile(ABC):
     def worth_tiling(self) -> bool:
         """Whether symmetry saves more in a whole product than a second pass over each tile costs."""
         return self.cost > _WORTH_TILING
+
+    @property
+    def product_error(self) -> float:
+        """Times the weights' 1-norm, a bound on a product's error even if all its terms err alike."""
+        return (
+            _ENTRY_MARGIN * self.worst_error + _SUM_ROUNDOFFS * np.finfo(self.dtype).epsneg.item()
+        )
+
+    def scratch_bytes(self, rows: int) -> float:
+        """What a thread needs that grows with the features, to work on that many rows."""
+        return 0.0
 
     @abstractmethod
     def pack(self, rows: Any) -> Points:

@@ -7,8 +7,10 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import dask
+import scipy.sparse as sp
 
 from daskkernel.io.ingest import ingest
+from daskkernel.io.rows import check_shape
 from daskkernel.io.workspace import Workspace
 from daskkernel.kernels import cuda
 from daskkernel.native import threads
@@ -16,6 +18,8 @@ from daskkernel.runtime.blocks import RowBlocks
 from daskkernel.runtime.current import current_executor
 from daskkernel.runtime.executor import Executor
 from daskkernel.runtime.memory import Budget, parse_limit
+
+_COLUMN_VECTORS = 6  # for dense rows: ranges, moments, a centre and factors
 
 
 def _device_memory(executor: Executor) -> float:
@@ -58,6 +62,15 @@ class Job:
 
     def ingest(self, X: Any, *vectors: Any) -> tuple[RowBlocks, list[Any]]:
         return ingest(X, vectors, self.executor, self.budget, self.workspace)
+
+    def reserve_columns(self, X: Any, scaled: bool) -> "Job":
+        """Set aside the vectors that have a number for each column of ``X``."""
+        features, sparse = check_shape(X), sp.issparse(getattr(X, "_meta", X))
+        what = f"A fit of {features:,} columns"
+        copies = 1 if self.budget.shared else 3  # as it is sent and received
+        once = scaled * copies if sparse else _COLUMN_VECTORS
+        each = once / self.budget.threads + (0 if sparse else _COLUMN_VECTORS)
+        return replace(self, budget=self.budget.reserve_in_each_thread(what, 8 * features * each))
 
     def reserve(self, what: str, needed: float, remedy: str = "") -> "Job":
         return replace(self, budget=self.budget.reserve(what, needed, remedy))

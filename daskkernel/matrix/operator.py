@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from daskkernel.kernels.given import entries
+from daskkernel.kernels.given import TableTile, entries
 from daskkernel.kernels.planning import choose_tile
 from daskkernel.kernels.tile import Tile
 from daskkernel.matrix.cache import cached_if_worthwhile
@@ -17,9 +17,12 @@ from daskkernel.native.threads import slices
 from daskkernel.runtime.blocks import RowBlocks
 from daskkernel.runtime.executor import Executor
 from daskkernel.runtime.memory import Budget
+from daskkernel.solvers.optimality import LEAST_SET
 
 _EXACT = 1e-11  # error of an entry that counts as none
 _SOLVER_ROW_BYTES = 200  # vectors that the working-set solver keeps for a row, at all its depths
+_FEW_ROWS, _WIDE_SHARE = 256, 0.45  # rows, and the share of the room that so few may take
+_POINTS_SHARE = 0.7  # of a task's room, for a block's points; they can far exceed its rows
 _BLOCK_SHARE = 0.1  # of the room for blocks, for a working set; a cache has two, and the rest
 _MOST_COLUMN_BYTES = 128e6  # that are sent to every worker at once
 
@@ -42,7 +45,7 @@ def cross_product(
     executor = left.executor
     out = np.zeros((len(left), weights.shape[1]))
     column_bytes = tile.row_bytes + weights[:1].nbytes
-    at_once = max(1, int(min(budget.task / 2, _MOST_COLUMN_BYTES) / column_bytes))
+    at_once = max(1, int(min(budget.task / 3, _MOST_COLUMN_BYTES) / column_bytes))
     for part in slices(len(right), at_once):
         columns = right.take(part).each(tile.as_columns).joined()
         shared = executor.share(weights[part])
@@ -79,6 +82,13 @@ class KernelOperator:
             if tile.dtype == np.float64 and tile.error <= _EXACT
             else choose_tile(tiles, _EXACT, np.float64)
         )
+        widest = max(tile.row_bytes, exact_tile.row_bytes)
+        scratch = max(tile.scratch_bytes(len(rows)), exact_tile.scratch_bytes(len(rows)))
+        least = min(len(rows), max(LEAST_SET, 2 * budget.threads))
+        budget = budget.reserve_in_each_thread(
+            f"A kernel of {tile.features:,} columns", scratch, least * 3 * widest / _WIDE_SHARE
+        )
+        rows = rows.cut(max(1, int(_POINTS_SHARE * budget.task / widest)))
         points = rows.each(tile.pack, tile.row_bytes)
         if hold and points.nbytes <= budget.points(rows.held * rows.nbytes):
             points = points.hold("pack-rows")
@@ -108,10 +118,32 @@ class KernelOperator:
         return self.tile.worst_error
 
     @property
+    def product_error(self) -> float:
+        return self.tile.product_error
+
+    @property
+    def residence(self) -> str:
+        """Where the entries come from, for the report."""
+        if not isinstance(self.tile, TableTile):
+            return "recomputed"
+        return "held" if self.points.held else "stored"
+
+    @property
     def capacity(self) -> int:
-        """Shrinking copies the points, at most two and a half times over."""
-        room = self.budget.task * self.budget.threads
-        return max(256, int(room / (3 * self.tile.row_bytes + _SOLVER_ROW_BYTES)))
+        """Shrinking copies the points, at most two and a half times over.
+
+        Wide rows also take the room of a cache, which few rows do not need.
+        """
+        budget, row_bytes = self.budget, 3 * self.tile.row_bytes + _SOLVER_ROW_BYTES
+        room = budget.task * budget.threads
+        few = min(_FEW_ROWS, _WIDE_SHARE * budget.room / row_bytes)
+        return int(max(few, room / row_bytes))
+
+    @property
+    def task_rows(self) -> int:
+        """The most rows that a task can hold, as given and as packed, beside the other threads'."""
+        row_bytes = self.rows.row_bytes + 2 * self.tile.row_bytes
+        return max(2, int(self.budget.task / row_bytes))
 
     @property
     def exact(self) -> "KernelOperator":

@@ -12,9 +12,25 @@ from daskkernel.kernels.planning import Outline, candidate_tiles
 from daskkernel.kernels.tile import Tile
 from daskkernel.matrix.operator import KernelOperator
 from daskkernel.matrix.precomputed import as_points
-from daskkernel.matrix.statistics import Moments, moments, outline, pooled
+from daskkernel.matrix.statistics import Moments, merge, moments, outline, pooled, used_columns
 from daskkernel.runtime.blocks import RowBlocks
 from daskkernel.runtime.memory import Budget
+
+
+def _scale(columns: Moments) -> np.ndarray:
+    return np.sqrt(np.where(columns.variance > 0, columns.variance, 1.0))
+
+
+def _sparse_scale(
+    rows: RowBlocks, weights: np.ndarray | None, features: int
+) -> tuple[np.ndarray, Moments]:
+    """Each column's scale, and the moments of the scaled entries. Empty columns cost only that."""
+    used, narrow = used_columns(rows)
+    columns = moments(narrow, weights, len(used))
+    scale = np.ones(features)
+    scale[used] = own = _scale(columns)
+    filled = pooled(Moments(len(used), columns.mean / own, columns.variance / own**2))
+    return scale, merge([filled, Moments(features - len(used), 0.0, 0.0)])
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,18 +50,18 @@ class KernelChoice:
         features = described.sample.shape[1]
         dense = not sp.issparse(described.sample)
         gamma = self.gamma
-        if self.standardize:
-            columns = moments(rows, weights, by_column=True)
-            scale = np.sqrt(np.where(columns.variance > 0, columns.variance, 1.0))
-            mean = columns.mean if dense else None
-            centred = columns.mean * (not dense) / scale
-            entries = pooled(Moments(columns.weight, centred, columns.variance / scale**2))
+        if self.standardize and dense:
+            columns = moments(rows, weights, features)
+            mean, scale = columns.mean, _scale(columns)
+            entries = pooled(Moments(columns.weight, 0 * mean, columns.variance / scale**2))
+        elif self.standardize:
+            scale, entries = _sparse_scale(rows, weights, features)
         elif self.shift_invariant and self.function == "linear" and dense:
             mean = np.quantile(described.sample, 0.5, axis=0, method="lower").astype(np.float64)
         if isinstance(gamma, str):
             variance = 1.0
             if gamma == "scale" and self.function in ("rbf", "poly", "sigmoid", "laplacian"):
-                variance = float((entries or moments(rows, weights, by_column=False)).variance[0])
+                variance = float((entries or moments(rows, weights, None)).variance[0])
             gamma = 1 / (features * variance) if variance > 0 else 1.0
         return Kernel(self.function, float(gamma), int(self.degree), float(self.coef0), mean, scale)
 

@@ -1,7 +1,9 @@
 """What is measured about the rows before a kernel is fixed and its tile is chosen."""
 
 import hashlib
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import scipy.sparse as sp
@@ -10,10 +12,14 @@ from daskkernel.io.rows import MOST_FEATURES, block_bytes
 from daskkernel.kernels.planning import Outline
 from daskkernel.native.arrays import on_device, to_host
 from daskkernel.native.jit import compiled, inlined
+from daskkernel.native.threads import slices
 from daskkernel.runtime.blocks import RowBlocks, join_rows, take_rows
 
 _SAMPLE_ROWS = 255
 _SAMPLE_BYTES = 2e6
+_WAVE_BYTES = 16e6  # of the blocks' statistics, that are merged at once
+
+Result = TypeVar("Result")
 
 
 class Moments(NamedTuple):
@@ -31,7 +37,7 @@ def spread_sample(size: int, count: int) -> np.ndarray:
     return edges[:-1] + (steps * 0.6180339887498949 % 1 * np.diff(edges)).astype(np.intp)
 
 
-def _merge(parts: list[Moments]) -> Moments:
+def merge(parts: list[Moments]) -> Moments:
     """Equal means stay exactly equal, so constant data has exactly no variance."""
     parts = [part for part in parts if part.weight > 0]
     weight = sum(part.weight for part in parts)
@@ -101,17 +107,45 @@ def pooled(columns: Moments) -> Moments:
     return Moments(columns.weight, columns.mean[:1] + shift.mean(), np.array([variance]))
 
 
-def moments(rows: RowBlocks, weights: np.ndarray | None, by_column: bool) -> Moments:
-    """The weighted mean and variance of each column, or of all entries together."""
+def _in_waves(
+    rows: RowBlocks, name: str, function: Callable[..., Result], calls: list[tuple], columns: float
+) -> Iterator[list[Result]]:
+    """For results that have two numbers for each of that many columns."""
+    step = max(rows.executor.slots, int(_WAVE_BYTES / 16 / columns))
+    return (rows.executor.map(name, function, calls[wave]) for wave in slices(len(calls), step))
+
+
+def moments(rows: RowBlocks, weights: np.ndarray | None, columns: int | None) -> Moments:
+    """The weighted mean and variance of each of the ``columns``, or of all entries together."""
     calls = [
-        (block, None if weights is None else weights[part], by_column)
+        (block, None if weights is None else weights[part], columns is not None)
         for block, part in zip(rows.blocks, rows.slices, strict=True)
     ]
+    merged = Moments(0.0, 0.0, 0.0)
     with np.errstate(over="ignore", invalid="ignore"):
-        merged = _merge(rows.executor.map("column-moments", _block_moments, calls))
+        for wave in _in_waves(rows, "column-moments", _block_moments, calls, columns or 1):
+            if any(part.weight for part in wave):
+                merged = merge([merged, *wave])
     if not np.isfinite(merged.variance).all():
         raise ValueError("The variance of X overflows. Scale its values down.")
     return merged
+
+
+def _columns_in(block: sp.csr_matrix) -> np.ndarray:
+    return np.union1d(block.indices, [0])
+
+
+def _on_columns(columns: np.ndarray, block: sp.csr_matrix) -> sp.csr_matrix:
+    parts = block.data, columns.searchsorted(block.indices), block.indptr
+    return sp.csr_matrix(parts, shape=(block.shape[0], len(columns)))
+
+
+def used_columns(rows: RowBlocks) -> tuple[np.ndarray, RowBlocks]:
+    """The columns in which sparse rows have entries, and the rows without the others."""
+    rows = rows.each(sp.csr_matrix)
+    found = rows.executor.map("used-columns", _columns_in, [(block,) for block in rows.blocks])
+    columns = np.unique(np.concatenate(found))
+    return columns, rows.each(partial(_on_columns, columns))
 
 
 def _sample_and_range(block: Any, sampled: np.ndarray) -> tuple[Any, Any, Any]:
@@ -123,7 +157,7 @@ def _sample_and_range(block: Any, sampled: np.ndarray) -> tuple[Any, Any, Any]:
 
 
 def _sampled(size: int, row_bytes: float) -> np.ndarray:
-    return spread_sample(size, int(min(max(_SAMPLE_BYTES / row_bytes, 15), _SAMPLE_ROWS)))
+    return spread_sample(size, int(min(max(_SAMPLE_BYTES / row_bytes, 3), _SAMPLE_ROWS)))
 
 
 def block_outline(block: Any) -> Outline:
@@ -137,11 +171,12 @@ def outline(rows: RowBlocks) -> Outline:
         (block, sampled[(part.start <= sampled) & (sampled < part.stop)] - part.start)
         for block, part in zip(rows.blocks, rows.slices, strict=True)
     ]
-    samples, lows, highs = zip(
-        *rows.executor.map("outline-rows", _sample_and_range, calls), strict=True
-    )
-    low, high = np.broadcast_arrays(*lows), np.broadcast_arrays(*highs)
-    return Outline(len(rows), join_rows(*samples), np.min(low, axis=0), np.max(high, axis=0))
+    samples, low, high = [], np.inf, -np.inf
+    for wave in _in_waves(rows, "outline-rows", _sample_and_range, calls, 1 + rows.row_bytes / 4):
+        for sample, least, most in wave:
+            samples.append(sample)
+            low, high = np.minimum(low, least), np.maximum(high, most)
+    return Outline(len(rows), join_rows(*samples), low, high)
 
 
 @inlined

@@ -150,7 +150,7 @@ class StoredMatrix:
         name = f"{len(self.segments) + 1}-{identity}"
         folder = self.store / name
         resuming = folder.record("plan") is not None
-        edge = _tile_edge(operator.budget.task, self.dtype)
+        edge = min(_tile_edge(operator.budget.task, self.dtype), operator.task_rows // 2)
         plan = Segment(name, start, stop, edge, rows.sizes, rows.row_bytes)
         segment = Segment(**folder.add_record("plan", vars(plan)))  # an earlier attempt's stands
 

@@ -108,7 +108,7 @@ class TiledMatrix:
 
     def extended(self, operator: KernelOperator) -> "TiledMatrix":
         """Also holding the tiles of the rows of ``operator`` that follow these."""
-        places = lower_places(self.size, len(operator), operator.tile.edge)
+        places = lower_places(self.size, len(operator), _edge(operator))
         new = _over(operator, places, math.inf)
         return replace(new, held=self.held + new.held)
 
@@ -120,6 +120,11 @@ class TiledMatrix:
             "tile-product", _product, [(*batch, shared) for batch in self.streamed]
         )
         return sum(executor.collect(parts))  # type: ignore[return-value]
+
+
+def _edge(operator: KernelOperator) -> int:
+    """A task holds the points of a tile's two sides."""
+    return min(max(operator.tile.edge, math.ceil(len(operator) / 256)), operator.task_rows // 2)
 
 
 def _over(operator: KernelOperator, places: list[Place], room: float) -> TiledMatrix:
@@ -150,7 +155,8 @@ def product_operator(operator: KernelOperator, room: float = 0) -> Any:
         not operator.points.held or operator.points.nbytes <= budget.rows / budget.processes
     )
     shortcut = operator.product_time(size) < size * size * tile.cost / 4
-    if shortcut or not everywhere or not (fits_in(operator, room) or tile.worth_tiling):
+    crowded = _edge(operator) < len(operator) / 512  # with more tiles than are worth listing
+    if shortcut or crowded or not everywhere or not (fits_in(operator, room) or tile.worth_tiling):
         return operator
-    places = lower_places(0, size, max(tile.edge, math.ceil(size / 256)))
+    places = lower_places(0, size, _edge(operator))
     return _over(operator, places, room)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from daskkernel.models.voting import tally
+from daskkernel.models.voting import closest_contest, tally
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,6 +23,16 @@ class Decisions:
     def winners(self, values: np.ndarray) -> np.ndarray:
         scores = self.scores(values)
         return (scores > 0).astype(np.intp) if scores.ndim == 1 else scores.argmax(axis=1)
+
+    def margins(self, values: np.ndarray) -> np.ndarray:
+        """For each row, how much every value could change without changing its label."""
+        decisions = self.raw(values)
+        if decisions.ndim == 1:
+            return np.abs(decisions)
+        if self.paired:
+            return closest_contest(decisions, len(self.classes))
+        second, first = np.partition(decisions, -2, axis=1)[:, -2:].T
+        return (first - second) / 2
 
     def labels(self, values: np.ndarray) -> np.ndarray:
         return self.classes[self.winners(values)]

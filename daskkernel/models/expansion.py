@@ -1,19 +1,25 @@
 """A function of the form ``k(x, rows) @ weights``."""
 
-from dataclasses import dataclass, field, fields
-from functools import cached_property
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from functools import cached_property, reduce
 from typing import Any, Protocol
 
 import numpy as np
 
+from daskkernel.io.rows import block_bytes
 from daskkernel.kernels import cuda
 from daskkernel.kernels.definition import Kernel
 from daskkernel.kernels.planning import candidate_tiles
 from daskkernel.kernels.points import Points
 from daskkernel.kernels.tile import Tile
 from daskkernel.matrix.statistics import block_outline
+from daskkernel.native.cached import Cached
+from daskkernel.native.threads import slices
 
 _SMALL_MODEL = 20_000  # values in the rows; under this, float32 would save no noticeable time
+_ROUGH_ERROR = 0.3  # of a decision; beyond it, too many rows would have to be evaluated twice
 
 
 class Function(Protocol):
@@ -25,12 +31,9 @@ class Function(Protocol):
     def time(self, rows: int) -> float:
         """About how many nanoseconds that many rows take."""
 
-
-class Cached:
-    """Leaves what a dataclass has derived from its fields out of its pickle."""
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {own.name: getattr(self, own.name) for own in fields(self)}  # type: ignore[arg-type]
+    @property
+    def query_bytes(self) -> float:
+        """The working memory for a row, beside the row itself and its outputs."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,28 +43,76 @@ class Expansion(Cached):
     weights: np.ndarray  # (terms, outputs)
     accuracy: float  # allowed rounding error of an output
     device: str = field(default="cpu", kw_only=True)  # where it runs, if that is there
+    room: float = field(default=math.inf, kw_only=True)  # bytes for the packed rows
 
     @cached_property
-    def tile(self) -> Tile:
+    def mass(self) -> float:
+        """The largest 1-norm of an output's weights. Rounding errors that line up grow with it."""
+        return max(float(np.abs(column).sum()) for column in self.weights.T)
+
+    @cached_property
+    def _tiles(self) -> list[Tile]:
         """Away from the rows only a stationary kernel is bounded, so the others use float64."""
         tiles = candidate_tiles(self.kernel, block_outline(self.rows))
         if self.device == "cuda" and not cuda.unavailable():
             tiles = cuda.CudaTile.twins(tiles)
         rough = self.kernel.stationary and self.rows.size > _SMALL_MODEL
-        amplification = max(1.0, float(np.linalg.norm(self.weights, axis=0).max()))
-        allowed = [tile for tile in tiles if rough or tile.dtype == np.float64]
-        accurate = (tile for tile in allowed if tile.worst_error * amplification <= self.accuracy)
-        return next(accurate, None) or min(allowed, key=lambda tile: tile.worst_error)
+        return [tile for tile in tiles if rough or tile.dtype == np.float64]
 
     @cached_property
-    def points(self) -> Points:
+    def tile(self) -> Tile:
+        least = min(tile.product_error for tile in self._tiles)
+        allowed = max(self.accuracy / max(1.0, self.mass), least)
+        return next(tile for tile in self._tiles if not tile.product_error > allowed)
+
+    @property
+    def error(self) -> float:
+        """A bound on the rounding error of an output."""
+        return self.tile.product_error * self.mass
+
+    @cached_property
+    def rough(self) -> "Expansion | None":
+        """A faster twin with a larger ``error``, which is still enough to classify most rows."""
+        twin = replace(self, accuracy=_ROUGH_ERROR)
+        vars(twin).update(mass=self.mass, _tiles=self._tiles)
+        return twin if twin.tile.cost < self.tile.cost else None
+
+    @property
+    def nbytes(self) -> float:
+        """Of the model. Its attributes hold the weights twice more."""
+        scaling = (
+            part.nbytes for part in (self.kernel.mean, self.kernel.scale) if part is not None
+        )
+        return block_bytes(self.rows) + 3 * self.weights.nbytes + sum(scaling)
+
+    @property
+    def packed_bytes(self) -> float:
+        """Of the points, which are kept if they fit in ``room``, and of the rough twin's."""
+        return 1.5 * len(self.weights) * self.tile.row_bytes
+
+    @cached_property
+    def _points(self) -> Points:
         return self.tile.as_columns(self.tile.pack(self.rows))
+
+    def terms(self) -> Iterator[tuple[slice, Points]]:
+        """Runs of the rows, with their points."""
+        if self.packed_bytes <= self.room:
+            yield slice(0, len(self.weights)), self._points
+            return
+        for run in slices(len(self.weights), max(1, int(self.room / self.tile.row_bytes / 2))):
+            yield run, self.tile.as_columns(self.tile.pack(self.rows[run]))
 
     def time(self, rows: int) -> float:
         return self.tile.product_time(rows, len(self.weights)) + rows * self.tile.features
 
+    @property
+    def query_bytes(self) -> float:
+        return 2 * self.tile.row_bytes
+
     def __call__(self, block: Any) -> np.ndarray:
-        return self.tile.product(self.tile.pack(block), self.points, self.weights)
+        queries = self.tile.pack(block)
+        parts = (self.tile.product(queries, own, self.weights[run]) for run, own in self.terms())
+        return reduce(np.add, parts)
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,6 +120,7 @@ class Zero:
     """The expansion with no terms."""
 
     outputs: int
+    query_bytes = 0.0
 
     def time(self, rows: int) -> float:
         return rows

@@ -18,6 +18,10 @@ class FourierFunction:
     feature_map: FourierMap
     weights: np.ndarray  # (rank, outputs)
 
+    @property
+    def query_bytes(self) -> float:
+        return 16 * self.feature_map.rank
+
     def time(self, rows: int) -> float:
         return rows * self.feature_map.rank * (3 + 0.01 * len(self.feature_map.centre))
 
@@ -34,6 +38,7 @@ class LinearFunction:
 
     origin: np.ndarray | None
     weights: np.ndarray  # (features, outputs)
+    query_bytes = 0.0
 
     @classmethod
     def of(cls, kernel: Kernel, weights: np.ndarray) -> "LinearFunction":
@@ -62,6 +67,10 @@ class ColumnFunction:
 
     columns: np.ndarray
     weights: Any  # (columns, outputs), dense or sparse
+
+    @property
+    def query_bytes(self) -> float:
+        return 24 * len(self.columns)
 
     def time(self, rows: int) -> float:
         return rows * (len(self.columns) + 0.1 * self.weights.size)

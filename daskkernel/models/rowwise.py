@@ -1,65 +1,143 @@
 """Applying a model to every row: at once for data in memory, lazily for Dask collections."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
 from daskkernel.io.rows import as_block
-from daskkernel.models.expansion import Function
+from daskkernel.models.expansion import Expansion, Function
 from daskkernel.native import threads
 from daskkernel.runtime.current import current_executor, local_executor
+from daskkernel.runtime.executor import Executor
 from daskkernel.runtime.graphs import unique_name
+from daskkernel.runtime.memory import Budget
 
-_RUN_VALUES = 2_000_000  # of the input or the output, in the rows that are evaluated together
+# The rows that are evaluated together, if the budget allows: that many bytes, or that many rows.
+_RUN_BYTES, _RUN_ROWS = 48e6, 256
+_OUTPUT_COPIES = 5  # that are alive at once while outputs become labels or probabilities
 _WORTH_THREADS = 5e5  # nanoseconds
 _WORTH_A_CLUSTER = 2e9
+_WORTH_A_BUDGET = 8e6  # bytes
 
 
 @dataclass(frozen=True, eq=False)
 class RowFunction:
-    """``finish(function(rows))``, for rows that are not yet checked."""
+    """``finish(function(rows))``, for rows that are not yet checked.
+
+    ``margins`` says of each row's values how far they may err without changing its result.
+    """
 
     function: Function
     finish: Callable[[np.ndarray], np.ndarray]
     features: int
     outputs: int  # the widest that an intermediate result gets
+    margins: Callable[[np.ndarray], np.ndarray] | None = None
+    room: float = _WORTH_A_BUDGET  # bytes for one run of rows
+
+    def row_bytes(self, rows: Any) -> float:
+        """The working memory for one of these rows."""
+        width = 2 * rows.nnz / (rows.shape[0] or 1) if sp.issparse(rows) else self.features
+        return 16 * width + self.function.query_bytes + 8 * _OUTPUT_COPIES * self.outputs
+
+    def is_small(self, rows: Any) -> bool:
+        """Whether these rows need too little memory to matter."""
+        packed = self.function.packed_bytes if isinstance(self.function, Expansion) else 0
+        return rows.shape[0] * self.row_bytes(rows) + packed < _WORTH_A_BUDGET
+
+    def within(self, budget: Budget, row_bytes: float) -> "RowFunction":
+        """Sized to the budget, of which the model itself takes its share."""
+        function, what = self.function, "Predicting with this model"
+        if isinstance(function, Expansion):
+            budget = budget.reserve_in_each_thread(
+                what,
+                function.nbytes / budget.threads
+                + function.tile.scratch_bytes(len(function.weights)),
+            )
+            if function.packed_bytes > (room := budget.blocks / budget.processes):
+                function = replace(function, room=room / budget.threads)
+        room = budget.task + budget.rows / budget.processes / budget.threads
+        budget.require_share(what, row_bytes, room)
+        return replace(self, function=function, room=room)
+
+    def _values(self, block: Any) -> np.ndarray:
+        function = self.function
+        if self.margins is None or not isinstance(function, Expansion) or function.rough is None:
+            return function(block)
+        values = function.rough(block)
+        if len(close := np.flatnonzero(~(self.margins(values) > function.rough.error))):
+            values[close] = function(block[close])
+        return values
+
+    def evaluate(self, rows: Any, first_row: int = 0, place: str = "") -> np.ndarray:
+        """All the rows at once."""
+        with np.errstate(over="ignore", invalid="ignore"):
+            values = self._values(as_block(rows, self.features, first_row, place))
+        if not np.isfinite(values).all():
+            raise ValueError(
+                "The kernel overflows on these rows. Scale them as the training rows were."
+            )
+        return self.finish(values)
+
+    def runs(self, rows: Any) -> list[slice]:
+        row_bytes = self.row_bytes(rows)
+        step = min(self.room / row_bytes, max(_RUN_ROWS, _RUN_BYTES / row_bytes))
+        return threads.slices(rows.shape[0], max(1, int(step)))
 
     def __call__(self, rows: Any, first_row: int = 0, place: str = "") -> np.ndarray:
-        size = rows.shape[0]
-        width = max(self.outputs, rows.nnz // (size or 1) if sp.issparse(rows) else self.features)
-        source = rows.iloc if hasattr(rows, "iloc") else rows
-        runs = threads.slices(size, max(256, _RUN_VALUES // width))
-        if len(runs) <= 1:
-            with np.errstate(over="ignore", invalid="ignore"):
-                values = self.function(as_block(rows, self.features, first_row, place))
-            if not np.isfinite(values).all():
-                raise ValueError(
-                    "The kernel overflows on these rows. Scale them as the training rows were."
-                )
-            return self.finish(values)
-        return np.concatenate(
-            [self(source[run], first_row + run.start, place) for run in threads.interruptible(runs)]
-        )
+        """On the caller's cores. Only the result is as long as the rows."""
+        size, source, runs = rows.shape[0], getattr(rows, "iloc", rows), self.runs(rows)
+        if len(runs) <= 1 and threads.cores() == 1:
+            return self.evaluate(rows, first_row, place)
+        count = min(size, -(-len(runs) // threads.cores()) * threads.cores())
+        like = self.evaluate(source[:0], first_row, place)
+        out = np.empty((size, *like.shape[1:]), like.dtype)
+
+        def fill(run: slice) -> None:
+            out[run] = self.evaluate(source[run], first_row + run.start, place)
+
+        threads.parallel_map(fill, threads.even_slices(size, count) if size else [])
+        return out
 
 
 def _apply(rows: Any, model: RowFunction, first_row: int) -> np.ndarray:
     return model(rows, first_row)
 
 
-def apply_now(model: RowFunction, X: Any, label: str) -> np.ndarray:
+def _apply_on_workers(
+    model: RowFunction, X: Any, label: str, executor: Executor, budget: Budget
+) -> np.ndarray:
+    """A wave of blocks at a time, since the workers may not have the room for all of them."""
+    size, source = X.shape[0], getattr(X, "iloc", X)
+    row_bytes = 16 * (X.nnz / size if sp.issparse(X) else model.features) + 16 * model.outputs
+    room = min(budget.task, budget.client_room / 4 / executor.slots)
+    waves = 1 + int(size * row_bytes / room / executor.slots)
+    parts = threads.even_slices(size, min(size, waves * executor.slots))
+    shared, like = executor.share(model), model(source[:0])
+    out = np.empty((size, *like.shape[1:]), like.dtype)
+    for wave in threads.slices(len(parts), executor.slots):
+        blocks = executor.place([source[part] for part in parts[wave]])
+        calls = [
+            (block, shared, part.start) for block, part in zip(blocks, parts[wave], strict=True)
+        ]
+        for part, values in zip(parts[wave], executor.map(label, _apply, calls), strict=True):
+            out[part] = values
+    return out
+
+
+def apply_now(model: RowFunction, X: Any, label: str, memory_limit: Any) -> np.ndarray:
     time = model.function.time(X.shape[0])
-    if time < _WORTH_THREADS:
-        return model(X)
+    if time < _WORTH_THREADS and model.is_small(X):
+        return model.evaluate(X)
     executor = current_executor() if time > _WORTH_A_CLUSTER else local_executor()
-    source = X.iloc if hasattr(X, "iloc") else X
-    parts = threads.even_slices(X.shape[0], min(X.shape[0], executor.slots))
-    blocks = executor.place([source[part] for part in parts])
-    shared = executor.share(model)
-    calls = [(block, shared, part.start) for block, part in zip(blocks, parts, strict=True)]
-    return np.concatenate(executor.map(label, _apply, calls))
+    budget = Budget.of(executor, memory_limit).reserve("daskkernel")
+    model = model.within(budget, model.row_bytes(X))
+    if executor.trip:
+        return _apply_on_workers(model, X, label, executor, budget)
+    with threads.using(executor.slots if time > _WORTH_THREADS else 1):
+        return model(X)
 
 
 def _apply_to_chunk(chunk: Any, model: RowFunction) -> np.ndarray:
@@ -76,10 +154,13 @@ def _apply_to_partition(partition: Any, model: RowFunction, names: Any) -> Any:
     return pd.DataFrame(values, partition.index, names)
 
 
-def apply_lazily(model: RowFunction, X: Any, label: str, names: Any = None) -> Any:
+def apply_lazily(
+    model: RowFunction, X: Any, label: str, memory_limit: Any, names: Any = None
+) -> Any:
     """A Dask array for an array; a series or frame with the same index for a frame."""
     import dask
 
+    model = model.within(Budget.ahead(memory_limit), model.row_bytes(X._meta))
     shared = dask.delayed(model, name=unique_name("model"), traverse=False)
     if hasattr(X, "partitions") and hasattr(X, "columns"):
         meta = _apply_to_partition(X._meta, model, names)

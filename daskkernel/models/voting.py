@@ -4,7 +4,9 @@ Pairs are in LIBSVM's order, (0, 1), (0, 2), ..., (1, 2), ...; a positive decisi
 """
 
 from dataclasses import dataclass
+from functools import cached_property, reduce
 from itertools import pairwise
+from operator import iadd
 from typing import Any
 
 import numpy as np
@@ -27,9 +29,23 @@ class PairExpansion(Expansion):
 
     sizes: np.ndarray  # rows of each class
 
+    @cached_property
+    def mass(self) -> float:
+        """A pair's weights are one column of each of its two classes."""
+        return 2 * max(
+            float(np.abs(self.weights[first:last]).sum(axis=0).max())
+            for first, last in pairwise(np.cumsum([0, *self.sizes]).tolist())
+        )
+
     def __call__(self, block: Any) -> np.ndarray:
-        queries = self.tile.pack(block)
-        return pair_values(self.tile, queries, self.points, self.weights, self.sizes)
+        queries, edges = self.tile.pack(block), np.cumsum([0, *self.sizes])
+        parts = (
+            pair_values(
+                self.tile, queries, own, self.weights[run], np.diff(edges.clip(run.start, run.stop))
+            )
+            for run, own in self.terms()
+        )
+        return reduce(iadd, parts)
 
 
 def pair_values(
@@ -86,3 +102,19 @@ def tally(decisions: Any, classes: int) -> Any:
         for i in range(classes):
             scores[row, i] = votes[i] + confidence[i] / (3 * (abs(confidence[i]) + 1))
     return scores
+
+
+@compiled
+def closest_contest(decisions: np.ndarray, classes: int) -> np.ndarray:
+    """For each row, the least margin of the class that wins all its pairs; negative if none does."""
+    margins = np.empty(len(decisions))
+    for row in range(len(decisions)):
+        least = np.full(classes, np.inf)
+        pair = 0
+        for i in range(classes):
+            for j in range(i + 1, classes):
+                least[i] = min(least[i], decisions[row, pair])
+                least[j] = min(least[j], -decisions[row, pair])
+                pair += 1
+        margins[row] = least.max()
+    return margins

@@ -79,6 +79,17 @@ class RowBlocks:
                 sizes.append(size)
         return replace(self, blocks=blocks, sizes=sizes)
 
+    def cut(self, most: int) -> "RowBlocks":
+        """In blocks of at most that many rows."""
+        if max(self.sizes) <= most:
+            return self
+        pieces = [
+            (_take_within(block, part, size), part.stop - part.start)
+            for block, size in zip(self.blocks, self.sizes, strict=True)
+            for part in threads.even_slices(size, -(-size // most))
+        ]
+        return replace(self, blocks=[p[0] for p in pieces], sizes=[p[1] for p in pieces])
+
     def each(self, function: Callable[..., Any], row_bytes: float | None = None) -> "RowBlocks":
         """``function`` of each block, row for row. Nothing is computed yet."""
         blocks = [defer(function, block) for block in self.blocks]
@@ -109,6 +120,21 @@ class RowBlocks:
     def fetch(self) -> Any:
         """All the rows, brought to this process."""
         return join_rows(*self.executor.map("fetch-rows", join_rows, [(b,) for b in self.blocks]))
+
+    def fetch_at(self, rows: np.ndarray) -> Any:
+        """A copy of the rows at distinct positions, in that order. Dense ones are copied once."""
+        order = np.argsort(rows)
+        taken = self.take(rows[order])
+        out: Any = None
+        for wave in threads.slices(len(taken.blocks), self.executor.slots):
+            blocks = self.executor.map("fetch-rows", join_rows, [(b,) for b in taken.blocks[wave]])
+            if any(sp.issparse(b) or (out is not None and b.dtype != out.dtype) for b in blocks):
+                return taken.fetch()[np.argsort(order)]
+            if out is None:
+                out = np.empty((len(rows), blocks[0].shape[1]), np.result_type(*blocks))
+            for part, block in zip(taken.slices[wave], blocks, strict=True):
+                out[order[part]] = block
+        return out
 
 
 def concatenated(parts: list[RowBlocks]) -> RowBlocks:

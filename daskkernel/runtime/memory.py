@@ -7,6 +7,7 @@ from typing import Any
 
 from dask.utils import parse_bytes
 
+from daskkernel.runtime.current import current_client, current_executor, local_executor
 from daskkernel.runtime.executor import Executor
 
 # Resident bytes of a process that has imported and compiled everything, and holds no data.
@@ -15,6 +16,7 @@ _WORKER = 260_000_000  # imports less
 _WORKER_SHARE = 0.7  # of a worker's own limit; above it Dask spills, and then pauses
 _MACHINE_SHARE = 0.6  # of the machine, whose other programs also need memory
 _LEAST_ROOM = 48_000_000
+_HEADROOM = 1.06  # on a quoted limit, which is then rounded
 
 # How the room of a process is divided.
 _ROWS, _BLOCKS, _TASKS = 0.25, 0.45, 0.2
@@ -74,6 +76,14 @@ class Budget:
         threads = -(-executor.slots // executor.processes)
         return cls(limit, room, client - _INTERPRETER, executor.processes, threads, False)
 
+    @classmethod
+    def ahead(cls, memory_limit: Any) -> "Budget":
+        """For a lazy result, wherever it would be computed now. It waits for no worker."""
+        client = current_client()
+        present = client is not None and client.scheduler_info(n_workers=1)["workers"]
+        executor = current_executor() if present else local_executor()
+        return cls.of(executor, memory_limit).reserve("daskkernel")
+
     @property
     def rows(self) -> float:
         """For the rows, as given and as packed, over all processes."""
@@ -112,11 +122,25 @@ class Budget:
         budget.require(what, _LEAST_ROOM - min(budget.room, budget.client_room), remedy)
         return budget
 
+    def reserve_in_each_thread(self, what: str, needed: float, left: float = 0) -> "Budget":
+        """The same in every thread that runs tasks, if at least that much room is ``left``."""
+        needed *= self.threads
+        budget = replace(
+            self, room=self.room - needed, client_room=self.client_room - needed * self.shared
+        )
+        if budget.room < max(left, min(_LEAST_ROOM, self.room / 2)):
+            self.require(what, max(left, _LEAST_ROOM) - budget.room)
+        return budget
+
+    def require_share(self, what: str, needed: float, share: float, remedy: str = "") -> None:
+        """Refuse a job that needs more than ``share``, a part of the room that grows with it."""
+        self.require(what, (needed / share - 1) * self.room, remedy)
+
     def require(self, what: str, shortfall: float, remedy: str = "") -> None:
         """Refuse a job that is ``shortfall`` bytes short in some process."""
         if shortfall > 0:
             needed = self.limit + shortfall / (1 if self.shared else _WORKER_SHARE)
             raise MemoryLimitError(
-                f"{what} needs about {spell(needed + 1e7)} in each process, and {spell(self.limit)} "
+                f"{what} needs about {spell(_HEADROOM * needed)} in each process, and {spell(self.limit)} "
                 f"is allowed. Raise memory_limit, or the workers' own limit{remedy}."
             )

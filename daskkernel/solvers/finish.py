@@ -22,6 +22,7 @@ _SMALL_REGRESSION = 5000
 _IDLE_ROUNDS = 6  # that improve neither the gap nor the objective, before the finish is stuck
 # Steps for each row, ten times those of a hard problem: then rounding hides the curvature.
 _ROUNDED_STEPS = 500
+_PROBES, _PROBE_MARGIN = 64, 16  # rows that rounding is measured on, and the factor for the others
 _REPAIRS = 4  # of a rounded residual, before the precision is raised or given up on
 
 
@@ -32,6 +33,10 @@ class Operator(Protocol):
 
     @property
     def entry_error(self) -> float: ...
+
+    @property
+    def product_error(self) -> float:
+        """Times the weights' 1-norm, a bound on the error of ``times``."""
 
     @property
     def exact(self) -> "Operator":
@@ -57,6 +62,7 @@ class Solution:
     objective: float
     duality_gap: float
     violation: float  # the largest, by any pair of rows
+    refined: bool  # it went on with the operator's float64 twin
 
 
 def _residual(
@@ -67,17 +73,32 @@ def _residual(
     return target - operator.times(support, coef[support], rows) if len(support) else target.copy()
 
 
+def _probes(coef: np.ndarray) -> np.ndarray:
+    """Rows drawn in proportion to their coefficients, as rounding errors are."""
+    mass = np.cumsum(np.abs(coef))
+    return np.unique(mass.searchsorted((np.arange(_PROBES) + 0.5) / _PROBES * mass[-1]))
+
+
 def _repair(
     operator: Operator, problem: Problem, coef: np.ndarray, residual: np.ndarray, tol: float
 ) -> None:
     """Recompute in float64 the residual of each row that rounding could have misjudged."""
-    slack = -survey(problem, coef, residual).violation
-    done, band = -math.inf, 4 * tol
-    while band > done:
-        rows = np.flatnonzero((slack > done) & (slack <= band))
+    state = survey(problem, coef, residual)
+
+    def recompute(rows: np.ndarray) -> float:
         true = _residual(operator.exact, problem, coef, rows) if len(rows) else np.zeros(0)
         error = np.abs(true - residual[rows]).max(initial=0)
         residual[rows] = true
+        return error
+
+    error = recompute(_probes(coef))
+    independent = operator.entry_error * np.linalg.norm(coef)
+    if state.gap + max(independent, _PROBE_MARGIN * error) <= tol:
+        return
+    slack = -state.violation
+    done, band = -math.inf, max(4 * tol, _PROBE_MARGIN * error)
+    while band > done:
+        error = recompute(np.flatnonzero((slack > done) & (slack <= band)))
         done, band = band, max(band, 4 * error)
 
 
@@ -108,7 +129,7 @@ class _Finish:
         self.residual = (
             _residual(operator, self.problem, self.coef) if residual is None else residual
         )
-        self.repairs, self.repaired, self.steps = 0, False, 0
+        self.repairs, self.repaired, self.steps, self.moved = 0, False, 0, 0.0
         self.idle, self.best_gap, self.best_objective = 0, math.inf, math.inf
 
     @property
@@ -119,9 +140,9 @@ class _Finish:
         return max(share * self.tol, _RESOLUTION * np.abs(self.problem.target).max())
 
     def trusted(self) -> bool:
-        return (
-            self.repaired or self.operator.entry_error * np.linalg.norm(self.coef) <= 0.1 * self.tol
-        )
+        """Whether the residual is checked, or so little has moved that it needs no check."""
+        moved = self.moved + np.abs(self.coef).sum()
+        return self.repaired or not moved or self.operator.product_error * moved <= 0.05 * self.tol
 
     def repair(self) -> None:
         _repair(self.operator, self.problem, self.coef, self.residual, self.tol)
@@ -148,6 +169,7 @@ class _Finish:
             rows, descend, self.problem.take(rows), coef[rows], residual[rows], wanted, share
         )
         limits.iterations -= part.steps
+        self.moved += np.abs(part.coef - coef[rows]).sum()
         absorb(operator, rows, part, coef, residual)
         self.repaired, self.steps = False, self.steps + part.steps
         if self.steps > _ROUNDED_STEPS * len(coef):
@@ -191,4 +213,7 @@ def finish(
             hint = None
         elif not run.raise_precision():
             reason = STALLED
-    return Solution(run.coef, run.residual, state.intercept, reason, objective, duality_gap, gap)
+    refined = run.operator is not operator
+    return Solution(
+        run.coef, run.residual, state.intercept, reason, objective, duality_gap, gap, refined
+    )

@@ -12,6 +12,7 @@ NEAR = 0.2  # rows with more slack than this share of the gap are left out for a
 _ROUND_ROWS = 40_000  # with more, a working-set step outweighs a round trip and should be shared
 _ROUNDS = 12  # that a pass over very many rows is cut into, since each costs a product
 _WORST = 32  # violators from each side that are in every working set
+LEAST_SET = 2 * _WORST
 
 
 class Survey(NamedTuple):

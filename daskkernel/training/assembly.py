@@ -6,15 +6,17 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
+from daskkernel.kernels.builtin import SparseTile
 from daskkernel.kernels.definition import Kernel
 from daskkernel.matrix.operator import KernelOperator
 from daskkernel.models.expansion import Expansion, Function, Zero
 from daskkernel.models.features import ColumnFunction, LinearFunction
 from daskkernel.models.skeleton import compacted
 from daskkernel.models.voting import PairExpansion
+from daskkernel.native.jit import compiled
 from daskkernel.training.problems import Problems
 
-_MOST_LINEAR_WEIGHTS = 20_000_000  # beyond this, sparse support vectors are the smaller model
+_FEW_WEIGHTS = 2_000_000
 
 
 def linear_weights(kernel: Kernel, rows: Any, weights: Any) -> Any:
@@ -27,7 +29,9 @@ def _dense(matrix: Any) -> np.ndarray:
 
 
 def _is_short_linear(kernel: Kernel, rows: Any, weights: Any) -> bool:
-    return kernel.function == "linear" and rows.shape[1] * weights.shape[1] <= _MOST_LINEAR_WEIGHTS
+    """Whether weights on the columns are not far larger than the rows and their coefficients."""
+    most = max(_FEW_WEIGHTS, 2 * (rows.size + weights.size))
+    return kernel.function == "linear" and rows.shape[1] * weights.shape[1] <= most
 
 
 def expansion(
@@ -43,15 +47,22 @@ def expansion(
     return compacted(Expansion(kernel, rows, np.ascontiguousarray(_dense(weights)), accuracy))
 
 
+def model_bytes(operator: KernelOperator, terms: int) -> float:
+    """What fetching that many rows takes. Sparse ones are joined, and then put in order."""
+    if operator.tile.kernel.function == "precomputed":
+        return 0.0
+    return terms * operator.rows.row_bytes * (3 if isinstance(operator.tile, SparseTile) else 1)
+
+
 def fetch_rows(operator: KernelOperator, positions: np.ndarray) -> Any:
-    """The rows at increasing positions; none for a precomputed kernel."""
+    """The rows at those positions; none for a precomputed kernel."""
     if operator.tile.kernel.function == "precomputed":
         return np.zeros((0, 0))
-    return (
-        operator.rows.take(positions).fetch()
-        if len(positions)
-        else np.zeros((0, operator.exact_tile.features))
-    )
+    if len(positions) == 0:
+        return np.zeros((0, operator.exact_tile.features))
+    needed = model_bytes(operator, len(positions))
+    operator.budget.reserve(f"A model of {len(positions):,} rows", needed, ", or pass polish=False")
+    return operator.rows.fetch_at(positions)
 
 
 def expansion_over(
@@ -61,6 +72,23 @@ def expansion_over(
     if operator.tile.kernel.function == "precomputed":  # the operator may be of some rows only
         positions = operator.rows.take(positions).each(operator.tile.as_columns).fetch().offsets
     return expansion(operator.tile.kernel, positions, rows, weights, accuracy)
+
+
+@compiled
+def _lay_out_pairs(
+    values: np.ndarray,
+    terms: np.ndarray,
+    starts: np.ndarray,
+    sums: np.ndarray,
+    codes: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """``sums`` holds each pair's two class numbers, added up."""
+    for pair in range(len(sums)):
+        for k in range(starts[pair], starts[pair + 1]):
+            own = codes[terms[k]]
+            other = sums[pair] - own
+            out[other - (other > own), terms[k]] = values[k]
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,16 +119,10 @@ class SupportVectors:
         sizes = np.bincount(codes, minlength=problems.classes)
         if not problems.paired:
             return cls(support, coef, coef.toarray(), sizes)
-        own = codes[coef.indices]
-        other = np.array(problems.contests).sum(axis=1).repeat(np.diff(coef.indptr)) - own
         dual_coef = np.zeros((len(sizes) - 1, len(support)))
-        dual_coef[other - (other > own), coef.indices] = coef.data
+        sums = np.fromiter(map(sum, problems.contests or []), np.intp)
+        _lay_out_pairs(coef.data, coef.indices, coef.indptr, sums, codes, dual_coef)
         return cls(support, coef, dual_coef, sizes)
-
-    def fetch(self, operator: KernelOperator) -> Any:
-        order = np.argsort(self.support)
-        rows = fetch_rows(operator, self.support[order])
-        return rows[np.argsort(order)] if rows.shape[0] else rows
 
     def function(self, kernel: Kernel, rows: Any, paired: bool, accuracy: float) -> Function:
         direct = (

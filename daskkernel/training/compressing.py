@@ -55,7 +55,7 @@ class _HssFinish:
 
     matrix: HssOperator
     true: KernelOperator
-    entry_error = np.inf  # so that the residual of a step is always computed again
+    entry_error = product_error = np.inf  # so that the residual of a step is always computed again
 
     @property
     def capacity(self) -> int:

@@ -38,7 +38,7 @@ def choose_ridge(
     operator: KernelOperator, codes: np.ndarray, weights: np.ndarray, penalty: str
 ) -> Ridge:
     """By the leave-one-out error on a sample of the rows."""
-    rows = spread_sample(len(codes), _TRIAL_ROWS)
+    rows = spread_sample(len(codes), min(_TRIAL_ROWS, operator.capacity))
     points = operator.points_at(rows).joined()
     return operator.executor.alone(
         "choose-alpha",

@@ -42,7 +42,7 @@ def _sizes(operator: KernelOperator, settings: Settings) -> tuple[int, int]:
         ", or pass polish=False",
     )
     shrink = min(1.0, columns / (leaf + rank))
-    leaf = min(leaf * shrink, math.sqrt(budget.task / 4 / itemsize))
+    leaf = min(leaf * shrink, math.sqrt(budget.task / 4 / itemsize), operator.task_rows)
     alone = leaf >= size or settings.compression == "none"
     return max(2, math.ceil(leaf)), 1 if alone else max(1, int(rank * shrink))
 
@@ -146,7 +146,9 @@ def _leaf_factor(
     if len(factor) == size:
         return factor, built_for
     new = operator.plain_rows.take(slice(len(factor), size))
-    leaves = cluster_rows(new, depth_for(len(new), leaf), operator.tile.kernel.scale)
+    leaves = cluster_rows(
+        new, depth_for(len(new), leaf), operator.tile.kernel.scale, operator.budget.client_room / 2
+    )
     return factor.with_leaves(operator, [len(factor) + rows for rows in leaves], roots), built_for
 
 

@@ -48,7 +48,7 @@ class LowRank:
     ) -> "LowRank":
         """``most`` is a cap; the memory may lower it."""
         rng = np.random.default_rng(seed)
-        most = min(most, workable_rank(operator))
+        most = min(most, workable_rank(operator), operator.capacity)
         if name == "fourier":
             return cls(job, operator, FourierMap.draw(operator, most, rng))
         return cls(job, operator, NystromMap.choose(operator, most, tol, rng))

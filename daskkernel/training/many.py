@@ -22,6 +22,7 @@ from daskkernel.training.tiny import solve_tiny
 _BATCHES_PER_THREAD = 24  # in a wave, so that uneven problems still end together
 _BATCH_TIME = 2e6  # nanoseconds of work that repay a task, at least
 _WAVE_TIME = 4e9  # and that pass between two reports
+_RESULT_BYTES = 64  # for each row of a wave's problems, so that their results leave room
 _PROBLEM_TIME = 1e4  # of even the smallest problem
 
 
@@ -72,6 +73,7 @@ def solve_side_by_side(
     chosen = sorted(sizes, key=lambda k: -sizes[k])
     time = sum(operator.tile.cost * expected_entries(n) + _PROBLEM_TIME for n in sizes.values())
     waves = 1 + int(min(time / _WAVE_TIME, len(chosen) / 4) / executor.slots)
+    waves = max(waves, 1 + int(_RESULT_BYTES * sum(sizes.values()) / operator.budget.client_room))
     most = executor.slots * (2 if executor.trip else _BATCHES_PER_THREAD)
     most = min(most, 1 + int(time / waves / _BATCH_TIME))
 
@@ -81,7 +83,7 @@ def solve_side_by_side(
     shell = replace(operator.moved(Executor(1), [], []), budget=operator.budget.inside_task())
     blocks = operator.rows.blocks, operator.points.blocks
     common = route._replace(operator=shell), *blocks, executor.share(problems)
-    for wave in (chosen[k::waves] for k in range(waves)):
+    for wave in (chosen[k::waves] for k in range(min(waves, len(chosen)))):
         limits = Limits(deadline=deadline)
         calls = [(*common, wave[k::most], settings, limits) for k in range(min(most, len(wave)))]
         solved = executor.collect(executor.spread("solve-problems", _solve_batch, calls))

@@ -13,7 +13,7 @@ from daskkernel.models.expansion import Function
 from daskkernel.runtime.blocks import RowBlocks
 from daskkernel.runtime.progress import Progress
 from daskkernel.solvers.control import CONVERGED, Monitor
-from daskkernel.training.assembly import SupportVectors
+from daskkernel.training.assembly import SupportVectors, fetch_rows, model_bytes
 from daskkernel.training.compressing import Compressor
 from daskkernel.training.held_out import HeldOut
 from daskkernel.training.many import solve_side_by_side
@@ -23,7 +23,11 @@ from daskkernel.training.resuming import SvmJournal, coefficient_matrix
 from daskkernel.training.settings import Settings
 from daskkernel.training.svm import Fit, solve
 
-_MODEL_COPIES = 3  # of the support vectors, while they are joined and put in order
+# Bytes in the client, while a model is put together.
+PAIR_BYTES = 700  # for each problem
+_COEFFICIENT_BYTES = 36  # in its problem's fit, and in the matrix of all problems
+_TABLE_BYTES = 16  # for an entry of ``dual_coef_``
+_WEIGHT_BYTES = 40  # for a weight on a compression's feature
 
 
 class Model(NamedTuple):
@@ -61,17 +65,36 @@ class Session:
         numbers = range(len(problems))
         with self.watch("compress"):
             plain = self.compressor.plain_route(problems, self.uses)
+        self._require_room(problems, {})
         journal = SvmJournal(self.job, self.operator, self.settings, problems)
         problems, fits = journal.problems, journal.fits
         if plain:
             with self.watch("finish"):
                 for wave in solve_side_by_side(plain, problems, self.settings, self.deadline):
                     journal.add(wave)
+                    self._require_room(problems, fits)
                     self.progress.count("problems", len(fits), len(problems))
         for k in numbers:
             if k not in fits:
                 journal.add({k: self._solve_alone(problems, k, partial(journal.offer, k))})
         return [fits[k] for k in numbers]
+
+    def _require_room(self, problems: Problems, fits: dict[int, Fit]) -> None:
+        """Refuse a model of many problems as soon as those that are solved show its size."""
+        if len(problems) == 1:
+            return
+        terms = sum(len(fit.support) for fit in fits.values()) * len(problems) / (len(fits) or 1)
+        table = problems.classes * min(terms, len(self.operator))
+        factor = self.compressor.final_factor
+        weights = len(problems) * (factor.rank if factor else 0)
+        self.job.budget.reserve(
+            f"A model of {problems.classes:,} classes",
+            PAIR_BYTES * len(problems)
+            + _COEFFICIENT_BYTES * terms
+            + _TABLE_BYTES * table
+            + _WEIGHT_BYTES * weights,
+            ", or pass multi_class='ovr'" * problems.paired,
+        )
 
     def _solve_alone(self, problems: Problems, k: int, save: Any) -> Fit:
         route, monitor = self.compressor.route, Monitor(self.progress, save)
@@ -84,15 +107,8 @@ class Session:
         coef = coefficient_matrix([(fit.support, fit.coef) for fit in fits], len(operator))
         vectors = SupportVectors.of(problems, coef)
         intercepts = np.array([fit.intercept for fit in fits])
-        needed = _MODEL_COPIES * len(vectors.support) * operator.rows.row_bytes
         if factor is None:
-            if operator.tile.kernel.function != "precomputed":
-                self.job.budget.reserve(
-                    f"A model of {len(vectors.support):,} support vectors",
-                    needed,
-                    ", or pass polish=False",
-                )
-            rows = vectors.fetch(operator)
+            rows = fetch_rows(operator, vectors.support)
             return Model(
                 vectors,
                 rows,
@@ -100,8 +116,13 @@ class Session:
                 intercepts,
             )
         # Such a model does not need its support vectors, so it shows them only if they are few.
+        needed = model_bytes(operator, len(vectors.support))
         shown = for_user and needed <= min(self.job.budget.client_room, self.job.budget.room) / 4
-        rows = vectors.fetch(operator) if shown else np.zeros((0, operator.tile.features))
+        rows = (
+            fetch_rows(operator, vectors.support)
+            if shown
+            else np.zeros((0, operator.tile.features))
+        )
         return Model(
             vectors, rows, factor.function(project(factor.features, coef), accuracy), intercepts
         )
@@ -119,13 +140,15 @@ class Session:
         reason = next((fit.stop_reason for fit in fits if fit.stop_reason != CONVERGED), CONVERGED)
         longest = max(fits, key=lambda fit: fit.iterations)
         widest = max(fits, key=lambda fit: fit.rank)
+        refined = any(fit.refined for fit in fits)
         return FitReport(
             converged=reason == CONVERGED,
             stop_reason=reason,
             approximate=not self.settings.polish,
             compression=widest.compression,
             rank=widest.rank,
-            precision=self.operator.tile.dtype.name,
+            precision="float64" if refined else self.operator.tile.dtype.name,
+            blocks=(self.operator if refined else self.compressor.fastest).residence,
             device=self.operator.tile.device,
             duality_gap=max(fit.duality_gap for fit in fits),
             kkt_violation=max(fit.violation for fit in fits),

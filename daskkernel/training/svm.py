@@ -24,7 +24,7 @@ _STEPS_PER_ROW, _LEAST_STEPS = 2000, 30_000_000
 WALKOVER = 1e6  # a decision that no fitted one outweighs
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, slots=True)
 class Fit:
     """The solution of one problem, by its non-zero coefficients."""
 
@@ -40,6 +40,7 @@ class Fit:
     rank: int = 0
     history: Sequence[Iteration] = ()
     fitted: np.ndarray | None = None  # the kernel times the coefficients, if the settings keep it
+    refined: bool = False  # it went on in float64
 
     def as_start(self, iterations: int = 0) -> Start:
         """For a later solve, which ``iterations`` already count against."""
@@ -119,4 +120,5 @@ def solve(
         route.rank,
         monitor.history,
         problem.target - found.residual if settings.keep_fitted else None,
+        found.refined,
     )

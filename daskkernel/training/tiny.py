@@ -57,7 +57,8 @@ def _solve_run(
     goal = 0.8 * settings.tol
     found = solve_small(operator.tile, points, rows, edges, laid_out, coef, goal, settings.max_iter)
 
-    rounding = operator.entry_error * np.sqrt(np.add.reduceat(coef**2, edges[:-1]))
+    # The solver sums in float64, so only the entries err; all alike, at worst.
+    rounding = operator.entry_error * np.add.reduceat(np.abs(coef), edges[:-1])
     sound = (found.violation + rounding <= settings.tol).tolist()
     support = np.flatnonzero(coef)
     ends, rows, coef = support.searchsorted(edges).tolist(), rows[support], coef[support]

@@ -79,7 +79,7 @@ class _Leaves(NamedTuple):
         affordable = job.budget.task / 3 / _TYPICAL_ROW_BYTES
         subtree_rows = math.ceil(min(_SUBTREE_ROWS, size / executor.slots, affordable))
         upper = min(depth, depth_for(size, subtree_rows))
-        groups = cluster_rows(operator.rows, upper, tile.kernel.scale)
+        groups = cluster_rows(operator.rows, upper, tile.kernel.scale, job.budget.client_room / 2)
         calls = [(operator.rows.gathered(group), tile, depth - upper) for group in groups]
         points, told = executor.keep_and_tell("hss-arrange", _arrange, calls, spread=True)
         orders, sizes = unzip(told)
