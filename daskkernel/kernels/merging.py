@@ -1,4 +1,4 @@
-"""The tile for sparse rows so long that their inner products cancel, such as those with a price.
+"""The RBF tile for sparse rows so long that their inner products cancel, such as those with a price.
 
 Inner products still show which pairs are far apart, and those are most. The distance of each other
 pair is taken from the differences of its entries, so the rows are never made dense.
@@ -18,14 +18,14 @@ _CANCELLATION = 1e-13  # of two rows' own terms: a bound on the error of their d
 
 
 @inlined
-def _distance(left: SparsePoints, i: int, right: SparsePoints, j: int, squared: bool) -> float:
+def _distance(left: SparsePoints, i: int, right: SparsePoints, j: int) -> float:
     a, b, total = left.starts[i], right.starts[j], 0.0
     a_end, b_end = left.starts[i + 1], right.starts[j + 1]
     while a < a_end or b < b_end:
         in_left = a < a_end and (b == b_end or left.columns[a] <= right.columns[b])
         in_right = b < b_end and (a == a_end or right.columns[b] <= left.columns[a])
         gap = (left.values[a] if in_left else 0.0) - (right.values[b] if in_right else 0.0)
-        total += gap * gap / 2 if squared else abs(gap)
+        total += gap * gap / 2
         a, b = a + in_left, b + in_right
     return total
 
@@ -37,7 +37,7 @@ def _correct(left: SparsePoints, right: SparsePoints, link: fused.Link, out: np.
         for j in range(len(right.offsets)):
             error = -_CANCELLATION * (left.offsets[i] + right.offsets[j])
             if not out[i, j] + error < -link.cutoff:
-                out[i, j] = -_distance(left, i, right, j, link.kind == fused.GAUSSIAN)
+                out[i, j] = -_distance(left, i, right, j)
 
 
 @dataclass(frozen=True, eq=False)

@@ -122,7 +122,7 @@ def candidate_tiles(kernel: Kernel, outline: Outline) -> list[Tile]:
             )  # its products need no tiles
             layouts.append((GemmTile, passes + _GEMM_COST * features, {}))
     layouts.append((SparseTile, fused_cost * (1.2 * filled + 6), {}))
-    if kernel.stationary and sp.issparse(outline.sample):
+    if kernel.function == "rbf" and sp.issparse(outline.sample):
         layouts.append((MergingTile, _MERGE_COST * (filled + 2), {}))
 
     tiles: list[Tile] = []

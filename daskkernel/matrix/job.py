@@ -70,7 +70,9 @@ class Job:
         copies = 1 if self.budget.shared else 3  # as it is sent and received
         once = scaled * copies if sparse else _COLUMN_VECTORS
         each = once / self.budget.threads + (0 if sparse else _COLUMN_VECTORS)
-        return replace(self, budget=self.budget.reserve_in_each_thread(what, 8 * features * each))
+        later = 6 * features * self.budget.threads * (scaled and sparse)  # for the tile's tables
+        budget = self.budget.reserve_in_each_thread(what, 8 * features * each, later)
+        return replace(self, budget=budget)
 
     def reserve(self, what: str, needed: float, remedy: str = "") -> "Job":
         return replace(self, budget=self.budget.reserve(what, needed, remedy))

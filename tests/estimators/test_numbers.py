@@ -10,7 +10,9 @@ import scipy.sparse as sp
 from sklearn.exceptions import ConvergenceWarning
 
 import daskkernel as dk
-from tests.support import kkt_violation
+from daskkernel.kernels.builtin import SparseTile
+from daskkernel.kernels.merging import MergingTile
+from tests.support import blobs, dense_kernel, kkt_violation, operator_over
 
 LINE = np.arange(4.0)[:, None]
 
@@ -112,3 +114,44 @@ def test_a_problem_too_flat_for_float32_ends_in_float64():
     rows, labels = rng.standard_normal((900, 1)), (rng.random(900) < 0.25).astype(int)
     model = dk.SVC(200, gamma=3.6, tol=1e-4).fit(rows, labels)
     assert kkt_violation(model, rows, labels, 200, 3.6) <= 1.05e-4
+    assert model.report_.precision == "float64"
+
+
+def test_rounding_errors_that_line_up():
+    """Thousands of equal coefficients round the same way in float32."""
+    rng = np.random.default_rng(0)
+    rows = rng.random((40_000, 4))
+    labels = (rows[:, 0] + 1.5 * rng.standard_normal(len(rows)) > 1.2).astype(int)
+    model = dk.SVC(4.3, gamma=0.1, class_weight={1: 2.1}).fit(rows, labels)
+    own = dense_kernel(rows[:1000], model.support_vectors_, gamma=0.1) @ model.dual_coef_[0]
+    own += model.intercept_
+    assert np.abs(model.decision_function(rows[:1000]) - own).max() <= model.tol / 2
+    assert np.array_equal(model.predict(rows[:1000]), own > 0)
+    costs = 4.3 * model.class_weight_[labels[::8]]
+    assert kkt_violation(model, rows, labels, costs, 0.1, slice(None, None, 8)) <= model.tol
+
+
+@pytest.mark.parametrize("options", [{}, {"multi_class": "ovr"}], ids=str)
+def test_labels_are_those_of_the_decisions_even_on_a_boundary(options):
+    rows, labels = blobs(3000, 3, features=20, spread=4.0)
+    model = dk.SVC(**options).fit(rows, labels)
+    inside, outside = rows[model.predict(rows) == 0][:200], rows[model.predict(rows) == 1][:200]
+    for _ in range(25):
+        middle = (inside + outside) / 2
+        first = (model.decision_function(middle).argmax(axis=1) == 0)[:, None]
+        inside, outside = np.where(first, middle, inside), np.where(first, outside, middle)
+    assert model._function.rough is not None
+    assert (model.predict(inside) == 0).all()
+    assert (model.predict(outside) != 0).all()
+
+
+@pytest.mark.parametrize("kernel", ["rbf", "laplacian"])
+def test_sparse_rows_with_a_column_of_prices(kernel):
+    rng = np.random.default_rng(0)
+    prices = 1e7 * rng.integers(0, 20, (300, 1)) + rng.random((300, 1))
+    rows = sp.hstack([sp.random(300, 3000, 0.003, random_state=0), prices], "csr")
+    true = dense_kernel(rows, rows, kernel, gamma=0.1)
+    matrix = dk.KernelMatrix(rows, kernel, gamma=0.1)
+    tile = operator_over(rows, kernel=kernel, gamma=0.1).exact_tile
+    assert isinstance(tile, MergingTile if kernel == "rbf" else SparseTile)
+    np.testing.assert_allclose(matrix @ np.eye(300), true, atol=1e-6)

@@ -55,3 +55,9 @@ def test_max_iter_counts_the_steps_of_both_solvers():
     with pytest.warns(ConvergenceWarning, match="max_iter"):
         model = dk.SVC(100, max_iter=50).fit(X, y)
     assert set(model.n_iter_) == {50}
+
+
+def test_the_report_says_when_entries_come_from_a_table():
+    X, y = blobs(900, 6, features=400, spread=8.0)
+    assert dk.SVC().fit(X, y).report_.blocks == "held"
+    assert dk.SVC().fit(X, y == 0).report_.blocks == "recomputed"

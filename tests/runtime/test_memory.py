@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -15,19 +16,66 @@ from tests.support import blobs, dense_kernel, eventually, relative_error, wave
 TIGHT = "480MB"  # leaves a few megabytes for rows
 
 
+PRELUDE = """
+import re, numpy as np, scipy.sparse as sp, daskkernel as dk
+rng = np.random.default_rng(0)
+def sparse(rows, columns):
+    parts = rng.random(20 * rows), rng.integers(0, columns, 20 * rows), 20 * np.arange(rows + 1)
+    return sp.csr_matrix(parts, shape=(rows, columns))
+def clusters(classes):
+    y = np.arange(6 * classes) % classes
+    return rng.standard_normal((classes, 16))[y] + 0.3 * rng.standard_normal((len(y), 16)), y
+X = Q = y = None
+{setup}
+y = rng.integers(0, 2, X.shape[0]) if y is None else y
+limit = 550e6
+try:
+    model.set_params(memory_limit=limit).fit(X, y)
+except MemoryError as error:
+    assert {refused}, error
+    number, unit = re.search(r"about ([0-9.]+) (.)B", str(error)).groups()
+    limit = float(number) * {{"M": 1e6, "G": 1e9}}[unit]
+    model.set_params(memory_limit=limit).fit(X, y)
+getattr(model, "predict_proba", model.predict)(X if Q is None else Q)
+peak = next(line.split()[1] for line in open("/proc/self/status") if "VmHWM" in line)
+print((1024 * int(peak) - getattr(X, "nbytes", 0)) / limit)
+"""
+JOBS = {
+    "svm": "X = rng.standard_normal((14_000, 150)); model = dk.SVC(C=10)",
+    "discriminant": "X = rng.standard_normal((14_000, 150));"
+    "model = dk.KernelDiscriminantAnalysis(alpha=3.0)",
+    "many classes": "X, y = clusters(300); Q = X[:600]; model = dk.SVC()",
+    "many probabilities": "X, y = clusters(170); model = dk.SVC(probability=True)",
+    "a price among sparse columns": "X = sp.hstack([sparse(3000, 40_000),"
+    "1e6 * rng.random((3000, 1))]); model = dk.SVC(gamma=0.1)",
+    "sparse queries": "X = rng.random((200, 10_000)); Q = sparse(10_000, 10_000); model = dk.SVC()",
+    "wide rows, refused": "X = rng.random((100, 150_000), np.float32); model = dk.SVC()",
+    "wide discriminant, refused": "X = rng.random((100, 150_000), np.float32);"
+    "model = dk.KernelDiscriminantAnalysis()",
+    "scaled hashed columns, refused": "X = sparse(1000, 2**24); model = dk.SVC(standardize=True)",
+}
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
-@pytest.mark.parametrize("model", ["SVC(C=10, ", "KernelDiscriminantAnalysis(alpha=3.0, "])
-def test_the_peak_stays_under_the_limit(model):
-    script = (
-        "import numpy as np, daskkernel as dk; rng = np.random.default_rng(0);"
-        "X = rng.standard_normal((14_000, 150));"
-        f"dk.{model}memory_limit='550MB').fit(X, X[:, 0] > rng.standard_normal(len(X))).predict(X);"
-        "print(next(line.split()[1] for line in open('/proc/self/status') if 'VmHWM' in line))"
+@pytest.mark.parametrize("job", JOBS)
+def test_the_peak_stays_under_the_limit_or_under_the_one_that_a_refusal_quotes(job):
+    script = PRELUDE.format(setup=JOBS[job], refused=job.endswith("refused"))
+    root = Path(__file__).parents[2]
+    environment = os.environ | {"DASK_NUM_WORKERS": "2"}
+    assert (
+        float(subprocess.check_output([sys.executable, "-c", script], cwd=root, env=environment))
+        < 1
     )
-    peak = int(
-        subprocess.check_output([sys.executable, "-c", script], cwd=Path(__file__).parents[2])
-    )
-    assert 1024 * peak < 550e6
+
+
+def test_a_model_whose_points_exceed_the_budget_predicts_the_same():
+    X, y = blobs(900, 3, features=5000, spread=30.0)
+    model = dk.SVC(decision_function_shape="ovo").fit(X, y)
+    expected = model.decision_function(X[:50])
+    found = model.set_params(memory_limit="500MB").decision_function(X[:50])
+    np.testing.assert_allclose(found, expected, atol=1e-9)
+    with pytest.raises(MemoryLimitError, match="Predicting with this model needs"):
+        model.set_params(memory_limit="455MB").predict(X)
 
 
 @pytest.mark.parametrize(
