@@ -2,9 +2,12 @@
 
 import atexit
 import gc
+import signal
 import sys
+import threading
 import warnings
-import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import click
@@ -18,10 +21,35 @@ from daskkernel.cli.info import info
 from daskkernel.cli.options import say
 
 
+@contextmanager
+def _unwinding_when_terminated() -> Iterator[None]:
+    """By default these signals end the process at once, which leaves its temporary files."""
+
+    def leave(number: int, _: object) -> None:
+        for other in caught:
+            signal.signal(other, signal.SIG_IGN)  # a second must not interrupt the cleaning
+        sys.exit(128 + number)
+
+    caught = [
+        number
+        for number in signal.Signals
+        if number.name in ("SIGTERM", "SIGHUP")
+        and signal.getsignal(number) == signal.SIG_DFL
+        and threading.current_thread() is threading.main_thread()
+    ]
+    for number in caught:
+        signal.signal(number, leave)
+    try:
+        yield
+    finally:
+        for number in caught:
+            signal.signal(number, signal.SIG_DFL)
+
+
 class _OneLineErrors(click.Group):
     def invoke(self, context: click.Context) -> Any:
         try:
-            with warnings.catch_warnings():
+            with _unwinding_when_terminated(), warnings.catch_warnings():
                 warnings.showwarning = lambda message, *_, **__: say(f"Warning: {message}")
                 return super().invoke(context)
         except (BrokenPipeError, click.exceptions.Exit, click.Abort):
@@ -29,9 +57,6 @@ class _OneLineErrors(click.Group):
         except click.UsageError as error:
             say(f"Error: {error.format_message()} See --help.")
             sys.exit(2)
-        except zlib.error as error:
-            say(f"Error: a gzipped input is damaged ({error}). Copy it again.")
-            sys.exit(1)
         except (ValueError, OSError, EOFError, MemoryError, RuntimeError, ImportError) as error:
             say(f"Error: {error}")
             sys.exit(1)

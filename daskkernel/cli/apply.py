@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -54,24 +55,30 @@ def _applying(
     model_file: Path, data: str, given: dict[str, Any], scoring: bool = False
 ) -> Iterator[Any]:
     """The model, its schema, and the file's blocks. Those are small whatever the memory limit."""
-    from daskkernel.files.datasets import stream
+    from daskkernel.files.datasets import require_options_apply, stream
     from daskkernel.files.paths import expand
+    from daskkernel.files.tables import BATCH_VALUES
+    from daskkernel.native.threads import slices
 
     paths, model = expand(data), dk.load(model_file)
     shared.protect_inputs(given.get("output"), [*paths, model_file])
-    shared.working_limit(given["memory_limit"])
+    model.memory_limit = shared.working_limit(given["memory_limit"])
     schema = _schema_of(model, paths[0], given.get("target"), given["missing"] == "fill")
     if scoring and schema.target is None and not schema.libsvm:
         raise ValueError("Say which column holds the true values, with --target.")
     given["missing"] = given["missing"] or ("fill" if schema.fills else "error")
     kind = "numbers" if isinstance(model, dk.SVR) else "labels"
+    classes = getattr(model, "classes_", ())
+    reading = shared.reading_from(given)
+    require_options_apply(paths, given.get("target"), reading)
+    reading = replace(reading, not_missing=tuple(map(str, classes)))
 
     def blocks() -> Iterator[Any]:
         size = 0
-        for X, y in stream(paths, schema, kind if scoring else None, shared.reading_from(given)):
+        for X, y in stream(paths, schema, kind if scoring else None, reading):
             size += X.shape[0]
-            if X.shape[0]:
-                yield X, y
+            for part in slices(X.shape[0], BATCH_VALUES // max(1, len(classes)) + 1):
+                yield X[part], None if y is None else y[part]
         if size == 0:
             raise ValueError(f"{data} has no rows.")
 
@@ -98,13 +105,11 @@ def predict(model_file: Path, data: str, probabilities: bool, **given: Any) -> N
         typed = isinstance(model, dk.SVR) or (to_parquet and not schema.has_padded_labels)
 
         def results(X: Any) -> dict[str, Any]:
-            chances = model.predict_proba(X) if probabilities else None
-            # The most probable class is the predicted one, so the kernel is evaluated once.
-            found = model.predict(X) if chances is None else model.classes_[chances.argmax(axis=1)]
+            found = model.predict(X)
             columns = {"prediction": found if typed else schema.spell(found)}
-            if chances is not None:
+            if probabilities:
                 names = [f"p({label})" for label in schema.spell(model.classes_)]
-                columns |= zip(names, chances.T, strict=True)
+                columns |= zip(names, model.predict_proba(X).T, strict=True)
             return columns
 
         write((results(X) for X, _ in blocks), output, several=probabilities)

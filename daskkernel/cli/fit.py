@@ -11,9 +11,12 @@ from daskkernel.cli import options as shared
 from daskkernel.cli.options import say
 
 _MODELS = {"svc": "SVC", "svr": "SVR", "kda": "KernelDiscriminantAnalysis"}
-_SEARCHED_C = [0.3, 1.0, 3.0, 10.0, 30.0, 100.0]
-_SEARCHED_GAMMA = [0.25, 1.0, 4.0]  # times the default
-_FOLDS = 3
+# The kernels that use each of these.
+_KERNELS = {
+    "gamma": ("rbf", "poly", "sigmoid", "laplacian"),
+    "degree": ("poly",),
+    "coef0": ("poly", "sigmoid"),
+}
 
 
 def _number_or_word(text: str) -> float | str:
@@ -25,39 +28,20 @@ def _number_or_word(text: str) -> float | str:
 def _estimator(kind: str, given: dict[str, Any]) -> Any:
     from daskkernel.estimators.parameters import check_parameters
 
-    model = getattr(dk, _MODELS[kind])()
+    model = dk.SVR(C="scale", epsilon="scale") if kind == "svr" else getattr(dk, _MODELS[kind])()
     given = {name: value for name, value in given.items() if value is not None}
     if foreign := given.keys() - model.get_params().keys():
         option = min(foreign).replace("_", "-")
         raise ValueError(f"--{option} does not apply to --model {kind}. Leave it out.")
     check_parameters(model.set_params(**given).get_params())
+    for name, kernels in _KERNELS.items():
+        if name in given and model.kernel not in kernels:
+            raise ValueError(
+                f"--{name} does not apply to the {model.kernel} kernel. Leave it out, or pass --kernel {kernels[0]}."
+            )
+    if "rank" in given and model.compression == "none":
+        raise ValueError("--rank does not apply to --compression none. Leave it out.")
     return model
-
-
-def _searched(model: Any, given: dict[str, Any], X: Any, y: Any) -> Any:
-    """Over what the user has not fixed. Files are often sorted, so the folds are shuffled."""
-    import numpy as np
-    from sklearn.model_selection import KFold, StratifiedKFold
-
-    grid: dict[str, Any] = {"C": _SEARCHED_C} if hasattr(model, "C") and given["C"] is None else {}
-    if model.kernel != "linear" and given["gamma"] is None:
-        usual = (
-            1 / X.shape[1]
-            if model.standardize
-            else dk.KernelMatrix(X, memory_limit=model.memory_limit).kernel.gamma
-        )
-        grid["gamma"] = [usual * factor for factor in _SEARCHED_GAMMA]
-    if not grid:
-        raise ValueError("--search has neither C nor gamma left to choose. Leave it out.")
-    regression = isinstance(model, dk.SVR)
-    if not regression and np.unique_counts(y).counts.min() < _FOLDS:
-        raise ValueError(f"--search needs {_FOLDS} rows of every class. Add rows, or leave it out.")
-    splitter = KFold if regression else StratifiedKFold
-    folds = splitter(_FOLDS, shuffle=True, random_state=model.random_state or 0)
-    search = dk.KernelSearchCV(model, grid, cv=folds, error_score="raise").fit(X, y)
-    best = ", ".join(f"{name}={value:.3g}" for name, value in search.best_params_.items())
-    say(f"The search chose {best}, with a cross-validated score of {search.best_score_:.4f}.")
-    return search.best_estimator_
 
 
 @click.command()
@@ -71,14 +55,30 @@ def _searched(model: Any, given: dict[str, Any], X: Any, y: Any) -> Any:
     default="svc",
     show_default=True,
 )
-@click.option("--scale/--no-scale", default=True, help="Standardise dense columns (the default).")
+@click.option(
+    "--scale/--no-scale",
+    default=None,
+    help="Standardise the columns; by default, unless they are sparse.",
+)
 @click.option("--search", is_flag=True, help="Choose C and gamma by cross-validation.")
-@click.option("-C", "--C", "C", type=float, help="Cost of an error, for svc and svr.")
+@click.option(
+    "-C",
+    "--C",
+    "C",
+    type=_number_or_word,
+    metavar="FLOAT|scale",
+    help="Cost of an error: 1 for svc; for svr, the target's standard deviation.",
+)
 @click.option("--kernel", type=click.Choice(["rbf", "linear", "poly", "sigmoid", "laplacian"]))
 @click.option("--gamma", type=_number_or_word, metavar="FLOAT|scale|auto")
 @click.option("--degree", type=int)
 @click.option("--coef0", type=float)
-@click.option("--epsilon", type=float, help="Errors that cost nothing, for svr.")
+@click.option(
+    "--epsilon",
+    type=_number_or_word,
+    metavar="FLOAT|scale",
+    help="Errors that cost nothing, for svr: a tenth of that deviation.",
+)
 @click.option("--class-weight", type=click.Choice(["balanced"]))
 @click.option("--multi-class", type=click.Choice(["ovo", "ovr"]))
 @click.option("--probability", is_flag=True, default=None, help="Calibrate probabilities, for svc.")
@@ -101,12 +101,15 @@ def _searched(model: Any, given: dict[str, Any], X: Any, y: Any) -> Any:
 @click.option("--random-state", type=int)
 @click.option("--device", type=click.Choice(["cpu", "cuda"]))
 @shared.running_options
+@click.option(
+    "--store", metavar="FOLDER", help="A folder or URL for checkpoints and spilled blocks."
+)
 def fit(
     data: str,
     output: Path,
     target: str | None,
     kind: str,
-    scale: bool,
+    scale: bool | None,
     search: bool,
     scheduler: str | None,
     **given: Any,
@@ -133,9 +136,13 @@ def fit(
         del dataset
         for name, values in schema.categories.items():
             say(f"One-hot encoded the text column {name!r}, which has {len(values)} values.")
-        model.set_params(standardize=scale and not schema.libsvm)
-        model = _searched(model, given, X, y) if search else model.fit(X, y)
-    model.file_schema_ = vars(schema)
+        model.set_params(standardize=not schema.libsvm if scale is None else scale)
+        if search:
+            from daskkernel.cli.search import choose
+
+            choose(model, {name for name, value in given.items() if value is not None}, X, y)
+        model.fit(X, y)
+    model.file_schema_ = schema.described()
     model.save(output)
     say(
         f"Fitted {_MODELS[kind]} to {len(y):,} rows of {X.shape[1]:,} features "

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
@@ -51,6 +52,12 @@ column_options = options(
         help="One-hot encode a column that has numbers.",
     ),
     click.option(
+        "--keep", metavar="COLUMN", multiple=True, help="Use a column that looks like an id."
+    ),
+    click.option(
+        "--not-missing", metavar="WORD", multiple=True, help="A word like NA that is a real value."
+    ),
+    click.option(
         "--missing",
         type=click.Choice(["error", "fill", "drop"]),
         default="error",
@@ -62,9 +69,6 @@ column_options = options(
 running_options = options(
     click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster."),
     click.option("--memory-limit", metavar="SIZE", help="Cap each process's memory, as in 2GB."),
-    click.option(
-        "--store", metavar="FOLDER", help="A folder or URL for checkpoints and spilled blocks."
-    ),
 )
 
 
@@ -72,7 +76,7 @@ def reading_from(given: dict[str, Any]) -> Any:
     """Takes the options about files out of ``given``."""
     from daskkernel.files.columns import Reading
 
-    names = "ignore", "categorical", "missing", "decimal_comma", "encoding", "header"
+    names = [field.name for field in fields(Reading)]
     return Reading(say=say, **{name: given.pop(name) for name in names if name in given})
 
 

@@ -134,6 +134,8 @@ def _restore(document: dict[str, Any], archive: zipfile.ZipFile) -> Any:
         raise ValueError(f"there is no estimator {kind!r}")
     model = getattr(daskkernel, kind)()
     vars(model).update({name: _decode(node, array) for name, node in document["state"].items()})
+    for values in getattr(model, "file_schema_", {}).get("categories", {}).values():
+        values.sort()  # the order of the model's columns; 0.1.0 saved them as first seen
     return model
 
 

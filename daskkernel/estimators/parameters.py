@@ -45,7 +45,7 @@ _RULES = {
     "compression": _one_of("auto", "nystrom", "fourier", "hss", "none"),
     "decision_function_shape": _one_of("ovr", "ovo"),
     "device": _one_of("cpu", "cuda"),
-    "epsilon": _NOT_NEGATIVE,
+    "epsilon": _NOT_NEGATIVE | _one_of("scale"),
     "leaf_size": _integer(2) | _NONE,
     "max_iter": _integer(-1) | _NONE,
     "max_time": _POSITIVE | _NONE,
@@ -68,7 +68,8 @@ _RULES = {
 
 def check_parameters(parameters: Mapping[str, Any]) -> None:
     """Raise a ValueError that names the first bad parameter."""
-    for name, rule in _RULES.items():
+    regression = {"C": _RULES["C"] | _one_of("scale")} if "epsilon" in parameters else {}
+    for name, rule in (_RULES | regression).items():
         if name in parameters and not rule.holds(parameters[name]):
             raise ValueError(f"{name} must be {rule.wanted}; got {parameters[name]!r}.")
     check_kernel(*(parameters[name] for name in ("kernel", "gamma", "degree", "coef0")))

@@ -136,6 +136,8 @@ def _walk_alone(
 def _folds_share_a_kernel(model: Any) -> bool:
     """Unless the kernel is measured on the training rows."""
     measured = model.standardize or (isinstance(model.gamma, str) and model.gamma == "scale")
+    # So is a tolerance that follows the target's spread, which a shared factor would carry along.
+    measured = measured or any(isinstance(getattr(model, n, 0), str) for n in ("C", "epsilon"))
     return isinstance(model, SupportVectorMachine) and not measured
 
 

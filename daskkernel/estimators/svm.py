@@ -21,12 +21,13 @@ _SCORING_ERROR = 20  # times a decision's; it is a bound, and typical errors are
 
 
 class SupportVectorMachine(KernelEstimator):
-    C: float
+    C: Any
     rho: Any
     warm_start: bool
 
     _path_parameter = "C", +1
     _solved_at: float  # C
+    _unit = 1.0  # of tol, in those of the target
     _coef: Any  # sparse, (problems, support vectors)
 
     def _problems(self, fitting: Fitting, weights: np.ndarray) -> Problems:
@@ -42,9 +43,14 @@ class SupportVectorMachine(KernelEstimator):
         """Set what only a classifier or only a regressor has."""
 
     @property
+    def _cost(self) -> float:
+        """C, as a number."""
+        return float(self.C)
+
+    @property
     def _accuracy(self) -> float:
         """The rounding error that a decision may have."""
-        return min(self.tol, 1e-3) / 2
+        return min(self.tol, 1e-3) / 2 * self._unit
 
     def _fit(self, fitting: Fitting) -> None:
         weights = check_weights(fitting.sample_weight, len(fitting.rows))
@@ -52,7 +58,7 @@ class SupportVectorMachine(KernelEstimator):
         session = self._session(fitting, weights, problems)
         if (self.warm_start or fitting.continues) and self.__sklearn_is_fitted__():
             starts = self._starts(fitting, problems)
-            problems = problems.starting_from(starts, self.C / self._solved_at)
+            problems = problems.starting_from(starts, self._cost / self._solved_at)
         fits = fitting.shared.fits = session.fit(problems)
         model = session.model(problems, fits, self._accuracy)
 
@@ -67,7 +73,7 @@ class SupportVectorMachine(KernelEstimator):
         self.n_support_ = vectors.sizes.astype(np.int32)
         self.intercept_ = model.intercepts
         self.n_iter_: Any = np.array([fit.iterations for fit in fits])
-        self._solved_at = float(self.C)
+        self._solved_at = self._cost
         self.shape_fit_ = len(fitting.rows), self.n_features_in_
         self._coef = vectors.coef
         self._solved = self._sides(problems)
@@ -80,7 +86,8 @@ class SupportVectorMachine(KernelEstimator):
 
     def _session(self, fitting: Fitting, weights: np.ndarray, problems: Problems) -> Session:
         """A path of C over the same rows keeps its operator and its factor."""
-        shared, accuracy = fitting.shared, min(_ENTRY_ERROR, _COST_ERROR / problems.costs.max())
+        shared = fitting.shared
+        accuracy = min(_ENTRY_ERROR, _COST_ERROR * self._unit / problems.costs.max())
         if shared.compressor is None or shared.compressor.true.tile.error > accuracy:
             fitted_bytes = 8 * len(weights) * problems.classes
             settings = self._settings(

@@ -1,5 +1,6 @@
 """Support vector regression."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,16 @@ from daskkernel.estimators.targets import regression_targets
 from daskkernel.models.decisions import Estimates
 from daskkernel.training.problems import Problems
 from daskkernel.training.session import Model, Session
+from daskkernel.training.settings import Settings
+
+
+def spread_of(targets: np.ndarray, weights: np.ndarray) -> float:
+    """The weighted standard deviation; 1 where that is 0."""
+    counted = weights > 0
+    offsets, weights = targets[counted] - targets[counted][0], weights[counted]
+    if (reach := np.abs(offsets).max()) == 0:
+        return 1.0
+    return float(reach * np.sqrt(np.cov(offsets / reach, aweights=weights, ddof=0)))
 
 
 class SVR(RegressorMixin, SupportVectorMachine):
@@ -19,13 +30,24 @@ class SVR(RegressorMixin, SupportVectorMachine):
 
     It minimises ``|f|^2 / 2 + C sum(max(0, |y - f(x)| - epsilon))``. The other parameters, and the
     attributes, are those of ``SVC``.
+
+    Parameters
+    ----------
+    C, epsilon : float or "scale"
+        "scale" is the target's weighted standard deviation for ``C``, and a tenth of it for
+        ``epsilon``. With either, ``tol`` is in units of that deviation, and not of the target.
+
+    Attributes
+    ----------
+    C_, epsilon_ : float
+        The numbers that the fit used. ``partial_fit`` measures them on all the rows seen.
     """
 
     def __init__(
         self,
-        C: float = 1.0,
+        C: float | str = 1.0,
         *,
-        epsilon: float = 0.1,
+        epsilon: float | str = 0.1,
         kernel: Any = "rbf",
         gamma: float | str = "scale",
         degree: int = 3,
@@ -50,11 +72,21 @@ class SVR(RegressorMixin, SupportVectorMachine):
     ) -> None:
         self._keep_parameters(locals())
 
-    epsilon: float
+    epsilon: float | str
+
+    @property
+    def _cost(self) -> float:
+        return self.C_
+
+    def _settings(self, **more: Any) -> Settings:
+        return replace(super()._settings(**more), tol=self.tol * self._unit)
 
     def _problems(self, fitting: Fitting, weights: np.ndarray) -> Problems:
         targets = regression_targets(fitting.y, len(weights))
-        return Problems(targets, self.C * weights, None, self.epsilon)
+        self._unit = spread_of(targets, weights) if "scale" in (self.C, self.epsilon) else 1.0
+        self.C_ = self._unit if self.C == "scale" else float(self.C)
+        self.epsilon_ = self._unit / 10 if self.epsilon == "scale" else float(self.epsilon)
+        return Problems(targets, self.C_ * weights, None, self.epsilon_)
 
     def _conclude(
         self, session: Session, problems: Problems, weights: np.ndarray, model: Model

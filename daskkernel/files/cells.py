@@ -12,7 +12,9 @@ import pyarrow.compute as pc
 from daskkernel.files.libsvm_text import as_floats
 from daskkernel.files.tables import Batch
 
-MISSING = "", "na", "n/a", "#n/a", "nan", "null", "none", "?"
+MISSING = "", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "?"
+# Among words too. "None" and "Na" are left out, as they name real things.
+GAP_WORDS = "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "?"
 _DECIMAL_COMMA = re.compile(r"[-+]?[\d. ]*,\d+([eE][-+]?\d+)?")
 # Digits with at most the signs, units and separators that spreadsheets put around a number.
 _NUMBER_LIKE = re.compile(
@@ -25,9 +27,9 @@ def looks_numeric(text: str) -> bool:
     return _NUMBER_LIKE.fullmatch(text) is not None
 
 
-def gaps_among_numbers(labels: Collection[str]) -> list[str]:
-    """Among labels that are numbers, "NA" is a gap. Among words, or alone, it may be a label."""
-    gaps = [label for label in labels if label.lower() in MISSING]
+def gaps_among_numbers(labels: Collection[str], kept: Collection[str]) -> list[str]:
+    """Among labels that are numbers, every spelling of a missing value is a gap."""
+    gaps = [label for label in labels if label.lower() in MISSING and label not in kept]
     if 0 < len(gaps) < len(labels) and all(
         label in gaps or looks_numeric(label) for label in labels
     ):
@@ -101,15 +103,17 @@ def as_numbers(batch: Batch, name: str, decimal_comma: bool) -> np.ndarray:
     return numbers
 
 
-def as_codes(batch: Batch, name: str, known: dict[str, int]) -> np.ndarray:
-    """Each value's number in ``known``, to which new ones are added; NaN where it is missing."""
+def as_codes(batch: Batch, name: str, known: dict[str, int], gaps: Collection[str]) -> np.ndarray:
+    """Each value's number in ``known``, to which new ones are added; NaN for an empty cell or ``gaps``."""
     column = batch.columns[name]
     if isinstance(column, np.ndarray) or pa.types.is_nested(column.type):
         column = as_text(batch, name)
     encoded = column.dictionary_encode()
     texts = as_text(batch._replace(columns={name: encoded.dictionary}), name).to_pylist()
     numbers = [
-        known.setdefault(unicodedata.normalize("NFC", text), len(known)) if text else np.nan
+        known.setdefault(unicodedata.normalize("NFC", text), len(known))
+        if text and text not in gaps
+        else np.nan
         for text in texts
     ]
     return np.array([*numbers, np.nan])[

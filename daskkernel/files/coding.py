@@ -36,11 +36,16 @@ class Coder:
         self._sums, self._counts = np.zeros(len(schema.names)), np.zeros(len(schema.names))
         self._strangers: set[str] = set()
 
-    def _categories(self, batch: Batch, name: str, feature: str) -> np.ndarray:
+    def _gaps(self, table: Table) -> set[str]:
+        """The words that stand for a missing value among other words."""
+        return set(cells.GAP_WORDS if table.is_text else ()) - set(self._reading.not_missing)
+
+    def _categories(self, table: Table, batch: Batch, name: str, feature: str) -> np.ndarray:
         """``name`` is the file's, and ``feature`` the schema's; their case may differ."""
         known = self._known[feature]
         trained = len(self.schema.categories[feature])
-        codes = cells.as_codes(batch, name, known)
+        gaps = self._gaps(table) - known.keys()
+        codes = cells.as_codes(batch, name, known, () if self._reading.missing == "error" else gaps)
         new = list(known)[trained:]
         if not self._learning:
             if new and name not in self._strangers:
@@ -62,27 +67,37 @@ class Coder:
                 f"{batch.place(name, int(np.argmax(codes == known[number])))}: the number {number!r} is in a column of "
                 "text. Correct the column, or pass --ignore or --categorical for it."
             )
+        for word in sorted(gaps.intersection(new)):
+            self._reading.say(
+                f"Column {name!r} has {word!r}, which counts as a category. "
+                "With --missing drop or --missing fill, it is a missing value."
+            )
         self.schema.categories[feature] += new
         return codes
 
-    def _targets(self, batch: Batch, name: str) -> np.ndarray:
+    def _targets(self, table: Table, batch: Batch, name: str) -> np.ndarray:
         if self._target == "numbers":
             return cells.as_numbers(batch, name, self._reading.decimal_comma)
-        codes = cells.as_codes(batch, name, self.labels)
+        codes = cells.as_codes(batch, name, self.labels, self._gaps(table))
         if len(self.labels) > _MOST_LABELS:
             require_classes(repr(name), len(self.labels), batch.first_row - 1 + len(codes), False)
-        for gap in cells.gaps_among_numbers(self.labels):
+        for gap in cells.gaps_among_numbers(self.labels, self._reading.not_missing):
             codes[codes == self.labels[gap]] = np.nan
         return codes
 
     def _kept(self, table: Table, batch: Batch, names: list[str], values: np.ndarray) -> np.ndarray:
         """Which rows to keep, when some cell is not finite."""
         gaps, missing = np.isnan(values), self._reading.missing
-        kept = ~cells.blank_rows(batch) if table.has_blank_rows else np.ones(batch.size, bool)
+        kept = ~cells.blank_rows(batch) if table.is_text else np.ones(batch.size, bool)
         wrong = np.isinf(values) | (gaps & kept[:, None] & (missing == "error"))
         if wrong.any():
             row, column = np.argwhere(wrong)[0]
             ways = "--missing fill or --missing drop" if self._target else "--missing fill"
+            if column == len(self.schema.names):
+                ways = "--missing drop"
+                word = cells.as_text(batch, names[column])[row].as_py()
+                if word and self._target == "labels" and self._learning:
+                    ways += f"; or --not-missing {word}, if that is a class"
             problem = (
                 f"the value is missing. Fill it in, or pass {ways}"
                 if gaps[row, column]
@@ -99,11 +114,11 @@ class Coder:
         values = np.empty((batch.size, len(names)), order="F")
         for k, feature in enumerate(self.schema.names):
             if feature in self._known:
-                values[:, k] = self._categories(batch, names[k], feature)
+                values[:, k] = self._categories(table, batch, names[k], feature)
             else:
                 values[:, k] = cells.as_numbers(batch, names[k], self._reading.decimal_comma)
         if self._target:
-            values[:, width] = self._targets(batch, names[width])
+            values[:, width] = self._targets(table, batch, names[width])
         with np.errstate(invalid="ignore", over="ignore"):
             sums = values.sum(axis=0)
             counts = np.full(len(names), len(values))

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from daskkernel.files import cells
+from daskkernel.files.identifiers import counts_rows, is_identifier
 from daskkernel.files.schema import MOST_CLASSES, Schema
 from daskkernel.files.tables import Batch, Table
 
@@ -17,10 +18,12 @@ class Reading:
 
     ignore: tuple[str, ...] = ()
     categorical: tuple[str, ...] = ()
+    keep: tuple[str, ...] = ()
+    not_missing: tuple[str, ...] = ()
     missing: str = "error"  # or "drop", or "fill"
     decimal_comma: bool = False
     encoding: str = "utf-8"
-    header: bool | None = None  # None leaves it to DuckDB
+    header: bool | None = None  # None detects it
     say: Callable[[str], None] = print
 
 
@@ -82,17 +85,55 @@ def is_quantity(batch: Batch, name: str) -> bool:
     return len(values) > MOST_CLASSES and cells.looks_numeric(values[0].as_py())
 
 
+def _without_identifiers(
+    table: Table, first: Batch, names: list[str], kept: set[str], reading: Reading
+) -> list[str]:
+    leading = next((name for name in table.names if name not in table.indexes), "")
+    found = [n for n in names if n not in kept and is_identifier(first, n, n == leading)]
+    if len(found) == len(names):  # then they are all that there is to fit
+        found = []
+    for name in found:
+        reading.say(
+            f"Ignoring the column {name!r}, which only tells the rows apart. To use it, pass --keep for it."
+        )
+    if leading in set(names) - kept - set(found) and counts_rows(first, leading):
+        reading.say(
+            f"Warning: the feature {leading!r} counts the rows. Pass --ignore for it, unless their order matters."
+        )
+    return [name for name in names if name not in found]
+
+
+def require_one_role(table: Table, target: str | None, reading: Reading) -> None:
+    roles = {} if target is None else {find_column(table, target): "--target"}
+    for option, names in (
+        ("--ignore", reading.ignore),
+        ("--keep", reading.keep),
+        ("--categorical", reading.categorical),
+    ):
+        for name in names:
+            other = roles.setdefault(find_column(table, name), option)
+            if other not in (option, "--keep"):
+                raise ValueError(
+                    f"Column {name!r} cannot take both {other} and {option}. Leave one out."
+                )
+
+
 def infer_schema(table: Table, first: Batch, target: str | None, reading: Reading) -> Schema:
     """From the first batch. A later cell that does not fit is an error, never another schema."""
     target = None if target is None else find_column(table, target)
     left_out = {target, *(find_column(table, name) for name in reading.ignore)}
     forced = {find_column(table, name) for name in reading.categorical}
+    kept = forced | {find_column(table, name) for name in reading.keep}
     for name in table.indexes:
-        if name not in left_out | forced:
-            reading.say(f"Ignoring the column {name!r}, which is a saved index or has no name.")
+        if name not in left_out | kept:
+            reading.say(
+                f"Ignoring the column {name!r}, which is a saved index or has no name. To use it, pass --keep for it."
+            )
             left_out.add(name)
     if not (names := [name for name in table.names if name not in left_out]):
         raise ValueError(f"{table.path} has no column left to use as a feature. {listing(table)}")
+    if table.may_have_identifiers:
+        names = _without_identifiers(table, first, names, kept, reading)
     return Schema(
         target,
         names,

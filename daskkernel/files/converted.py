@@ -36,7 +36,9 @@ def write(
     if y is not None:
         (store / "y").save(y)
     described = vars(schema) | {"spellings": list(schema.spellings.items())}
-    store.add_record("table", {"schema": described, "labels": labels, "sizes": X.chunks[0]})
+    store.add_record(
+        "table", {"schema": described, "labels": labels, "sizes": X.chunks[0], "screened": True}
+    )
 
 
 class ConvertedTable(Table):
@@ -49,6 +51,7 @@ class ConvertedTable(Table):
             **record["schema"] | {"spellings": dict(record["schema"]["spellings"])}
         )
         self.sizes, self._labels = record["sizes"], record["labels"]
+        self.may_have_identifiers = not record.get("screened")
         self.names = list(self.schema.names)
         if self.schema.target is not None:
             self.names.append(self.schema.target)

@@ -13,12 +13,14 @@ import scipy.sparse as sp
 
 from daskkernel.files import cells, libsvm
 from daskkernel.files.coding import Coder
-from daskkernel.files.columns import Reading, infer_schema, is_quantity, listing
+from daskkernel.files.columns import Reading, infer_schema, is_quantity, listing, require_one_role
 from daskkernel.files.converted import ConvertedTable, is_converted
+from daskkernel.files.csv_table import CsvTable
 from daskkernel.files.paths import kind_of
 from daskkernel.files.schema import Schema, numeric_labels, require_classes
-from daskkernel.files.tables import ArrayTable, CsvTable, ParquetTable, Table
+from daskkernel.files.tables import BATCH_VALUES, ArrayTable, ParquetTable, Table
 from daskkernel.matrix.job import Job
+from daskkernel.native.threads import slices
 from daskkernel.runtime.executor import Deferred, value
 from daskkernel.runtime.graphs import lazy_array, unique_name
 
@@ -33,7 +35,7 @@ def open_table(path: Path, reading: Reading) -> Table:
         )
     match kind_of(path):
         case "csv":
-            return CsvTable(path, reading.decimal_comma, reading.encoding, reading.header)
+            return CsvTable(path, reading)
         case "parquet":
             return ParquetTable(path)
     return ConvertedTable(path) if is_converted(path) else ArrayTable(path)
@@ -45,6 +47,20 @@ def _sparse_store(path: Path) -> Any:
 
 def is_sparse(path: Path) -> bool:
     return kind_of(path) == "libsvm" or _sparse_store(path) is not None
+
+
+def require_options_apply(paths: list[Path], target: str | None, reading: Reading) -> None:
+    """Refuse an option that these kinds of file have no use for."""
+    idle = [] if any(kind_of(path) == "csv" for path in paths) else ["header", "encoding"]
+    where = "applies only to CSV"
+    if is_sparse(paths[0]):
+        idle += ["ignore", "categorical", "keep", "not_missing", "missing", "decimal_comma"]
+        where = "does not apply to LIBSVM rows"
+        if target is not None:
+            raise ValueError(f"--target {where}, which begin with their label. Leave it out.")
+    for name in idle:
+        if getattr(reading, name) != getattr(Reading(), name):
+            raise ValueError(f"--{name.replace('_', '-')} {where}. Leave it out.")
 
 
 class Dataset(NamedTuple):
@@ -71,7 +87,9 @@ class Dataset(NamedTuple):
             places = used.searchsorted(codes)
             texts = [self.labels[k] for k in used]
             name = repr(self.schema.target)
-            if gaps := cells.gaps_among_numbers(texts):  # they filled the first batch
+            if gaps := cells.gaps_among_numbers(
+                texts, reading.not_missing
+            ):  # they filled the first batch
                 raise ValueError(
                     f"The target {name} begins with {gaps[0]!r}, and then has numbers. Remove those rows."
                 )
@@ -90,9 +108,7 @@ class Dataset(NamedTuple):
         return values.astype(np.int64)
 
 
-def _sparse_dataset(paths: list[Path], reading: Reading) -> Dataset:
-    if reading.ignore or reading.categorical:
-        raise ValueError("--ignore and --categorical do not apply to LIBSVM rows. Leave them out.")
+def _sparse_dataset(paths: list[Path]) -> Dataset:
     if len(paths) == 1 and (table := _sparse_store(paths[0])):
         name = unique_name("read-rows")
         width = table.schema.libsvm[1]
@@ -102,6 +118,9 @@ def _sparse_dataset(paths: list[Path], reading: Reading) -> Dataset:
     if any(path.is_dir() for path in paths):
         raise ValueError("Converted LIBSVM rows cannot be joined. Convert all the text together.")
     found = libsvm.scan(paths)
+    libsvm.refuse_precomputed(
+        found, "Give the rows' features, or fit in Python with kernel='precomputed'."
+    )
     spellings = {float(text): text for text in reversed(found.spellings)}
     schema = Schema(
         spellings=spellings if len(spellings) < libsvm.MOST_SPELLINGS else {},
@@ -130,6 +149,7 @@ def _learner(
             break
     else:
         raise ValueError(f"{table.path} has no rows.")
+    require_one_role(table, target, reading)
     if isinstance(table, ConvertedTable):
         target = table.schema.target if target is None else target
         reading = replace(reading, categorical=(*reading.categorical, *table.schema.categories))
@@ -154,8 +174,9 @@ def read_dataset(
     paths: list[Path], target: str | None, kind: str | None, reading: Reading, job: Job
 ) -> Dataset:
     """One pass. ``kind`` is that of the target, as for ``Coder``. Rows beyond the budget go to Zarr."""
+    require_options_apply(paths, target, reading)
     if is_sparse(paths[0]):
-        return _sparse_dataset(paths, reading)
+        return _sparse_dataset(paths)
     _mention_partitions(paths, reading)
     tables = (open_table(path, reading) for path in paths)
     first, coder = _learner(tables, target, kind, reading)
@@ -163,7 +184,15 @@ def read_dataset(
     sizes, targets = [], []
     workers_read_the_store = job.executor.trip and job.workspace.store is not None
     room = 0 if workers_read_the_store else _HELD_SHARE * job.budget.client_room
+    mentioned = set(first.names)
     for table in chain([first], tables):
+        if more := [
+            name for name in table.names if name not in mentioned and name not in table.indexes
+        ]:
+            reading.say(
+                f"Ignoring {', '.join(map(repr, more))} of {table.path}, as {first.path} has no such column."
+            )
+            mentioned.update(more)
         for rows, values in coder(table):
             room -= rows.nbytes
             sizes.append(len(rows))
@@ -227,5 +256,6 @@ def stream(
         for rows, values in coder(open_table(path, reading)):
             if kind == "labels":
                 values = np.array(list(coder.labels), object)[values.astype(np.intp)]
-            yield schema.expand(rows), values
+            for part in slices(len(rows), 1 + BATCH_VALUES // schema.features):
+                yield schema.expand(rows[part]), None if values is None else values[part]
     coder.mention_dropped()

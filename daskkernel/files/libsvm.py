@@ -11,7 +11,8 @@ import scipy.sparse as sp
 from dask.utils import parse_bytes
 
 from daskkernel.files.libsvm_text import BadLine, Parsed, parse
-from daskkernel.files.paths import expand, opened
+from daskkernel.files.paths import expand, source
+from daskkernel.files.unpacked import Unpacked
 from daskkernel.io.rows import MOST_FEATURES
 from daskkernel.runtime.current import local_executor
 from daskkernel.runtime.graphs import unique_name
@@ -23,31 +24,29 @@ MOST_SPELLINGS = 2000  # with more, the labels are a regression's, and their spe
 class Piece(NamedTuple):
     """Whole lines of one file."""
 
-    path: Path
+    file: Unpacked
     offset: int
     length: int
     first_line: int
 
     def parsed(self, text: bytes | None = None) -> Parsed:
         if text is None:
-            with opened(self.path) as file:
-                file.seek(self.offset)
-                text = file.read(self.length)
+            text = self.file.read(self.offset, self.length)
         try:
             return parse(text)
         except BadLine as error:
             line, problem = error.args
             raise ValueError(
-                f"{self.path}, line {self.first_line + line}: {problem}. Correct that line."
+                f"{self.file.path}, line {self.first_line + line}: {problem}. Correct that line."
             ) from None
 
 
 def pieces(paths: list[Path], size: int = BLOCK_BYTES) -> Iterator[tuple[Piece, bytes]]:
     for path in paths:
-        offset, line = 0, 1
-        with opened(path) as file:
+        offset, line, unpacked = 0, 1, Unpacked(path.absolute())
+        with source(path) as file:
             while text := file.read(size) + file.readline():
-                yield Piece(path.absolute(), offset, len(text), line), text
+                yield Piece(unpacked, offset, len(text), line), text
                 offset, line = offset + len(text), line + text.count(b"\n")
 
 
@@ -77,11 +76,37 @@ class Scan(NamedTuple):
     spellings: list[str]  # distinct, and in the order first seen
     lowest: int
     highest: int
+    precomputed: bool  # each line begins with 0:ROW, as for a precomputed kernel
 
     @property
     def layout(self) -> Layout:
         base = int(self.lowest > 0)
         return Layout(base, max(1, self.highest + 1 - base))
+
+
+def _row_numbers(parsed: Parsed) -> np.ndarray | None:
+    """The values at index 0, if every row has one and more besides."""
+    firsts = parsed.starts[:-1]
+    if (np.diff(parsed.starts) < 2).any() or parsed.indices[firsts].any():
+        return None
+    return parsed.values[firsts]
+
+
+def _is_precomputed(numbers: list[np.ndarray | None], highest: int) -> bool:
+    """Each row has its own number, which is that of a column."""
+    if any(part is None for part in numbers):
+        return False
+    rows = np.sort(np.concatenate([part for part in numbers if part is not None]))
+    whole = len(rows) > 2 and not (rows % 1).any() and np.diff(rows).all()
+    return bool(whole and rows[0] >= 1 and rows[-1] <= highest)
+
+
+def refuse_precomputed(found: Scan, remedy: str) -> None:
+    if found.precomputed:
+        raise ValueError(
+            f"{found.pieces[0].file.path} holds a precomputed kernel: each line begins with "
+            f"0:ROW, its row number, which is no feature. {remedy}"
+        )
 
 
 def _summary(piece: Piece, text: bytes) -> tuple[Any, ...]:
@@ -93,6 +118,7 @@ def _summary(piece: Piece, text: bytes) -> tuple[Any, ...]:
         spellings,
         parsed.indices.min(initial=MOST_FEATURES),
         parsed.indices.max(initial=0),
+        _row_numbers(parsed),
     )
 
 
@@ -106,13 +132,14 @@ def scan(paths: list[Path], size: int = BLOCK_BYTES) -> Scan:
         ]
     if not found:
         raise ValueError(f"{paths[0]} has no rows.")
-    parts, labels, spellings, lows, highs = map(list, zip(*found, strict=True))
+    parts, labels, spellings, lows, highs, numbers = map(list, zip(*found, strict=True))
     return Scan(
         parts,
         labels,
         list(dict.fromkeys(word for words in spellings for word in words)),
         int(min(lows)),
         int(max(highs)),
+        _is_precomputed(numbers, max(highs)),
     )
 
 
@@ -148,7 +175,8 @@ def read_libsvm(
     n_features : int or None
         The width; None is that of the largest index.
     zero_based : bool or "auto"
-        "auto" counts from 0 if any file has an index of 0, and else from 1.
+        "auto" counts from 0 if any file has an index of 0, and else from 1. It refuses a
+        precomputed kernel, whose index 0 is the row's number; True reads that as column 0.
     like : an ``X`` from this function, or None
         Take its width and base, as a test file must.
     """
@@ -162,6 +190,10 @@ def read_libsvm(
             )
         n_features = like.shape[1]
         zero_based = like.name.startswith("libsvm-from-0")
+    if zero_based == "auto":
+        refuse_precomputed(
+            found, "Pass zero_based=True, and fit X[:, 1:] with kernel='precomputed'."
+        )
     base = found.layout.base if zero_based == "auto" else int(not zero_based)
     needed = max(1, found.highest + 1 - base)
     if found.lowest < base or needed > (n_features or needed):

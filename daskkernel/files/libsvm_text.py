@@ -8,12 +8,13 @@ import pyarrow as pa
 from daskkernel.io.rows import MOST_FEATURES
 from daskkernel.native.jit import compiled, inlined
 
-_NEWLINE, _RETURN, _SPACE, _HASH, _COLON, _ZERO, _NINE, _Q = b"\n\r #:09q"
-_MALFORMED, _TOO_LARGE, _UNORDERED = 1, 2, 3
+_TAB, _NEWLINE, _RETURN, _SPACE, _HASH, _COLON, _ZERO, _NINE, _Q, _I, _D = b"\t\n\r #:09qid"
+_MALFORMED, _TOO_LARGE, _UNORDERED, _CONTROL = 1, 2, 3, 4
 _PROBLEMS = {
     _MALFORMED: "each feature must be written as index:value",
     _TOO_LARGE: f"a feature index exceeds the limit of {MOST_FEATURES:,}",
     _UNORDERED: "the feature indices must increase",
+    _CONTROL: "there is a control character, as in a damaged or binary file",
 }
 
 
@@ -37,6 +38,12 @@ def _copy_token(text: Any, at: int, out: Any, end: int) -> tuple[int, int]:
     return at, end
 
 
+@inlined
+def _is_query(text: Any, at: int) -> bool:
+    """The final newline ends the comparison before the end of the text."""
+    return text[at] == _Q and text[at + 1] == _I and text[at + 2] == _D and text[at + 3] == _COLON
+
+
 @compiled
 def _tokenize(text: Any, most_rows: int, most_entries: int) -> Any:
     """``text`` ends with a newline. Each row's label and values are copied out side by side."""
@@ -51,8 +58,10 @@ def _tokenize(text: Any, most_rows: int, most_entries: int) -> Any:
         byte, token = text[at], rows + entries
         if byte == _NEWLINE or (byte == _RETURN and text[at + 1] != _NEWLINE):
             at, line, labelled = at + 1, line + 1, False
-        elif byte <= _SPACE:
+        elif byte == _SPACE or _TAB <= byte <= _RETURN:
             at += 1
+        elif byte < _SPACE:
+            problem = _CONTROL
         elif byte == _HASH:
             while text[at] != _NEWLINE and text[at] != _RETURN:
                 at += 1
@@ -60,7 +69,7 @@ def _tokenize(text: Any, most_rows: int, most_entries: int) -> Any:
             at, ends[token + 1] = _copy_token(text, at, digits, ends[token])
             lines[rows], rows, labelled, last = line, rows + 1, True, -1
             starts[rows] = entries
-        elif byte == _Q and last < 0 and at + 3 < len(text) and text[at + 3] == _COLON:  # qid:
+        elif last < 0 and _is_query(text, at):
             at = _copy_token(text, at, digits, ends[token])[0]
         else:
             index, first = 0, at
@@ -114,11 +123,11 @@ def parse(text: bytes) -> Parsed:
         bad = int(np.isfinite(numbers).argmin())
     if bad is not None:
         token = tokens[bad].as_py().decode(errors="replace")[:40]
-        hint = (
-            " (use a point, not a decimal comma; there is one label to a line)"
-            if "," in token
-            else ""
-        )
+        hint = ""
+        if "," in token:
+            hint = " (use a point, not a decimal comma; there is one label to a line)"
+        elif token == "?":
+            hint = " (0:? marks a precomputed kernel; give the rows' features instead)"
         raise BadLine(
             lines[at_labels.searchsorted(bad, "right") - 1],
             f"{token!r} is not a finite number{hint}",

@@ -1,8 +1,13 @@
 """Which files a name stands for, and what kind they are."""
 
 import glob
+import lzma
 import os
 import re
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -66,12 +71,32 @@ def opened(path: Any, mode: str = "rb", **options: Any) -> Any:
     return fsspec.filesystem("file").open(os.fspath(path), mode, compression="infer", **options)
 
 
+def is_compressed(path: Path) -> bool:
+    return fsspec.utils.infer_compression(os.fspath(path)) is not None
+
+
+@contextmanager
+def source(path: Path, mode: str = "rb", **options: Any) -> Iterator[Any]:
+    """A file to read. Its checksum, if it is compressed, is checked once its end is read."""
+    try:
+        if path.suffix.lower() == ".zip":
+            with zipfile.ZipFile(path) as archive:
+                if len(archive.namelist()) != 1:
+                    raise ValueError(f"{path} is a zip archive of several files. Unpack it first.")
+        with opened(path, mode, **options) as file:
+            yield file
+    except (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as error:
+        if getattr(error, "errno", None):  # of the system, not of the contents
+            raise
+        raise ValueError(f"{path} is damaged or cut short ({error}). Copy it again.") from None
+
+
 def kind_of(path: Path) -> str:
     if path.is_dir():
         return "zarr"
     if kind := named_kind(path):
         return kind
-    with opened(path) as file:
+    with source(path) as file:
         head = file.read(1 << 16)
     if head.startswith(b"PAR1"):
         return "parquet"

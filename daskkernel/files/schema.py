@@ -44,6 +44,11 @@ class Schema:
                 columns.append(np.where(np.isnan(column), mean, column))
         return np.array(columns, np.float64).T
 
+    def described(self) -> dict[str, Any]:
+        """For ``file_schema_``: with the categories in the order of the model's columns."""
+        ordered = {name: sorted(values) for name, values in self.categories.items()}
+        return vars(self) | {"categories": ordered}
+
     def spell(self, labels: np.ndarray) -> np.ndarray:
         distinct, places = np.unique(labels, return_inverse=True)
         return np.array(

@@ -1,9 +1,12 @@
+import bz2
 import gzip
 import io
 import itertools
+import lzma
 import os
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import numpy as np
@@ -102,7 +105,7 @@ def test_each_form_of_a_table_gives_the_same_model(name):
 def test_matrices_have_numbered_columns(name):
     for path, rows in (name, np.c_[X[:, 0], y, X[:, 1]]), (f"bare-{name}", X):
         np.save(path, rows) if "npy" in name else zarr.save_array(path, rows)
-    run(f"fit {name} model --target -2 --model svr --no-scale --epsilon 0.2")
+    run(f"fit {name} model --target -2 --model svr --no-scale --epsilon 0.2 -C 1")
     for path in name, f"bare-{name}":
         np.testing.assert_allclose(
             np.loadtxt(io.StringIO(run(f"predict model {path}").stdout)),
@@ -178,7 +181,7 @@ def test_labels_that_differ_only_in_case_are_pointed_out():
 
 
 def test_text_far_down_a_column_of_numbers_is_found(monkeypatch):
-    monkeypatch.setattr("daskkernel.files.tables.BATCH_VALUES", 1)
+    monkeypatch.setattr("daskkernel.files.csv_table.BLOCK_CHARACTERS", 9000)
     body = CSV.split("\n", 1)[1]
     Path("long.csv").write_text(CSV + body * 99 + "NA,1,red,01\n1,oops,red,01\n")
     run("fit long.csv model --target kind --missing fill", fails="row 9002, column 'b'...'oops'")
@@ -195,6 +198,13 @@ def test_text_far_down_a_column_of_numbers_is_found(monkeypatch):
         ("fit clean.csv model --target kind -C -1", "C must be"),
         ("fit clean.csv model --target kind --epsilon 1", "does not apply"),
         ("fit clean.csv model --target kind --memory-limit 1MB", "needs about"),
+        ("fit clean.csv model --target kind -C scale", "C must be"),
+        ("fit clean.csv model --target kind --degree 2", "--degree does not apply"),
+        ("fit clean.csv model --target kind --coef0 2", "--coef0 does not apply"),
+        ("fit clean.csv model --target kind --kernel linear --gamma 2", "--gamma does not"),
+        ("fit clean.csv model --target kind --compression none --rank 9", "--rank does not"),
+        ("fit clean.csv model --target kind --ignore a --categorical a", "cannot take both"),
+        ("predict fitted clean.csv --store folder", "No such option"),
         ("fit clean.csv model --bogus", "No such option"),
         ("fit clean.csv model --target kind --search -C 1 --gamma 1", "neither C nor gamma"),
         ("fit fitted model --target kind", "zip archive"),
@@ -309,13 +319,136 @@ def test_convert_keeps_a_column_of_numbers_categorical():
     assert dk.load("model").file_schema_["categories"] == {"colour": ["0", "1", "2"]}
 
 
-def test_na_is_a_label_among_words_even_in_a_file_of_its_own():
-    for k, label in enumerate(["NA", "EU"]):
-        FRAME[y == k].assign(kind=label).to_csv(f"part-{k}.csv", index=False)
-    run("fit part-*.csv model --target kind --missing drop")
-    assert list(dk.load("model").classes_) == ["EU", "NA"]
-    FRAME.to_csv("part-1.csv", index=False)
-    run("fit part-*.csv model --target kind", fails="begins with 'NA'")
+@pytest.mark.parametrize("gap", ["NA", "N/A", "NULL", "nan", "?"])
+def test_a_gap_among_text_labels_is_missing_unless_named_as_a_class(gap):
+    FRAME.assign(kind=np.array([gap, "EU", "None"])[y]).to_csv("rows.csv", index=False)
+    run("fit rows.csv model --target kind", fails=f"'kind'...missing...--not-missing {gap}")
+    notes = run("fit rows.csv model --target kind --missing drop").stderr
+    assert f"Dropped {np.sum(y == 0)} rows" in notes
+    assert list(dk.load("model").classes_) == ["EU", "None"]
+    run("score model rows.csv --missing error", fails="'kind'...missing")
+    run(f"fit rows.csv model --target kind --not-missing {gap}")
+    model = dk.load("model")
+    assert set(model.classes_) == {gap, "EU", "None"}
+    right = model.predict(ENCODED) == np.array([gap, "EU", "None"])[y]
+    assert run("score model rows.csv").output == f"{right.mean():.6f}\n"
+
+
+def test_a_gap_in_a_text_feature_is_mentioned_or_missing():
+    Path("rows.csv").write_text(with_cell(4, "colour", "NA"))
+    assert "'NA', which counts as a category" in run("fit rows.csv model --target kind").stderr
+    assert "89 rows of 4 features" in run("fit rows.csv model --target kind --missing drop").stderr
+
+
+def test_the_schema_lists_categories_in_the_order_of_the_columns():
+    FRAME.assign(colour=np.array(["Rome", "Oslo", "Bern"])[y]).to_csv("rows.csv", index=False)
+    run("fit rows.csv model --target kind")
+    printed = run("predict model rows.csv").stdout
+    old = dk.load("model")
+    old.file_schema_["categories"]["colour"] = ["Rome", "Oslo", "Bern"]  # as 0.1.0 saved them
+    old.save("old")
+    for name in "model", "old":
+        model, rows = dk.load(name), pd.read_csv("rows.csv")
+        hot = [rows.colour == city for city in model.file_schema_["categories"]["colour"]]
+        found = model.predict(np.column_stack([rows.a, rows.b, *hot]))
+        assert list(found) == list(FRAME.kind.astype(float))
+        assert run(f"predict {name} rows.csv").stdout == printed
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "used"),
+    [
+        ("id", np.arange(90), False),
+        ("PassengerId", np.arange(90) + 892, False),
+        ("user_ID", np.arange(90) ** 2 % 1009, False),
+        ("uuid", [f"row-{k}" for k in range(90)], False),
+        ("No.", np.arange(90) + 1, False),
+        ("store_id", np.arange(90) % 4, True),
+        ("humid", np.arange(90) * 7 % 101, True),
+        ("index", np.arange(90) / 7, True),
+        ("day", np.arange(90), True),
+    ],
+)
+def test_identifiers_are_left_out_unless_kept(name, values, used):
+    pd.DataFrame({name: values}).join(FRAME).to_csv("rows.csv", index=False)
+    notes = run("fit rows.csv model --target kind").stderr
+    assert (name in dk.load("model").file_schema_["names"]) == used == ("--keep" not in notes)
+    run(f"convert rows.csv rows.zarr --target kind --keep {name}")
+    run("fit rows.zarr model")
+    assert name in dk.load("model").file_schema_["names"]
+
+
+def test_a_first_column_without_a_name_that_counts_is_left_out():
+    FRAME.set_axis(range(1, 91)).to_csv("rows.csv", header=False)
+    assert "Ignoring the column 'column0'" in run("fit rows.csv model --target column4").stderr
+    assert dk.load("model").n_features_in_ == 4
+    FRAME.to_csv("rows.csv")
+    run("fit rows.csv model --target kind --keep column0")
+    assert dk.load("model").n_features_in_ == 5
+
+
+def test_a_title_and_a_column_that_only_a_later_file_has_are_mentioned():
+    Path("part-0.csv").write_text("Survey\n" + CSV)
+    FRAME.assign(more=1).to_csv("part-1.csv", index=False)
+    notes = run("fit part-*.csv model --target kind").stderr
+    assert "up to line 1: 'Survey'" in notes
+    assert "Ignoring 'more' of part-1.csv" in notes
+
+
+@pytest.mark.parametrize("unit", [1e-6, 1e6])
+@pytest.mark.parametrize("options", ["", "--search", "--search --epsilon {}"])
+def test_a_regression_is_the_same_in_any_unit(unit, options):
+    found = []
+    for factor in 1, unit:
+        FRAME.assign(kind=factor * (9 + np.sin(X[:, 0]))).to_csv("rows.csv", index=False)
+        run(f"fit rows.csv model --target kind --model svr {options.format(factor / 20)}")
+        found.append(np.array(run("predict model rows.csv").stdout.split(), float) / factor)
+    np.testing.assert_allclose(*found, atol=5e-3)
+    assert float(run("score model rows.csv").stdout) > 0.5
+
+
+def test_a_search_goes_beyond_the_edge_of_its_grid():
+    x = np.random.default_rng(0).random(300)
+    pd.DataFrame({"x": x, "y": np.sin(60 * x)}).to_csv("rows.csv", index=False)
+    run("fit rows.csv model --target y --model svr --search")
+    assert dk.load("model").gamma > 4
+    assert float(run("score model rows.csv").stdout) > 0.98
+
+
+@pytest.mark.parametrize(
+    "options",
+    ["--target 0", "--missing drop", "--header", "--decimal-comma", "--encoding latin-1"],
+)
+def test_options_for_tables_are_refused_for_libsvm_rows(options):
+    Path("rows").write_text("1 1:1\n2 2:1\n")
+    run("fit rows model --scale")
+    assert dk.load("model").standardize
+    for command in "fit rows model", "score model rows", "convert rows rows.zarr":
+        run(f"{command} {options}", fails=f"{options.split()[0]} does not apply")
+
+
+def test_prediction_takes_the_given_memory_limit_and_not_that_of_the_fit(monkeypatch):
+    run("fit clean.csv model --target kind --memory-limit 3GB")
+    model = dk.load("model")
+    monkeypatch.setattr(dk, "load", lambda _: model)
+    run("predict model clean.csv --memory-limit 1GB")
+    assert 5e8 < model.memory_limit <= 1e9
+    run("score model clean.csv")
+    assert model.memory_limit is None
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs signals")
+def test_a_terminated_fit_removes_the_rows_that_it_spilled():
+    rows = np.random.default_rng(0).random((40_000, 200), np.float32)
+    np.save("rows.npy", np.c_[rows, rows[:, 0] > np.roll(rows[:, 1], 1)])
+    Path("scratch").mkdir()
+    command = "-m daskkernel fit rows.npy model --target -1 --memory-limit 650MB"
+    environment = os.environ | {"DASK_TEMPORARY_DIRECTORY": os.path.abspath("scratch")}
+    with subprocess.Popen([sys.executable, *command.split()], env=environment) as process:
+        while process.poll() is None and not list(Path("scratch").glob("*/file-*")):
+            time.sleep(0.01)
+        process.terminate()
+    assert (process.returncode, os.listdir("scratch")) == (143, [])
 
 
 def test_merged_labels_and_unread_partitions_are_mentioned():
@@ -357,12 +490,20 @@ def test_parquet_keeps_padded_labels_as_text(labels, written):
     assert set(pd.read_parquet("out.parquet").prediction) == written
 
 
-def test_damaged_gzip_gets_one_line():
-    packed = gzip.compress(b"1 1:1\n2 2:1\n" * 99)
-    Path("rows.gz").write_bytes(packed[:10] + b"\xff" * 8 + packed[18:])
-    run("fit rows.gz model", fails="damaged")
+@pytest.mark.parametrize("packing", [gzip, bz2, lzma])
+@pytest.mark.parametrize("name", ["rows.csv", "rows"])
+def test_damaged_compressed_input_is_named(name, packing):
+    text, target = (CSV, "--target kind") if "csv" in name else ("1 1:1\n2 2:1\n" * 99, "")
+    packed = packing.compress(text.encode())
+    path = Path(name + {gzip: ".gz", bz2: ".bz2", lzma: ".xz"}[packing])
+    path.write_bytes(packed)
+    run(f"fit {path} model {target}")
+    flipped = [packed[:k] + bytes([packed[k] ^ 1]) + packed[k + 1 :] for k in (-6, 30)]
+    for damaged in *flipped, packed[:-3], packed[: len(packed) // 2]:
+        path.write_bytes(damaged)
+        run(f"fit {path} model {target}", fails=str(path))
 
 
 def test_help_imports_nothing_heavy():
-    script = "import sys, daskkernel.cli; print({'numpy', 'dask', 'duckdb'} & sys.modules.keys())"
+    script = "import sys, daskkernel.cli; print({'numpy', 'dask', 'pyarrow'} & sys.modules.keys())"
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"

@@ -1,4 +1,5 @@
 import gzip
+import pickle
 
 import numpy as np
 import pytest
@@ -45,6 +46,9 @@ def test_random_files_read_as_scikit_learn_reads_them(anywhere, tmp_path, seed):
         ("1 2", "index:value"),
         ("1 -2:1", "index:value"),
         ("1 2:", "'' is not"),
+        ("1 q 1:2", "index:value"),
+        ("1 2:0.5\0\0\0", "control character"),
+        ("1 0:? 1:2", "precomputed"),
         ("1 2:nan", "finite"),
         ("1 1:1,5", "decimal comma"),
         ("1 3:1 2:1", "increase"),
@@ -55,3 +59,22 @@ def test_a_bad_line_is_reported_with_its_file_and_number(tmp_path, line, message
     (tmp_path / "rows").write_text("1 1:1\n" * 40 + f"\n{line}\n1 1:1\n")
     with pytest.raises(ValueError, match=f"rows, line 42: .*{message}"):
         dk.read_libsvm(tmp_path / "rows", blocksize=50)
+
+
+@pytest.mark.parametrize("blocksize", [1, "1MB"])
+def test_a_precomputed_kernel_is_refused_unless_asked_for(tmp_path, blocksize):
+    (path := tmp_path / "rows").write_text("1 0:1 1:4 2:6 3:1\n2 0:2 1:6 2:18\n1 0:3 1:1 3:1\n")
+    with pytest.raises(ValueError, match="precomputed kernel"):
+        dk.read_libsvm(path, blocksize=blocksize)
+    assert dk.read_libsvm(path, zero_based=True, blocksize=blocksize)[0].shape == (3, 4)
+
+
+def test_a_compressed_file_is_unpacked_a_bounded_number_of_times(anywhere, tmp_path):
+    text = "".join(f"1 1:{k}\n" for k in range(3000))
+    (path := tmp_path / "rows.gz").write_bytes(gzip.compress(text.encode()))
+    X, _ = dk.read_libsvm(path, blocksize=1000)
+    assert X.compute().toarray().ravel().tolist() == list(range(3000))
+    tasks = [pickle.dumps(task[0]) for task in dict(X.dask).values()]
+    pickle.loads(tasks[-1])()
+    path.unlink()  # so each later task, arriving alone as on a worker, must use the same copy
+    assert [pickle.loads(task)().shape[0] for task in tasks[3:]] == list(X.chunks[0][3:])

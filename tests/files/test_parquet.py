@@ -1,6 +1,7 @@
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+import pytest
 
 from daskkernel.files.tables import ParquetTable
 
@@ -22,3 +23,13 @@ def test_categories_that_no_row_has_are_left_out(tmp_path):
     pq.write_table(pa.table({"c": coded}), tmp_path / "rows.parquet")
     [batch] = ParquetTable(tmp_path / "rows.parquet").batches()
     assert batch.columns["c"].dictionary_encode().dictionary.to_pylist() == ["a", "b"]
+
+
+def test_a_page_that_fails_its_checksum_is_named(tmp_path):
+    table, path = pa.table({"x": np.arange(999.0)}), tmp_path / "rows.parquet"
+    pq.write_table(table, path, compression="none", use_dictionary=False, write_page_checksum=True)
+    damaged = bytearray(path.read_bytes())
+    damaged[4000] ^= 1
+    path.write_bytes(damaged)
+    with pytest.raises(ValueError, match=r"rows\.parquet.*checksum"):
+        list(ParquetTable(path).batches())

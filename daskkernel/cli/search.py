@@ -1,0 +1,78 @@
+"""``daskkernel fit --search``: a grid of C and gamma that grows while the best is at its edge."""
+
+from itertools import product
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.model_selection import KFold, StratifiedKFold
+
+import daskkernel as dk
+from daskkernel.cli.options import say
+from daskkernel.estimators.svr import spread_of
+
+_FOLDS = 3
+_LEAST_GAIN = 1e-4  # of the score, for a new value to displace the best so far
+
+
+class Axis(NamedTuple):
+    values: list[float]  # all that may be tried
+    tried: range  # places among them
+    both_ways: bool = False  # where all score like a constant, the best edge may be the wrong one
+
+    def grown(self, best: int) -> "Axis":
+        first, last = min(self.tried[0], best - 1), max(self.tried[-1], best + 1)
+        if self.both_ways and last - first >= len(self.tried):
+            first, last = self.tried[0] - 1, self.tried[-1] + 1
+        return self._replace(tried=range(max(first, 0), min(last + 1, len(self.values))))
+
+
+def _axes(model: Any, fixed: set[str], X: Any, unit: float) -> dict[str, Axis]:
+    axes = {}
+    if hasattr(model, "C") and "C" not in fixed:
+        costs = [unit * step * 10.0**power for power in range(-3, 5) for step in (1, 3)]
+        axes["C"] = Axis(costs[:-1], range(5, 11))  # 0.3 to 100, of 0.001 to 10,000
+    if model.kernel != "linear" and "gamma" not in fixed:
+        usual = (
+            1 / X.shape[1]
+            if model.standardize
+            else dk.KernelMatrix(X, memory_limit=model.memory_limit).kernel.gamma
+        )
+        axes["gamma"] = Axis([usual * 4.0**power for power in range(-6, 7)], range(5, 8), True)
+    if not axes:
+        raise ValueError("--search has neither C nor gamma left to choose. Leave it out.")
+    return axes
+
+
+def choose(model: Any, fixed: set[str], X: Any, y: np.ndarray) -> None:
+    """Set what the user has not fixed. Files are often sorted, so the folds are shuffled."""
+    regression = isinstance(model, dk.SVR)
+    unit = spread_of(y, np.ones(len(y))) if regression else 1.0
+    axes = _axes(model, fixed, X, unit)
+    if regression and model.C == "scale" and model.epsilon != "scale" and "C" in axes:
+        model.set_params(tol=model.tol * unit)  # with a number for C too, it is absolute
+    if not regression and np.unique_counts(y).counts.min() < _FOLDS:
+        raise ValueError(f"--search needs {_FOLDS} rows of every class. Add rows, or leave it out.")
+    splitter = KFold if regression else StratifiedKFold
+    folds = splitter(_FOLDS, shuffle=True, random_state=model.random_state or 0)
+
+    def values(places: tuple[int, ...]) -> dict[str, float]:
+        return {name: axes[name].values[k] for name, k in zip(axes, places, strict=True)}
+
+    done: set[tuple[int, ...]] = set()
+    best: tuple[int, ...] = ()
+    score = -np.inf
+    while new := sorted(set(product(*(axis.tried for axis in axes.values()))) - done):
+        grid = [{name: [value] for name, value in values(places).items()} for places in new]
+        search = dk.KernelSearchCV(model, grid, cv=folds, error_score="raise", refit=False)
+        if search.fit(X, y).best_score_ > score + _LEAST_GAIN or not best:
+            best, score = new[search.best_index_], search.best_score_
+        done.update(new)
+        axes = {name: axes[name].grown(k) for name, k in zip(axes, best, strict=True)}
+    model.set_params(**values(best))
+    chosen = ", ".join(f"{name}={value:.3g}" for name, value in values(best).items())
+    say(f"The search chose {chosen}, with a cross-validated score of {score:.4f}.")
+    for name, k in zip(axes, best, strict=True):
+        if k in (0, len(axes[name].values) - 1):
+            say(
+                f"Warning: that {name} is the last that the search tries; one beyond may do better."
+            )

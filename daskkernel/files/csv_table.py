@@ -1,0 +1,128 @@
+"""CSV, a block of lines at a time, so that memory depends on neither the width nor the cores."""
+
+import csv
+import re
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
+from io import StringIO
+from itertools import chain, islice
+from pathlib import Path
+from typing import TextIO
+
+import pyarrow as pa
+import pyarrow.csv
+
+from daskkernel.files.cells import GAP_WORDS
+from daskkernel.files.columns import Reading
+from daskkernel.files.csv_layout import find_layout
+from daskkernel.files.paths import source
+from daskkernel.files.tables import Batch, Table
+
+BLOCK_CHARACTERS = 4_000_000
+_LONGEST_CELL = 16_000_000
+_LEAST_PART, _PART_PER_COLUMN = 500_000, 500  # bytes of a block that one thread parses
+# In a cell, these show a quote that Arrow let pass unclosed, or did not see after a space.
+_DOUBTFUL = re.compile(rb'[\r\n]| "')
+
+
+class CsvTable(Table):
+    is_text = True
+
+    def __init__(self, path: Path, reading: Reading) -> None:
+        self.path, self._reading = path, reading
+        csv.field_size_limit(_LONGEST_CELL)
+        with self._opened() as file:
+            layout = find_layout(file, reading.header)
+        if layout is None:
+            raise ValueError(f"{path} is empty.")
+        self._layout, digits = layout, len(str(layout.width - 1))
+        self.names = [f"column{k:0{digits}}" for k in range(layout.width)]
+        if layout.header is None:
+            self.advice = " If its first row is a header, pass --header."
+        else:
+            self.names = [own or name for own, name in zip(layout.header, self.names, strict=True)]
+            self.indexes = [
+                self.names[k] for k, own in enumerate(layout.header) if own in ("", f"Unnamed: {k}")
+            ]
+        if layout.title:
+            reading.say(
+                f"Skipped the title of {path}, up to line {layout.title[-1].end}: "
+                f"{layout.title[0].filled[0][:40]!r}."
+            )
+
+    @contextmanager
+    def _opened(self) -> Iterator[TextIO]:
+        encoding = self._reading.encoding.replace("utf-8", "utf-8-sig")
+        try:
+            with source(self.path, "rt", encoding=encoding, newline="") as file:
+                yield file
+        except UnicodeError:
+            raise ValueError(
+                f"{self.path}: the text is in another encoding. Save it as UTF-8, or pass the right --encoding."
+            ) from None
+        except csv.Error as error:
+            raise ValueError(f"{self.path}: {error}. Check that the file is a table.") from None
+
+    def _regular(self, block: bytes, numeric: Collection[str]) -> list[pa.Array] | None:
+        """The columns of a block whose every line is a whole row."""
+        kinds = {
+            str(k): pa.float64() if name in numeric else pa.string()
+            for k, name in enumerate(self.names)
+        }
+        with suppress(pa.ArrowInvalid):
+            table = pyarrow.csv.read_csv(
+                pa.BufferReader(block),
+                pyarrow.csv.ReadOptions(
+                    column_names=list(kinds),
+                    block_size=max(_LEAST_PART, _PART_PER_COLUMN * len(kinds)),
+                ),
+                pyarrow.csv.ParseOptions(delimiter=self._layout.separator),
+                pyarrow.csv.ConvertOptions(
+                    column_types=kinds,
+                    null_values=["", *GAP_WORDS],
+                    decimal_point="," if self._reading.decimal_comma else ".",
+                ),
+            )
+            columns = [column.combine_chunks() for column in table.columns]
+            texts = (c.buffers()[2] for c in columns if c.type == pa.string())
+            if b'"' not in block or not any(_DOUBTFUL.search(text or b"") for text in texts):
+                return columns
+        return self._regular(block, ()) if numeric else None
+
+    def _line_by_line(self, block: str, file: TextIO, before: int) -> tuple[list[pa.Array], int]:
+        """The columns of any other block, and its lines: more, if a quoted cell runs past its end."""
+        lines, width = StringIO(block, newline="").readlines(), len(self.names)
+        reader = csv.reader(
+            chain(lines, file), delimiter=self._layout.separator, skipinitialspace=True, strict=True
+        )
+        flat: list[str] = []
+        while reader.line_num < len(lines):
+            place = f"{self.path}, line {before + reader.line_num + 1}"
+            try:
+                cells = next(reader)
+            except csv.Error:
+                raise ValueError(
+                    f"{place}: a quote is not closed, or text follows it. Correct that line."
+                ) from None
+            if not any(map(str.strip, cells)):
+                continue
+            if len(cells) < width or any(map(str.strip, cells[width:])):
+                count = "more" if len(cells) > width else len(cells)
+                first = "header" if self._layout.header else "first row"
+                raise ValueError(
+                    f"{place}: the row has {count} fields, and the {first} {width}. Correct or remove that line."
+                )
+            flat += cells[:width]
+        return [pa.array(flat[k::width], pa.string()) for k in range(width)], reader.line_num
+
+    def batches(self, numeric: Collection[str] = ()) -> Iterator[Batch]:
+        with self._opened() as file:
+            line, row = len(list(islice(file, self._layout.skipped))), 1
+            while block := file.read(BLOCK_CHARACTERS) + file.readline():
+                lines = block.count("\n") or block.count("\r")
+                # The newline shows in a last cell whose quote is not closed.
+                if (columns := self._regular(f"{block}\n".encode(), numeric)) is None:
+                    columns, lines = self._line_by_line(block, file, line)
+                if size := len(columns[0]):
+                    yield Batch(dict(zip(self.names, columns, strict=True)), self.path, row)
+                line, row = line + lines, row + size
