@@ -18,7 +18,7 @@ from daskkernel.cli.convert import convert
 from daskkernel.cli.demo import demo
 from daskkernel.cli.fit import fit
 from daskkernel.cli.info import info
-from daskkernel.cli.options import say
+from daskkernel.cli.options import READER_BYTES, say
 
 
 @contextmanager
@@ -58,7 +58,10 @@ class _OneLineErrors(click.Group):
             say(f"Error: {error.format_message()} See --help.")
             sys.exit(2)
         except (ValueError, OSError, EOFError, MemoryError, RuntimeError, ImportError) as error:
-            say(f"Error: {error}")
+            more = ""
+            if isinstance(error, MemoryError) and "memory_limit" in str(error):
+                more = f" For --memory-limit, add the {READER_BYTES // 10**6} MB that it keeps for reading files."
+            say(f"Error: {error}{more}")
             sys.exit(1)
 
 

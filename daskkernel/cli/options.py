@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-_READER_BYTES = 150_000_000  # of the memory limit, for the file readers and their buffers
+READER_BYTES = 75_000_000  # of the memory limit, for the file readers and their buffers
 _LEAST_FOR_FIT = 500_000_000  # the readers' share never takes a limit below what a small fit needs
 
 
@@ -84,7 +84,7 @@ def working_limit(memory_limit: str | None) -> int | None:
     from daskkernel.runtime.memory import parse_limit
 
     limit = parse_limit(memory_limit)
-    return limit and max(limit - _READER_BYTES, min(limit, _LEAST_FOR_FIT))
+    return limit and max(limit - READER_BYTES, min(limit, _LEAST_FOR_FIT))
 
 
 @contextmanager

@@ -20,7 +20,6 @@ from daskkernel.files.tables import Batch, Table
 
 BLOCK_CHARACTERS = 4_000_000
 _LONGEST_CELL = 16_000_000
-_LEAST_PART, _PART_PER_COLUMN = 500_000, 500  # bytes of a block that one thread parses
 # In a cell, these show a quote that Arrow let pass unclosed, or did not see after a space.
 _DOUBTFUL = re.compile(rb'[\r\n]| "')
 
@@ -72,9 +71,9 @@ class CsvTable(Table):
         with suppress(pa.ArrowInvalid):
             table = pyarrow.csv.read_csv(
                 pa.BufferReader(block),
+                # Each further thread would keep about 20 MB of its own.
                 pyarrow.csv.ReadOptions(
-                    column_names=list(kinds),
-                    block_size=max(_LEAST_PART, _PART_PER_COLUMN * len(kinds)),
+                    column_names=list(kinds), use_threads=False, block_size=len(block) + 1
                 ),
                 pyarrow.csv.ParseOptions(delimiter=self._layout.separator),
                 pyarrow.csv.ConvertOptions(
@@ -83,7 +82,10 @@ class CsvTable(Table):
                     decimal_point="," if self._reading.decimal_comma else ".",
                 ),
             )
-            columns = [column.combine_chunks() for column in table.columns]
+            columns = [
+                column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+                for column in table.columns
+            ]
             texts = (c.buffers()[2] for c in columns if c.type == pa.string())
             if b'"' not in block or not any(_DOUBTFUL.search(text or b"") for text in texts):
                 return columns

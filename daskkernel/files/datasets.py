@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import dask.array as da
 import numpy as np
+import pyarrow as pa
 import scipy.sparse as sp
 
 from daskkernel.files import cells, libsvm
@@ -198,6 +199,7 @@ def read_dataset(
             sizes.append(len(rows))
             targets.append(values)
             blocks.append(rows if room > 0 else _spilled(rows, f"file-{len(blocks)}", job))
+    pa.default_memory_pool().release_unused()
     if not blocks:
         raise ValueError(f"{paths[0]} has no usable rows.")
     coder.mention_look_alikes()
