@@ -89,7 +89,9 @@ def _title_length(records: list[Record]) -> int:
     [(reach, _)] = Counter(record.reach for record in records[::-1]).most_common(1)
 
     def is_caption(record: Record) -> bool:
-        """One cell, which a spreadsheet may have padded with separators."""
+        """A comment; or one cell, which a spreadsheet may have padded with separators."""
+        if record.cells[0].startswith("# ") and len(record.cells) != width:
+            return True
         if record.reach > 1 or reach == 1:
             return False
         return len(record.cells) == 1 or (reach > 2 and not _is_value(record.cells[0]))
@@ -99,7 +101,8 @@ def _title_length(records: list[Record]) -> int:
     for k, record in top[captions:]:
         if not is_caption(record) and (len(record.cells) == width or record.reach == reach):
             return k if k < len(records) - 1 and _has_header(records[k:]) else captions
-        if _share_of_values(record.filled) > 0.5 and not is_caption(record):
+        tabular = k > 0 and len(record.filled) > 2 and record.reach == records[k - 1].reach
+        if tabular or (_share_of_values(record.filled) > 0.5 and not is_caption(record)):
             break
     return captions
 

@@ -27,13 +27,14 @@ def read(tmp_path):
     ["total,1,2,3\n", "a,b,c,d\n" + "1,2,3,4\n" * 100, "a,b,c,d\n" + "1,2,3,4\n" * 5000],
     ids=["summary", "table", "long table"],
 )
-def test_rows_above_something_wider_are_no_title(read, rows, rest):
+@pytest.mark.parametrize("row", ["1,2,u\n", "u,v,w\n"])
+def test_rows_above_something_wider_are_no_title(read, rows, rest, row):
     with pytest.raises(ValueError, match=f"line {rows + 2}: the row has more fields"):
-        read("x,y,kind\n" + "1,2,u\n" * rows + rest)
+        read("x,y,kind\n" + row * rows + rest)
 
 
 @pytest.mark.parametrize(
-    "title", ["", "Survey\n\n", "Survey,,\n,,\n", "Survey\nSource: us, them\n"]
+    "title", ["", "Survey\n\n", "# 1, 2\n", "Survey,,\n,,\n", "Survey\nSource: us, them\n"]
 )
 @pytest.mark.parametrize("separator", ",;\t|")
 def test_a_title_is_skipped(read, title, separator):
