@@ -66,6 +66,7 @@ def _expansion(function: Expansion, features: int, outputs: int) -> None:
     _kernel(function.kernel, features)
     _require(function.kernel.function != "precomputed", "kernel")
     _require(is_number(function.accuracy) and isinstance(function.device, str), "accuracy")
+    _require(isinstance(function.room, float) and function.room > 0, "room")
     _numbers("rows", function.rows, None, features, sparse=True)
     terms = function.rows.shape[0]
     _require(terms > 0 and getattr(function.rows, "has_canonical_format", True), "rows")

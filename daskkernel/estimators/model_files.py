@@ -164,6 +164,8 @@ def _restore(document: dict[str, Any], archive: zipfile.ZipFile) -> Any:
     state = {name: node for name, node in document["state"].items() if name not in _LEFT_OUT}
     vars(model).update({name: _decode(node, array) for name, node in state.items()})
     check_model(model)
+    for values in getattr(model, "file_schema_", {}).get("categories", {}).values():
+        values.sort()  # the order of the model's columns; 0.1.0 saved them as first seen
     return model
 
 
