@@ -80,7 +80,10 @@ class Budget:
     def ahead(cls, memory_limit: Any) -> "Budget":
         """For a lazy result, wherever it would be computed now. It waits for no worker."""
         client = current_client()
-        present = client is not None and client.scheduler_info(n_workers=1)["workers"]
+        workers = (
+            {} if client is None or client.asynchronous else client.scheduler_info(-1)["workers"]
+        )
+        present = any(worker["status"] == "running" for worker in workers.values())
         executor = current_executor() if present else local_executor()
         return cls.of(executor, memory_limit).reserve("daskkernel")
 

@@ -4,6 +4,7 @@ import asyncio
 import time
 
 import dask
+import dask.array as da
 import numpy as np
 import pytest
 from distributed import Client
@@ -91,9 +92,10 @@ def test_an_asynchronous_client_is_refused_on_its_loop_and_works_from_a_thread(o
             with client.as_current():
                 with pytest.raises(RuntimeError, match=r"asynchronous client.*to_thread"):
                     dk.SVC().fit(X, y)
-                return await asyncio.to_thread(dk.SVC().fit, X, y)
+                model = await asyncio.to_thread(dk.SVC().fit, X, y)
+                return await client.compute(model.decision_function(da.from_array(X[:50])))
 
-    np.testing.assert_allclose(asyncio.run(fit()).decision_function(X[:50]), expected, atol=5e-3)
+    np.testing.assert_allclose(asyncio.run(fit()), expected, atol=5e-3)
 
 
 def test_workers_on_one_gpu_divide_its_memory():
