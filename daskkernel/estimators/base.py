@@ -144,9 +144,9 @@ class KernelEstimator(BaseEstimator):
         size = len(fitting.rows)
         own = getattr(self._function, "rows", None)
         complete = own is not None and own.shape[0] == size and not hasattr(self, "support_")
-        if is_lazy(fitting.X) and not complete:
+        if self.kernel == "precomputed" or (is_lazy(fitting.X) and not complete):
             return None
-        batch = Held(own) if complete else Borrowed.of(fitting.X)
+        batch = Held(own) if complete else Borrowed.of(fitting.X, fitting.rows, fitting.job)
         return Seen(
             [batch],
             np.array(fitting.y).reshape(size),
@@ -212,6 +212,8 @@ class KernelEstimator(BaseEstimator):
             X if not is_lazy(X) else X._meta if hasattr(X, "columns") else np.empty((0, features))
         )
         validate_data(self, like, reset=reset, skip_check_array=True)
+        if reset and hasattr(self, "feature_names_in_"):  # it may be the frame's own array
+            self.feature_names_in_: np.ndarray = self.feature_names_in_.copy()
         return X
 
     def _settings(self, **more: Any) -> Settings:
@@ -257,6 +259,20 @@ class KernelEstimator(BaseEstimator):
         self._require_fitted()
         model_files.save(self, path)
 
+    @property
+    def mean_(self) -> np.ndarray:
+        """What ``standardize`` subtracts from each column: zeros without it, or for sparse rows."""
+        self._require_fitted()
+        mean = None if self._kernel.scale is None else self._kernel.mean
+        return np.zeros(self.n_features_in_) if mean is None else mean.copy()
+
+    @property
+    def scale_(self) -> np.ndarray:
+        """What ``standardize`` then divides each column by: ones without it."""
+        self._require_fitted()
+        scale = self._kernel.scale
+        return np.ones(self.n_features_in_) if scale is None else scale.copy()
+
     def _use_kernel(self, kernel: Kernel) -> None:
         self._kernel, self.gamma_ = kernel, kernel.gamma
 
@@ -269,7 +285,6 @@ class KernelEstimator(BaseEstimator):
         report = self.report_
         if report.converged:
             return
-        distance = report.residual if report.kkt_violation is None else report.kkt_violation
         cause = {
             MAX_ITER: f"it reached max_iter={self.max_iter}. Raise max_iter or tol",
             MAX_TIME: f"it reached max_time={self.max_time} s. Raise max_time or tol",
@@ -278,8 +293,12 @@ class KernelEstimator(BaseEstimator):
             "it stalled, as the problem is too badly conditioned. Scale the columns "
             "(standardize=True), regularise more, or raise tol",
         )
-        message = f"The fit stopped {distance:.1e} from optimal (tol={self.tol:g}) because {cause}."
-        warnings.warn(message, ConvergenceWarning, stacklevel=5)
+        warnings.warn(f"{self._shortfall()} because {cause}.", ConvergenceWarning, stacklevel=5)
+
+    def _shortfall(self) -> str:
+        report = self.report_
+        distance = report.residual if report.kkt_violation is None else report.kkt_violation
+        return f"The fit stopped {distance:.1e} from optimal (tol={self.tol:g})"
 
     def _require_fitted(self) -> None:
         if not self.__sklearn_is_fitted__():

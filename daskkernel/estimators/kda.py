@@ -13,7 +13,7 @@ from daskkernel.estimators.base import KernelEstimator
 from daskkernel.estimators.fitting import Fitting
 from daskkernel.matrix.operator import KernelOperator
 from daskkernel.models.discriminant import Discriminant
-from daskkernel.solvers.control import CONVERGED, Limits, Monitor
+from daskkernel.solvers.control import CONVERGED, STALLED, Limits, Monitor
 from daskkernel.solvers.discriminant import Indicators, Ridge, directions
 from daskkernel.training import kda
 from daskkernel.training.krylov import on_true_kernel
@@ -26,7 +26,6 @@ from daskkernel.training.spectral import on_factor, on_top_eigenvectors
 
 _BLOCK_COPIES = 14  # of a (rows, classes) array in the client, while Lanczos runs
 _LANDMARKS, _LANDMARK_TOL = 2000, 1e-6
-_MOST_PRODUCTS = 2000  # where max_iter sets no limit
 _MOST_WEIGHT = 1e30  # beyond it, float32 overflows
 _NEVER = -1e6  # the logit of a class that has no weight
 
@@ -54,9 +53,10 @@ class KernelDiscriminantAnalysis(
     kernel, gamma, degree, coef0
         As in ``SVC``.
     tol : float
-        Relative residual of the linear system behind the directions.
+        Relative residual of the linear system behind the directions; for "randomized", of the
+        eigenvectors.
     max_iter : int
-        Cap on Lanczos iterations; -1 for none.
+        Cap on Lanczos iterations, or on randomized passes; -1 for none.
     compression, rank, leaf_size
         Of the preconditioner, or with ``polish=False`` of the model.
     polish : bool
@@ -66,7 +66,7 @@ class KernelDiscriminantAnalysis(
 
     Attributes
     ----------
-    classes_, priors_, alpha_, gamma_, n_iter_, report_
+    classes_, priors_, alpha_, gamma_, mean_, scale_, n_iter_, report_
     eigenvalues_ : array of shape (n_components,)
         The pencil's, from 0 to 1, largest first.
     explained_variance_ratio_ : array of shape (n_components,)
@@ -147,7 +147,7 @@ class KernelDiscriminantAnalysis(
         fitting = replace(fitting, job=job)
         codes = live.searchsorted(codes[rows])
         indicators = Indicators.of(codes, weights[rows])
-        operator, ridge = self._operator_and_ridge(fitting, weights, rows, codes)
+        operator, ridge, resolved = self._operator_and_ridge(fitting, weights, rows, codes)
         self.alpha_, monitor = ridge.alpha, Monitor(fitting.progress)
         regression = self._regress(
             fitting, operator, indicators, ridge, self.classes_[live], monitor
@@ -160,14 +160,16 @@ class KernelDiscriminantAnalysis(
             else (self.classes_[live], regression.solution @ indicators.mixing)
         )
         self.n_iter_ = max(1, len(monitor.history))
+        if regression.stop_reason == CONVERGED and not resolved:
+            regression = replace(regression, stop_reason=STALLED)
         self.report_ = FitReport(
             converged=regression.stop_reason == CONVERGED,
             stop_reason=regression.stop_reason,
             approximate=regression.approximate,
             compression=regression.compression,
             rank=regression.rank,
-            precision=operator.tile.dtype.name,
-            device=operator.tile.device,
+            precision=regression.tile.dtype.name,
+            device="cpu" if self._on_columns(operator) else regression.tile.device,
             residual=regression.residual,
             blocks=regression.blocks,
             history=tuple(monitor.history),
@@ -176,22 +178,33 @@ class KernelDiscriminantAnalysis(
 
     def _operator_and_ridge(
         self, fitting: Fitting, weights: np.ndarray, rows: np.ndarray, codes: np.ndarray
-    ) -> tuple[KernelOperator, Ridge]:
+    ) -> tuple[KernelOperator, Ridge, bool]:
         """The weaker the ridge, the more it amplifies rounding, so the precision depends on it."""
         plan = self._plan(fitting, weights)
         if isinstance(self.alpha, str):
             with fitting.watch("alpha"):
-                ridge = kda.choose_ridge(
+                ridge, _, resolved = kda.choose_ridge(
                     plan(1e-6, hold=False).take(rows), codes, weights[rows], self.penalty
                 )
         else:
-            ridge = Ridge(self.penalty, float(self.alpha))
+            ridge, resolved = Ridge(self.penalty, float(self.alpha)), True
         accuracy = (
             kda.entry_accuracy(self.tol, abs(ridge.shift), weights)
             if self.kernel != "linear"
             else 1e-12
         )
-        return plan(accuracy).take(rows), ridge
+        return plan(accuracy).take(rows), ridge, resolved
+
+    def _shortfall(self) -> str:
+        if (self.report_.residual or 0) <= self.tol:
+            return "The choice of alpha could not reach the smaller columns"
+        return super()._shortfall()
+
+    def _on_columns(self, operator: KernelOperator) -> bool:
+        """Whether few columns are an exact factor, within any rank that an approximation may have."""
+        exact = self.polish and self.solver == "lanczos"
+        most = min(workable_rank(operator), _LANDMARKS, (not exact and self.rank) or _LANDMARKS)
+        return self.kernel == "linear" and operator.tile.features <= most
 
     def _regress(
         self,
@@ -207,16 +220,11 @@ class KernelDiscriminantAnalysis(
         settings = self._settings()
         last = (fitting.continues and self._reusable) or Reusable()
         self._reusable = None
-        limits = Limits(min(settings.max_iter, _MOST_PRODUCTS), self._deadline(fitting))
-        if (
-            self.kernel == "linear"
-            and self.polish
-            and self.solver == "lanczos"
-            and operator.tile.features <= min(workable_rank(operator), _LANDMARKS)
-        ):
+        limits = Limits(settings.max_iter, self._deadline(fitting))
+        if self._on_columns(operator):
             with watch("solve"):
                 own = LowRank(job, operator, IdentityMap(self._kernel, operator.tile.features))
-                return on_factor(own, indicators, ridge, self.tol, approximate=False)
+                return on_factor(own, indicators, ridge, self.tol)
         if not self.polish and self.compression != "hss":
             with watch("compress"):
                 factor = LowRank.choose(
@@ -228,7 +236,7 @@ class KernelDiscriminantAnalysis(
                     settings.seed,
                 )
             with watch("solve"):
-                return on_factor(factor, indicators, ridge, self.tol, approximate=True)
+                return on_factor(factor, indicators, ridge, self.tol)
         if self.solver == "randomized":
             with watch("solve"):
                 return on_top_eigenvectors(operator, indicators, ridge, settings, limits, monitor)
@@ -313,7 +321,7 @@ class KernelDiscriminantAnalysis(
 
     def predict(self, X: Any) -> Any:
         """The most probable class. It uses all the directions, whatever ``n_components`` is."""
-        return self._evaluate(X, "predict", "labels")
+        return self._evaluate(X, "predict", "labels", getattr(self, "classes_", None))
 
     def predict_proba(self, X: Any) -> Any:
         """Calibrated probabilities, with columns in the order of ``classes_``."""

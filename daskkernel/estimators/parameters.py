@@ -77,6 +77,18 @@ def check_parameters(parameters: Mapping[str, Any]) -> None:
         raise ValueError(
             "compression='fourier' needs the rbf or the laplacian kernel. Use 'nystrom'."
         )
+    if parameters["standardize"] and parameters["kernel"] == "precomputed":
+        raise ValueError(
+            "standardize=True cannot act on a precomputed kernel. Scale the columns before "
+            "computing it, and pass standardize=False."
+        )
+    if parameters.get("solver") == "randomized" and not (
+        parameters["polish"] and parameters["compression"] in ("auto", "none")
+    ):
+        raise ValueError(
+            "solver='randomized' works on the true kernel, so it takes no compression and no "
+            "polish=False. Leave those at their defaults, or use solver='lanczos'."
+        )
     if parameters["compression"] == "none" and not parameters["polish"]:
         raise ValueError(
             "polish=False needs a compression. Use compression='auto', or polish=True."

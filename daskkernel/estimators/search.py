@@ -2,6 +2,7 @@
 
 import time
 import warnings
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -26,7 +27,8 @@ class KernelSearchCV(GridSearchCV):
     The parameters, results and attributes are the same, and Dask input is accepted. The rows are
     placed on the workers once. Candidates that differ only in ``C`` or ``alpha`` share their kernel
     and factor, and each starts from the last one's solution. Any other estimator, such as a
-    pipeline, and routed metadata are left to ``GridSearchCV`` itself.
+    pipeline, routed metadata, and a grid over ``store``, ``memory_limit``, ``device`` or ``verbose``
+    are left to ``GridSearchCV`` itself.
     """
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None) -> Any:
@@ -37,7 +39,11 @@ class KernelSearchCV(GridSearchCV):
             return super().fit(X, y, **given)
         if not (candidates := list(ParameterGrid(self.param_grid))):
             raise ValueError("param_grid has no candidates. Give it a list of values to try.")
+        if any(name in candidate for candidate in candidates for name in _PLACING):
+            return super().fit(X, y, **given)
         models = [clone(self.estimator).set_params(**clone(c, safe=False)) for c in candidates]
+        if not (isinstance(self.error_score, Real) or self.error_score == "raise"):
+            raise ValueError(f"error_score must be 'raise' or a number; got {self.error_score!r}.")
         self._choose_scorers()
         table = self._try(models, candidates, X, y, sample_weight, groups)
         self._report_failures([trial for row in table for trial in row])
@@ -102,8 +108,11 @@ class KernelSearchCV(GridSearchCV):
 
         failed = [trial.fit_error for trial in trials if trial.fit_error is not None]
         unscored = [trial.score_error for trial in trials if trial.score_error is not None]
-        if len(failed) == len(trials) or (self.error_score == "raise" and failed + unscored):
+        if self.error_score == "raise" and failed + unscored:
             raise (failed + unscored)[0]
+        if len(failed) == len(trials):
+            message = f"All the {len(trials)} fits failed. The first: {failed[0]}"
+            raise ValueError(message) from failed[0]
         if failed:
             warn(FitFailedWarning, len(failed), f"failed. The first: {failed[0]}")
         if unscored:

@@ -4,12 +4,14 @@ import copy
 import time
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from functools import partial
 from itertools import groupby
 from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+import scipy.sparse as sp
 from sklearn.base import clone
 
 from daskkernel.estimators.fitting import Fitting, Shared
@@ -88,22 +90,36 @@ class Judging(NamedTuple):
         return Sample(X, self.labels[chosen], None if weights is None else weights[chosen])
 
 
+def _columns(block: Any, kept: np.ndarray) -> Any:
+    return block[:, kept] if sp.issparse(block) else block.take(kept, axis=1)
+
+
 def _walk(fitting: Fitting, path: Path, judging: Judging, shared: Shared) -> Trials:
-    """A fold is left out by giving its rows no weight, so nothing is copied for it."""
+    """An exact fit leaves a fold out by giving its rows no weight, so nothing is copied for it.
+
+    An approximate model depends on the rows that it is compressed from, so it never sees them.
+    """
     size, model = len(fitting.rows), clone(path.model)
+    copies = np.bincount(np.arange(size)[path.train], minlength=size)
+    trained, tested = np.flatnonzero(copies), np.sort(np.arange(size)[path.test])
+    if not model.polish and model.kernel == "precomputed":
+        rows = fitting.rows.each(partial(_columns, kept=trained))
+        fitting = replace(fitting, rows=rows, features=len(trained))
+        judging = judging._replace(names=None)
     model.n_features_in_ = fitting.features
     if judging.names is not None:
         model.feature_names_in_ = judging.names
-    copies = np.bincount(np.arange(size)[path.train], minlength=size)
-    tested = np.sort(np.arange(size)[path.test])
     samples = {"test": judging.sample(fitting, tested)}
     if judging.on_train:
-        samples["train"] = judging.sample(fitting, np.flatnonzero(copies))
-    shared.fits, shared.held_out = None, HeldOut(tested)
+        samples["train"] = judging.sample(fitting, trained)
+    shared.fits, shared.held_out = None, HeldOut(tested) if model.polish else None
     weights = check_weights(fitting.sample_weight, size) * copies
     fold = replace(
         fitting, y=judging.labels, sample_weight=weights, incremental=True, shared=shared
     )
+    if not model.polish:
+        rows = fold.rows.take(trained)
+        fold = replace(fold, rows=rows, y=fold.y[trained], sample_weight=weights[trained])
 
     trials: Trials = {}
     for candidate, strength in interruptible(path.steps):
@@ -112,7 +128,7 @@ def _walk(fitting: Fitting, path: Path, judging: Judging, shared: Shared) -> Tri
         try:
             check_parameters(vars(model.set_params(**{model._path_parameter[0]: strength})))
             model._fit(replace(fold, watch=Stopwatch(), continues=model.__sklearn_is_fitted__()))
-        except ValueError as error:
+        except Exception as error:
             model, trial.fit_error, shared.fits = before, error, None
             continue
         trial.fit_time, trial.converged = time.monotonic() - started, model.report_.converged
@@ -134,9 +150,9 @@ def _walk_alone(
 
 
 def _folds_share_a_kernel(model: Any) -> bool:
-    """Unless the kernel is measured on the training rows."""
+    """Unless the kernel is measured on the training rows, or compressed from them."""
     measured = model.standardize or (isinstance(model.gamma, str) and model.gamma == "scale")
-    return isinstance(model, SupportVectorMachine) and not measured
+    return isinstance(model, SupportVectorMachine) and bool(model.polish) and not measured
 
 
 def _worth_a_table(fitting: Fitting, model: Any) -> bool:
@@ -144,7 +160,7 @@ def _worth_a_table(fitting: Fitting, model: Any) -> bool:
         return False
     try:
         return worth_taking_turns(clone(model)._plan(fitting, None)(1e-4))
-    except (TypeError, ValueError):  # a bad candidate, as its own fits will report
+    except Exception:  # a bad candidate, as its own fits will report
         return False
 
 

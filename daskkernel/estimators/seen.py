@@ -4,36 +4,15 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import scipy.sparse as sp
 
 from daskkernel.estimators.targets import joined_labels
 from daskkernel.io.store import Store, save_block
 from daskkernel.matrix.job import Job
-from daskkernel.matrix.statistics import fingerprint, rows_hash, spread_sample
-from daskkernel.native.threads import slices
+from daskkernel.matrix.statistics import fingerprint, rows_hash
 from daskkernel.runtime.blocks import RowBlocks, concatenated
 from daskkernel.runtime.executor import defer
 
-_SAMPLED_ROWS = 16
-_SUMMED_ENTRIES = 1 << 18  # at once, since they may be copied as float64
-
-
-def _bit_sum(source: Any, size: int, width: int) -> int:
-    """Of the entries as integers: exact, so the same in any order and memory layout."""
-    runs = slices(size, max(1, _SUMMED_ENTRIES // width))
-    parts = (np.asarray(source[run], np.float64).view(np.uint64) for run in runs)
-    return sum(int(part.sum()) for part in parts) % 2**64
-
-
-def _checksum(X: Any) -> str:
-    """Sums notice an edit, and a few rows a shuffle, at a fraction of the cost of a full hash."""
-    source, (size, features) = getattr(X, "iloc", X), X.shape
-    sample = source[spread_sample(size, _SAMPLED_ROWS)]
-    if sp.issparse(X):
-        sample.sort_indices()
-        sums = _bit_sum(X.data, X.nnz, 1), X.indices.sum()
-        return fingerprint(sample.data, sample.indices, sums)
-    return fingerprint(np.asarray(sample, np.float64), _bit_sum(source, size, features))
+_COPIED_BYTES = 64e6  # of the rows of a fit, up to which it keeps a copy for partial_fit
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,21 +25,23 @@ class Held:
 
 @dataclass(frozen=True, eq=False)
 class Borrowed(Held):
-    """The array that was passed to ``fit``. It is not copied, and stays out of pickles."""
+    """The rows of ``fit``, which stay out of pickles. Large ones are the caller's, under a hash."""
 
-    checksum: str
+    checksum: str | None = None
 
     @classmethod
-    def of(cls, X: Any) -> "Borrowed":
-        return cls(X, _checksum(X))
+    def of(cls, X: Any, rows: RowBlocks, job: Job) -> "Borrowed":
+        small = rows.nbytes <= min(_COPIED_BYTES, job.budget.client_room / 8)
+        return cls(X.copy()) if small else cls(X, rows_hash(rows))
 
     def rows(self, job: Job) -> RowBlocks:
-        if _checksum(self.X) != self.checksum:
+        rows = super().rows(job)
+        if self.checksum and rows_hash(rows) != self.checksum:
             raise ValueError(
                 "The rows that were passed to fit have changed since. "
                 "Call partial_fit for the first batch too; it keeps a copy."
             )
-        return super().rows(job)
+        return rows
 
 
 @dataclass(frozen=True, eq=False)

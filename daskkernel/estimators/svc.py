@@ -14,6 +14,7 @@ from daskkernel.estimators.fitting import Fitting
 from daskkernel.estimators.svm import SupportVectorMachine
 from daskkernel.models.decisions import Decisions
 from daskkernel.models.probability import Probabilities
+from daskkernel.solvers.control import CONVERGED
 from daskkernel.training.calibration import calibrate
 from daskkernel.training.problems import REST, Problems
 from daskkernel.training.session import Model, Session
@@ -71,7 +72,9 @@ class SVC(ClassifierMixin, SupportVectorMachine):
     ----------
     classes_, class_weight_, support_, support_vectors_, n_support_
     dual_coef_, intercept_, coef_, n_iter_
-        As in ``sklearn.svm.SVC``.
+        As in ``sklearn.svm.SVC``, and in the units of ``X``.
+    mean_, scale_ : array of shape (features,)
+        The kernel sees ``(X - mean_) / scale_``.
     gamma_ : float
     report_ : FitReport
     """
@@ -140,13 +143,24 @@ class SVC(ClassifierMixin, SupportVectorMachine):
 
     def _conclude(
         self, session: Session, problems: Problems, weights: np.ndarray, model: Model
-    ) -> None:
+    ) -> str:
         self._decisions = Decisions(self.classes_, model.intercepts, problems.paired)
         self._probabilities = None
         self.probA_ = self.probB_ = np.zeros(0)
-        if self.probability:
-            self._probabilities = calibrate(session, problems, weights, self._decisions)
-            self.probA_, self.probB_ = -self._probabilities.slopes, -self._probabilities.shifts
+        if not self.probability:
+            return CONVERGED
+        self._probabilities, reason = calibrate(session, problems, weights, self._decisions)
+        self.probA_, self.probB_ = -self._probabilities.slopes, -self._probabilities.shifts
+        return reason
+
+    @property
+    def _intercepts(self) -> np.ndarray:
+        return self._decisions.intercepts
+
+    def _shortfall(self) -> str:
+        if self.probability and (self.report_.kkt_violation or 0) <= self.tol:
+            return "The calibration of the probabilities stopped early"
+        return super()._shortfall()
 
     def _calibrated(self) -> Probabilities:
         self._require_fitted()
@@ -158,7 +172,10 @@ class SVC(ClassifierMixin, SupportVectorMachine):
 
     @available_if(_has_probabilities)
     def predict_proba(self, X: Any) -> Any:
-        """Calibrated probabilities, in the order of ``classes_``. The largest is the prediction's."""
+        """Calibrated probabilities, in the order of ``classes_``.
+
+        They follow the classes' true frequencies, so the largest need not be that of ``predict``.
+        """
         return self._apply(
             X, "predict-proba", self._calibrated(), len(self.classes_) ** 2, self.classes_
         )
@@ -176,7 +193,7 @@ class SVC(ClassifierMixin, SupportVectorMachine):
     def decision_function(self, X: Any) -> Any:
         """Of shape (n,) for two classes, positive for the second; else a column for each class.
 
-        With ``decision_function_shape="ovo"``, a column for each pair of classes.
+        With ``decision_function_shape="ovo"``, a column for each binary problem.
         """
         self._require_fitted()
         decisions = self._decisions
@@ -186,7 +203,9 @@ class SVC(ClassifierMixin, SupportVectorMachine):
     def predict(self, X: Any) -> Any:
         """The class with the highest decision. Lazy for Dask input."""
         self._require_fitted()
-        return self._apply(X, "predict", self._decisions.labels, len(self.intercept_))
+        return self._apply(
+            X, "predict", self._decisions.labels, len(self.intercept_), self.classes_
+        )
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The share of rows that are predicted rightly."""

@@ -1,5 +1,6 @@
 """What support vector classification and regression share."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,10 @@ import scipy.sparse as sp
 from daskkernel.estimators.base import KernelEstimator
 from daskkernel.estimators.fitting import Fitting
 from daskkernel.estimators.targets import check_weights
+from daskkernel.models.expansion import Expansion
 from daskkernel.models.features import LinearFunction
+from daskkernel.models.voting import PairExpansion
+from daskkernel.solvers.control import CONVERGED
 from daskkernel.training.assembly import linear_weights
 from daskkernel.training.compressing import Compressor
 from daskkernel.training.problems import Problems, Start, starts_from
@@ -38,8 +42,14 @@ class SupportVectorMachine(KernelEstimator):
 
     def _conclude(
         self, session: Session, problems: Problems, weights: np.ndarray, model: Model
-    ) -> None:
-        """Set what only a classifier or only a regressor has."""
+    ) -> str:
+        """Set what only a classifier or only a regressor has, and say how that work stopped."""
+        raise NotImplementedError
+
+    @property
+    def _intercepts(self) -> np.ndarray:
+        """What is added to the fitted function."""
+        raise NotImplementedError
 
     @property
     def _accuracy(self) -> float:
@@ -65,18 +75,17 @@ class SupportVectorMachine(KernelEstimator):
         self.support_vectors_ = model.rows
         self.dual_coef_ = sp.csr_matrix(vectors.dual_coef) if sparse else vectors.dual_coef
         self.n_support_ = vectors.sizes.astype(np.int32)
-        self.intercept_ = model.intercepts
         self.n_iter_: Any = np.array([fit.iterations for fit in fits])
         self._solved_at = float(self.C)
         self.shape_fit_ = len(fitting.rows), self.n_features_in_
         self._coef = vectors.coef
         self._solved = self._sides(problems)
         self._use_function(model.function, session.operator.tile.device)
-        self._conclude(session, problems, weights, model)
+        reason = self._conclude(session, problems, weights, model)
         self.report_ = session.report(fits)
+        if self.report_.converged and reason != CONVERGED:
+            self.report_ = replace(self.report_, converged=False, stop_reason=reason)
         self.fit_status_ = int(not self.report_.converged)
-        if self.kernel == "linear" and self._kernel.mean is not None and not self.standardize:
-            self.intercept_ = model.intercepts - self.coef_ @ self._kernel.mean  # rows were centred
 
     def _session(self, fitting: Fitting, weights: np.ndarray, problems: Problems) -> Session:
         """A path of C over the same rows keeps its operator and its factor."""
@@ -107,15 +116,31 @@ class SupportVectorMachine(KernelEstimator):
             if sides in last
         }
 
+    def _column_weights(self) -> Any:
+        """Of a linear model, of shape (features, problems), in the units of ``X``."""
+        function, kernel = self._function, self._kernel
+        if isinstance(function, LinearFunction):
+            return function.weights
+        if isinstance(function, Expansion) and not isinstance(function, PairExpansion):
+            weights = linear_weights(kernel, function.rows, sp.csr_matrix(function.weights))
+        else:
+            weights = linear_weights(kernel, self.support_vectors_, self._coef.T)
+        return weights if kernel.scale is None else sp.diags(1 / kernel.scale) @ weights
+
     @property
     def coef_(self) -> Any:
-        """The weight of each column, for the linear kernel; of each scaled one if ``standardize``."""
+        """For the linear kernel, the decisions are ``X @ coef_.T + intercept_``."""
         self._require_fitted()
         if self._kernel.function != "linear":
             raise AttributeError("coef_ is only available when using a linear kernel")
-        function, rows, scale = self._function, self.support_vectors_, self._kernel.scale
-        if isinstance(function, LinearFunction):
-            coef = function.weights.T * (1 if scale is None else scale)
-        else:
-            coef = linear_weights(self._kernel, rows, self._coef.T).T
-        return sp.csr_matrix(coef) if sp.issparse(rows) else coef
+        coef = self._column_weights().T
+        if sp.issparse(self.support_vectors_):
+            return sp.csr_matrix(coef)
+        return coef.toarray() if sp.issparse(coef) else coef.copy()
+
+    @property
+    def intercept_(self) -> np.ndarray:
+        self._require_fitted()
+        if self._kernel.function != "linear" or self._kernel.mean is None:
+            return self._intercepts.copy()
+        return self._intercepts - self._kernel.mean @ self._column_weights()  # rows were centred

@@ -10,6 +10,7 @@ from daskkernel.estimators.fitting import Fitting
 from daskkernel.estimators.svm import SupportVectorMachine
 from daskkernel.estimators.targets import regression_targets
 from daskkernel.models.decisions import Estimates
+from daskkernel.solvers.control import CONVERGED
 from daskkernel.training.problems import Problems
 from daskkernel.training.session import Model, Session
 
@@ -58,9 +59,14 @@ class SVR(RegressorMixin, SupportVectorMachine):
 
     def _conclude(
         self, session: Session, problems: Problems, weights: np.ndarray, model: Model
-    ) -> None:
+    ) -> str:
         self._estimates = Estimates(float(model.intercepts[0]))
         self.n_iter_ = int(self.n_iter_[0])
+        return CONVERGED
+
+    @property
+    def _intercepts(self) -> np.ndarray:
+        return np.array([self._estimates.intercept])
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Any:  # type: ignore[override]
         """Add rows, and reach the optimum over all the rows seen, as ``SVC.partial_fit`` does."""

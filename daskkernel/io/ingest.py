@@ -172,7 +172,7 @@ def _require_rows(count: int) -> None:
 
 
 def as_matrix(X: Any) -> Any:
-    """Lists become arrays, and Zarr arrays become Dask arrays; the rest stays as it is."""
+    """Lists become arrays, Zarr arrays Dask arrays, and Polars or Arrow tables pandas frames."""
     if is_lazy(X) or sp.issparse(X) or hasattr(X, "iloc") or np.ma.is_masked(X):
         return X
     if hasattr(X, "to_dask") and hasattr(X, "eigh"):  # a kernel matrix, as a precomputed kernel
@@ -183,6 +183,11 @@ def as_matrix(X: Any) -> Any:
         import dask.array
 
         return dask.array.from_zarr(X)
+    if hasattr(X, "columns") and hasattr(X, "__array__"):
+        import pandas as pd
+
+        names = getattr(X, "column_names", None) or X.columns  # Arrow's columns are the values
+        return pd.DataFrame(np.asarray(X), columns=list(names), copy=False)
     return np.asarray(to_host(X))
 
 

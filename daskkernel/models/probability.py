@@ -1,4 +1,4 @@
-"""Class probabilities from an SVM's decisions, in agreement with its predictions."""
+"""Class probabilities from an SVM's decisions, calibrated to the classes' true frequencies."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -9,7 +9,7 @@ import scipy.special
 from daskkernel.models.decisions import Decisions
 from daskkernel.native.jit import compiled
 
-_SUREST = 1e-9  # how near to 0 or 1 one contest's probability may come
+_SURE = 20.0  # a contest's log odds, beyond which they grow only by their logarithm
 
 
 @compiled
@@ -28,16 +28,10 @@ def _coupling_matrices(wins: Any, classes: int) -> Any:
     return matrices
 
 
-def _agreeing(probabilities: np.ndarray, winners: np.ndarray) -> np.ndarray:
-    """Where another class leads, it is levelled with the winner, which then leads by a hair."""
-    rows = np.arange(len(winners))
-    ahead = probabilities >= probabilities[rows, winners][:, None]
-    contested = ahead.sum(axis=1)
-    levelled = np.where(
-        ahead, ((probabilities * ahead).sum(axis=1) / contested)[:, None], probabilities
-    )
-    levelled[rows, winners] *= 1 + 1e-6 * (contested > 1)
-    return levelled / levelled.sum(axis=1, keepdims=True)
+def _tempered(odds: np.ndarray) -> np.ndarray:
+    """Log odds that keep their order, and whose probabilities do not round to 0 or 1."""
+    bounded = odds.clip(-_SURE, _SURE)
+    return bounded + np.sign(odds) * np.log1p(np.abs(odds - bounded))
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,22 +40,25 @@ class Probabilities:
     slopes: np.ndarray  # of each problem's sigmoid
     shifts: np.ndarray
     sharpness: float = 1.0  # coupling many pairs leaves the result too unsure
+    biases: np.ndarray | float = 0.0  # of each class, after sharpening
 
     def logits(self, decisions: np.ndarray) -> np.ndarray:
         """For decisions of shape (rows, problems), before sharpening."""
-        wins = scipy.special.expit(self.slopes * decisions + self.shifts).clip(_SUREST, 1 - _SUREST)
+        odds = _tempered(self.slopes * decisions + self.shifts)
         classes = len(self.decisions.classes)
         if classes == 2:
-            wins = np.hstack([1 - wins, wins])
-        elif self.decisions.paired:
-            wins = np.linalg.solve(_coupling_matrices(wins, classes), np.ones(classes))
-        return np.log(np.maximum(wins, 1e-15))
+            return np.hstack([np.zeros_like(odds), odds])
+        if not self.decisions.paired:
+            return scipy.special.log_expit(odds)
+        wins = scipy.special.expit(odds.clip(-_SURE, _SURE))
+        coupled = np.linalg.solve(_coupling_matrices(wins, classes), np.ones(classes))
+        return np.log(np.maximum(coupled, 1e-15))
+
+    def _sharpened(self, values: np.ndarray) -> np.ndarray:
+        return self.sharpness * self.logits(values + self.decisions.intercepts) + self.biases
 
     def __call__(self, values: np.ndarray) -> np.ndarray:
-        logits = self.logits(values + self.decisions.intercepts)
-        return _agreeing(
-            scipy.special.softmax(self.sharpness * logits, axis=1), self.decisions.winners(values)
-        )
+        return scipy.special.softmax(self._sharpened(values), axis=1)
 
     def logarithms(self, values: np.ndarray) -> np.ndarray:
-        return np.log(np.maximum(self(values), np.finfo(np.float64).tiny))
+        return scipy.special.log_softmax(self._sharpened(values), axis=1)

@@ -67,17 +67,35 @@ def _apply_to_chunk(chunk: Any, model: RowFunction) -> np.ndarray:
         return model(chunk.tocsr() if sp.issparse(chunk) else chunk, place=" of a chunk")
 
 
+def _label_dtype(classes: np.ndarray) -> Any:
+    """Dask cannot tell a column's type from no objects, so labels that are objects get Arrow's."""
+    import pandas as pd
+    import pyarrow as pa
+
+    if classes.dtype.kind not in "OSU":
+        return None
+    try:
+        kind = pa.array(classes.tolist()).type
+    except (pa.ArrowException, OverflowError):
+        return object
+    return pd.StringDtype("pyarrow") if pa.types.is_string(kind) else pd.ArrowDtype(kind)
+
+
 def _apply_to_partition(partition: Any, model: RowFunction, names: Any) -> Any:
     import pandas as pd
 
     values = _apply_to_chunk(partition, model)
     if values.ndim == 1:
-        return pd.Series(values, partition.index)
+        dtype = None if names is None else _label_dtype(names)
+        return pd.Series(values if dtype is None else values.astype(object), partition.index, dtype)
     return pd.DataFrame(values, partition.index, names)
 
 
 def apply_lazily(model: RowFunction, X: Any, label: str, names: Any = None) -> Any:
-    """A Dask array for an array; a series or frame with the same index for a frame."""
+    """A Dask array for an array; a series or frame with the same index for a frame.
+
+    ``names`` are those of the result's columns, or the labels that a single column holds.
+    """
     import dask
 
     shared = dask.delayed(model, name=unique_name("model"), traverse=False)

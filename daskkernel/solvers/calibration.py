@@ -3,14 +3,13 @@
 from typing import Any
 
 import numpy as np
-import scipy.optimize
 import scipy.special
 
 from daskkernel.native.jit import compiled
 
-_LEAST_SHARPNESS, _MOST_SHARPNESS = 1.0, 200.0
 _USUAL_SLOPE, _LEAST_SLOPE = 2.0, 1e-3
 _PULL = 1e-2  # towards the usual slope and no shift; it decides only where rows are very few
+_BIAS_PULL = 16.0  # on each class's own bias, which its few mistakes would otherwise set
 
 
 @compiled
@@ -33,45 +32,98 @@ def _log_loss(decisions: Any, wanted: Any, weights: Any, slope: float, shift: fl
 
 @compiled
 def platt(decisions: Any, positive: Any, weights: Any) -> tuple[float, float]:
-    """The slope and shift of Platt's sigmoid, with his smoothed targets, by damped Newton steps."""
+    """The slope and shift of Platt's sigmoid, by damped Newton steps.
+
+    The targets are smoothed by Jeffreys' prior: his uniform one doubts a rare class too much.
+    A rare class or a small ``C`` crowds the decisions together, so they are spread out first.
+    """
     wins, losses = np.sum(weights * positive), np.sum(weights * ~positive)
     if wins == 0 or losses == 0:
         return _USUAL_SLOPE, 0.0
-    wanted = np.where(positive, (wins + 1) / (wins + 2), 1 / (losses + 2))
-    slope, shift, length = _USUAL_SLOPE, 0.0, 1.0
+    wanted = np.where(positive, (wins + 0.5) / (wins + 1), 0.5 / (losses + 1))
+    centre = np.sum(weights * decisions) / (wins + losses)
+    spread = np.sqrt(np.sum(weights * (decisions - centre) ** 2) / (wins + losses))
+    spread = min(spread, 1.0) if spread > 1e-9 else 1.0
+    decisions = (decisions - centre) / spread
+    slope, shift, length = _LEAST_SLOPE, np.log((wins + 1) / (losses + 1)), 1.0
     now = _log_loss(decisions, wanted, weights, slope, shift)
     for _ in range(200):
         loss, a, b, aa, ab, bb = now
-        along_slope = (ab * b - bb * a) / (aa * bb - ab * ab)
-        along_shift = (ab * a - aa * b) / (aa * bb - ab * ab)
+        along_slope = max((ab * b - bb * a) / (aa * bb - ab * ab), _LEAST_SLOPE - slope)
+        along_shift = -(b + ab * along_slope) / bb
         if -(a * along_slope + b * along_shift) * length < 1e-9 * (1 + loss):
             break
-        trial = max(slope + length * along_slope, _LEAST_SLOPE), shift + length * along_shift
+        trial = slope + length * along_slope, shift + length * along_shift
         then = _log_loss(decisions, wanted, weights, trial[0], trial[1])
         if then[0] < loss:
             (slope, shift), now, length = trial, then, 1.0
         else:
             length /= 4
-    return slope, shift
+    return slope / spread, shift - slope * centre / spread
 
 
-def sharpness(scores: np.ndarray, codes: np.ndarray, weights: np.ndarray) -> float:
-    """The factor on held-out scores whose softmax has the least log loss.
+def stratified(codes: np.ndarray, weights: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """About ``count`` rows, rare classes whole, and weights that keep each class's total."""
+    sizes = np.bincount(codes)
+    shares = np.maximum(count * sizes / len(codes), count / len(sizes)) / np.maximum(sizes, 1)
+    order = np.argsort(codes, kind="stable")
+    steps = np.arange(len(codes)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
+    rows = np.sort(order[steps * 0.6180339887498949 % 1 < shares[codes[order]]])
+    totals, drawn = np.bincount(codes, weights), np.bincount(codes[rows], weights[rows])
+    return rows, weights[rows] * (totals / np.where(drawn > 0, drawn, 1))[codes[rows]]
 
-    As in Platt's method, a share of one row in all is taken to be wrong, which keeps it finite.
+
+def softmax_fit(
+    scores: np.ndarray, least: np.ndarray, codes: np.ndarray, weights: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The factors and biases at which ``softmax(scores @ factors + biases)`` has least log loss.
+
+    ``scores`` are held out, of shape (rows, classes, kinds), and no factor falls under ``least``.
+    As in Platt's method, a share of one row in all is taken to be wrong, which keeps them finite.
     """
-    if not weights.any():
-        return _LEAST_SHARPNESS
+    size, classes, kinds = scores.shape
     doubt = 1 / (weights.sum() + 2)
-    expected = (1 - doubt) * scores[np.arange(len(codes)), codes] + doubt * scores.mean(axis=1)
+    wanted = np.full((size, classes), doubt / classes)
+    wanted[np.arange(size), codes] += 1 - doubt
+    wanted *= weights[:, None]
+    start = np.concatenate([least, np.zeros(classes)])
+    low = np.concatenate([least, np.full(classes, -np.inf)])
+    pull = np.repeat([_PULL / 10, _BIAS_PULL], [kinds, classes])
+    flat = scores.reshape(-1, kinds)
 
-    def slope(factor: float) -> float:
-        return float(
-            weights @ (np.vecdot(scipy.special.softmax(factor * scores, axis=1), scores) - expected)
-        )
+    def evaluate(point: np.ndarray) -> tuple[float, np.ndarray]:
+        logits = (flat @ point[:kinds]).reshape(size, classes) + point[kinds:]
+        logs = scipy.special.log_softmax(logits, axis=1)
+        return pull @ (point - start) ** 2 / 2 - np.vdot(wanted, logs), np.exp(logs)
 
-    if slope(_LEAST_SHARPNESS) >= 0:
-        return _LEAST_SHARPNESS
-    if slope(_MOST_SHARPNESS) <= 0:
-        return _MOST_SHARPNESS
-    return float(scipy.optimize.brentq(slope, _LEAST_SHARPNESS, _MOST_SHARPNESS, rtol=1e-6))
+    point, (loss, chances) = start, evaluate(start)
+    for _ in range(100):
+        mass = weights[:, None] * chances
+        errors = mass - wanted
+        gradient = np.concatenate([errors.ravel() @ flat, errors.sum(axis=0)])
+        gradient += pull * (point - start)
+        centred = scores - chances[:, None] @ scores
+        weighted = mass[:, :, None] * centred
+        mixed = weighted.sum(axis=0)
+        hessian = np.diag(pull) + np.block([
+            [weighted.reshape(-1, kinds).T @ centred.reshape(-1, kinds), mixed.T],
+            [mixed, np.diag(mass.sum(axis=0)) - mass.T @ chances],
+        ])  # fmt: skip
+        hessian += 1e-10 * np.diag(hessian.diagonal())  # huge weights would drown the pull
+        free, step = np.ones(len(point), bool), np.zeros(len(point))
+        for _ in range(kinds + 1):  # a factor at its bound stays there, if the step leads past it
+            step[:] = 0
+            step[free] = np.linalg.solve(hessian[np.ix_(free, free)], -gradient[free])
+            if not (blocked := (point <= low) & (step < 0)).any():
+                break
+            free &= ~blocked
+        if -gradient @ step < 1e-11 * (1 + loss):
+            break
+        for length in 0.25 ** np.arange(20):
+            trial = np.maximum(point + length * step, low)
+            if (then := evaluate(trial))[0] < loss:
+                break
+        else:
+            break
+        point, (loss, chances) = trial, then
+    return point[:kinds], point[kinds:]

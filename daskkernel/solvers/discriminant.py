@@ -13,6 +13,7 @@ import scipy.linalg
 
 from daskkernel.solvers.subspace import repeatable_signs, whitener
 
+RESOLUTION = 1e-14  # of the largest eigenvalue; smaller ones are rounding
 _NO_SEPARATION = 1e-12  # eigenvalues under this are rounding
 
 
@@ -66,10 +67,8 @@ def held_out_errors(errors: np.ndarray, leverage: np.ndarray, weights: np.ndarra
     return errors / np.maximum(1 - leverage / np.maximum(weights, 1), 1e-9)[:, None]
 
 
-def best_ridge(
-    centred: np.ndarray, indicators: Indicators, penalty: str, strengths: np.ndarray
-) -> Ridge:
-    """The one of least leave-one-out error on a small matrix."""
+def ridge_errors(centred: np.ndarray, indicators: Indicators, ridges: list[Ridge]) -> np.ndarray:
+    """The leave-one-out error of each, on a small matrix."""
     values, vectors = np.linalg.eigh(centred)
     values = np.maximum(values, 0)
     weights = indicators.roots**2
@@ -81,7 +80,26 @@ def best_ridge(
         errors = indicators.basis - vectors @ (shares[:, None] * along)
         return float(np.linalg.norm(held_out_errors(errors, leverage, weights) @ indicators.mixing))
 
-    return min((Ridge.of_strength(penalty, s) for s in strengths), key=error)
+    return np.array([error(ridge) for ridge in ridges])
+
+
+def graded_spectrum(scatter: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The non-zero eigenpairs, each accurate relative to itself whatever the columns' scales.
+
+    Pivoted Cholesky and then one-sided Jacobi keep that accuracy (Demmel and Veselic, 1992). A
+    column leaves once the pivots explain it, since its rounding can outweigh a whole smaller one.
+    """
+    left = scatter.diagonal().copy()
+    noise, root, rank = 10 * RESOLUTION * np.abs(left), np.zeros(scatter.shape), 0
+    while (active := left > noise).any():
+        pivot = np.argmax(left * active)
+        row = active * (scatter[pivot] - root[:rank, pivot] @ root[:rank])
+        root[rank] = row / np.sqrt(left[pivot])
+        left -= root[rank] ** 2
+        left[pivot], rank = 0, rank + 1
+    # Rows and columns both have scales (joba), and only the left vectors are wanted.
+    values, vectors, _, work, *_ = scipy.linalg.lapack.dgejsv(root[:rank].T, joba=2, jobu=0, jobv=3)
+    return (values[values > 0] * work[0] / work[1]) ** 2, vectors[:, values > 0]
 
 
 class Directions(NamedTuple):

@@ -58,6 +58,8 @@ def expansion_over(
     operator: KernelOperator, positions: np.ndarray, weights: np.ndarray, accuracy: float
 ) -> Function:
     rows = fetch_rows(operator, positions)
+    if len(operator.rows.take(positions).blocks) == 1:  # a whole block may be the caller's array
+        rows = rows.copy()
     if operator.tile.kernel.function == "precomputed":  # the operator may be of some rows only
         positions = operator.rows.take(positions).each(operator.tile.as_columns).fetch().offsets
     return expansion(operator.tile.kernel, positions, rows, weights, accuracy)

@@ -5,18 +5,22 @@ from typing import Any
 
 import numpy as np
 
-from daskkernel.matrix.statistics import spread_sample
 from daskkernel.models.decisions import Decisions
 from daskkernel.models.probability import Probabilities
-from daskkernel.solvers.calibration import platt, sharpness
+from daskkernel.native.threads import slices
+from daskkernel.solvers.calibration import platt, softmax_fit, stratified
+from daskkernel.solvers.control import CONVERGED
 from daskkernel.training.held_out import HeldOut
 from daskkernel.training.problems import Problems
 from daskkernel.training.session import Session
-from daskkernel.training.svm import WALKOVER
+from daskkernel.training.svm import WALKOVER, Fit
 
 # Three folds cost about one and a half fits. Pairs are small, so each of their fits costs nearly
 # as much as on all the rows; and sharpening makes up for a weaker fold.
 _FOLDS, _FOLDS_FOR_PAIRS = 3, 2
+# A sigmoid that rests on few rows of a class depends on how they were dealt, so they are dealt again.
+_SCARCE, _FOLDS_IF_SCARCE = 200, 5
+_MOST_DEALS, _REDEALT_ROWS = 3, 30_000
 _MOST_DECISIONS = 50_000_000  # that are held out in all
 _ROWS_PER_CLASS = 30_000  # far more than a sigmoid's two numbers need
 _PAIRED_ROWS, _LEAST_PER_CLASS = 6000, 150  # in all, since each is tried against every pair
@@ -46,9 +50,11 @@ def _evaluate(block: Any, function: Any, intercepts: np.ndarray) -> np.ndarray:
     return (function(block) + intercepts).astype(np.float32)
 
 
-def _fold_decisions(session: Session, rest: Problems, rows: np.ndarray) -> np.ndarray:
-    """On those rows, of the model that is fitted to the ``rest``."""
-    model = session.model(rest, session.fit(rest), _HELD_OUT_ACCURACY, for_user=False)
+def _fold_decisions(
+    session: Session, rest: Problems, fits: list[Fit], rows: np.ndarray
+) -> np.ndarray:
+    """On those rows, of the model that was fitted to the ``rest``."""
+    model = session.model(rest, fits, _HELD_OUT_ACCURACY, for_user=False)
     values = session.held_out(HeldOut(rows), rest, model.vectors, _HELD_OUT_ACCURACY)
     if values is not None:
         return values + model.intercepts
@@ -58,26 +64,45 @@ def _fold_decisions(session: Session, rest: Problems, rows: np.ndarray) -> np.nd
     return np.concatenate(executor.map("decide", _evaluate, calls))
 
 
+def _schedule(problems: Problems) -> tuple[int, int, int]:
+    """The number of folds, of deals, and of the rows of a class that are held out at most."""
+    if problems.paired:
+        return _FOLDS_FOR_PAIRS, 1, max(_LEAST_PER_CLASS, _PAIRED_ROWS // problems.classes)
+    sizes = np.bincount(problems.targets[problems.costs > 0])
+    if len(problems) > 1 or sizes.min() >= _SCARCE:
+        return _FOLDS, 1, _ROWS_PER_CLASS
+    deals = int(np.clip(_REDEALT_ROWS // sizes.sum(), 1, _MOST_DEALS))
+    return _FOLDS_IF_SCARCE, deals, _ROWS_PER_CLASS
+
+
+def _hold_out(
+    session: Session, problems: Problems, weights: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, str]:
+    """Held-out decisions, their classes and weights, and why the folds' fits stopped."""
+    count, deals, most = _schedule(problems)
+    room = min(_MOST_DECISIONS, session.job.budget.client_room / 40)
+    most = int(max(4, min(most, room / len(problems) / problems.classes / deals)))
+    session = replace(session, least_tol=_HELD_OUT_ACCURACY / 2)
+    # With fewer rows a small C gives smaller decisions, and a large one does not: meet halfway.
+    growth = (count / (count - 1)) ** 0.5 if len(problems) == 1 else 1.0
+    parts, reasons = [], []
+    for deal in range(deals):
+        folds, rows, copies = _deal(problems, count, most, session.settings.seed + deal)
+        for fold in np.unique(folds[rows]):
+            rest, tested = problems.scaled(growth * (folds != fold)), folds[rows] == fold
+            fits, own = session.fit(rest), rows[tested]
+            values = _fold_decisions(session, rest, fits, own).astype(np.float32, copy=False)
+            parts.append((values, problems.targets[own], weights[own] * copies[tested] / deals))
+            reasons += [fit.stop_reason for fit in fits if fit.stop_reason != CONVERGED]
+    held_out, codes, weights = map(np.concatenate, zip(*parts, strict=True))
+    return held_out, codes, weights, reasons[0] if reasons else CONVERGED
+
+
 def calibrate(
     session: Session, problems: Problems, weights: np.ndarray, decisions: Decisions
-) -> Probabilities:
-    count, most = (
-        (_FOLDS_FOR_PAIRS, max(_LEAST_PER_CLASS, _PAIRED_ROWS // problems.classes))
-        if problems.paired
-        else (_FOLDS, _ROWS_PER_CLASS)
-    )
-    room = (
-        min(_MOST_DECISIONS, session.job.budget.client_room / 40) / len(problems) / problems.classes
-    )
-    folds, rows, copies = _deal(
-        problems, count, int(max(4, min(most, room))), session.settings.seed
-    )
-    session = replace(session, least_tol=_HELD_OUT_ACCURACY / 2)
-    held_out = np.empty((len(rows), len(problems)), np.float32)
-    for fold in np.unique(folds[rows]):
-        tested = folds[rows] == fold
-        held_out[tested] = _fold_decisions(session, problems.scaled(folds != fold), rows[tested])
-    codes, weights = problems.targets[rows], weights[rows] * copies
+) -> tuple[Probabilities, str]:
+    """With the reason why the folds' fits stopped. ``weights`` leave the classes' weights out."""
+    held_out, codes, weights, reason = _hold_out(session, problems, weights)
     sample = replace(problems, targets=codes, costs=weights, starts={})
     sigmoids = []
     for k, (positive, _) in enumerate(problems.contests or []):
@@ -88,14 +113,10 @@ def calibrate(
         )
     calibrated = Probabilities(decisions, *np.transpose(sigmoids))
     if len(problems) == 1:
-        return calibrated
-    tried = spread_sample(
-        len(rows), min(_SHARPENING_ROWS, max(200, _SHARPENING_DECISIONS // len(problems)))
-    )
-    fair = np.bincount(codes)[codes[tried]] > 1
-    return replace(
-        calibrated,
-        sharpness=sharpness(
-            calibrated.logits(held_out[tried]), codes[tried], weights[tried] * fair
-        ),
-    )
+        return calibrated, reason
+    size = min(_SHARPENING_ROWS, max(200, _SHARPENING_DECISIONS // len(problems)))
+    tried, weights = stratified(codes, weights * (np.bincount(codes)[codes] > 1), size)
+    runs = slices(len(tried), max(1, _SHARPENING_DECISIONS // len(problems)))
+    logits = np.concatenate([calibrated.logits(held_out[tried[run]]) for run in runs])[:, :, None]
+    factors, biases = softmax_fit(logits, np.ones(1), codes[tried], weights)
+    return replace(calibrated, sharpness=float(factors[0]), biases=biases), reason

@@ -1,55 +1,94 @@
 """Fitting a kernel discriminant: choosing its ridge and its solver, and making the classifier."""
 
 import math
-from typing import Any
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from daskkernel.kernels.definition import Kernel
 from daskkernel.kernels.tile import Tile
 from daskkernel.matrix.centered import Centred
 from daskkernel.matrix.local import threaded_block
 from daskkernel.matrix.operator import KernelOperator
-from daskkernel.matrix.statistics import spread_sample
+from daskkernel.matrix.statistics import moments, spread_sample
 from daskkernel.native.arrays import to_host
-from daskkernel.solvers.calibration import sharpness
-from daskkernel.solvers.discriminant import Directions, Indicators, Ridge, best_ridge
+from daskkernel.solvers.calibration import softmax_fit, stratified
+from daskkernel.solvers.discriminant import Directions, Indicators, Ridge, ridge_errors
 from daskkernel.training.regression import Regression
 
 _TRIAL_ROWS = 600
 # Relative to the kernel's variance. A weaker ridge gains little accuracy and costs many products.
 _STRENGTHS = 10.0 ** np.arange(-2, 1.6, 0.5)
+# A few large columns can make up all of that variance. Weaker ridges are then far better.
+_WEAKER, _CLEAR_GAIN = 10.0 ** np.arange(-12, -2, 0.5), 0.9
+_ROUNDING = 1e-13  # of the kernel's trace: the weakest ridge that float64 can solve for
+_ROWS_PER_COLUMN = 5  # from which plain LDA needs little penalty
+_OUTSIZED = 1e4  # times the median variance of a column
 _CALIBRATION_VALUES = 100_000
+
+
+class Choice(NamedTuple):
+    ridge: Ridge
+    error: float  # leave-one-out, on the sample
+    resolved: bool = True  # or else rounding hid columns that a weaker ridge would have used
 
 
 def _try_ridges(
     tile: Tile, points: Any, codes: np.ndarray, weights: np.ndarray, penalty: str, share: float
-) -> Ridge:
+) -> Choice:
     indicators = Indicators.of(np.unique(codes, return_inverse=True)[1], weights)
     block = to_host(threaded_block(tile, points, points)).astype(np.float64)
     centred = Centred(block, indicators.roots)
     matrix = centred.of_values(centred.of_values(block).T)
     variance = 1.0 if tile.kernel.stationary else abs(np.trace(matrix)) / weights.sum() or 1.0
-    best = abs(best_ridge(matrix, indicators, penalty, variance * _STRENGTHS).shift)
-    # More rows resolve detail that looks like noise in the sample.
-    return Ridge.of_strength(penalty, max(best * math.sqrt(share), variance * _STRENGTHS[0]))
+
+    def best(strengths: np.ndarray) -> tuple[float, float]:
+        ridges = [Ridge.of_strength(penalty, variance * strength) for strength in strengths]
+        errors = ridge_errors(matrix, indicators, ridges)
+        # More rows resolve detail that looks like noise in the sample.
+        return errors.min(), max(strengths[errors.argmin()] * math.sqrt(share), strengths[0])
+
+    error, strength = best(_STRENGTHS)
+    weaker = _WEAKER[_WEAKER.searchsorted(_ROUNDING * weights.sum() / share) :]
+    if len(weaker) and not tile.kernel.stationary:
+        other = best(weaker)
+        error, strength = other if other[0] < _CLEAR_GAIN * error else (error, strength)
+    return Choice(Ridge.of_strength(penalty, variance * strength), error)
+
+
+def _levelled(kernel: Kernel, variances: np.ndarray, rows: float) -> Kernel:
+    """The linear kernel with its large columns shrunk, so that a ridge for it spares the small ones."""
+    varying = variances[variances > 0]
+    tall = rows >= _ROWS_PER_COLUMN * len(varying)
+    most = varying.min() if tall else _OUTSIZED * np.quantile(varying, 0.5, method="lower")
+    excess = np.sqrt(np.maximum(variances / most, 1))
+    return Kernel("linear", mean=kernel.mean, scale=excess)
 
 
 def choose_ridge(
     operator: KernelOperator, codes: np.ndarray, weights: np.ndarray, penalty: str
-) -> Ridge:
+) -> Choice:
     """By the leave-one-out error on a sample of the rows."""
-    rows = spread_sample(len(codes), _TRIAL_ROWS)
-    points = operator.points_at(rows).joined()
-    return operator.executor.alone(
-        "choose-alpha",
-        _try_ridges,
-        operator.tile,
-        points,
-        codes[rows],
-        weights[rows],
-        penalty,
-        len(rows) / len(codes),
-    )
+    rows, kernel = spread_sample(len(codes), _TRIAL_ROWS), operator.tile.kernel
+
+    def trial(own: Kernel) -> Choice:
+        tile = operator.exact_tile if own is kernel else replace(operator.exact_tile, kernel=own)
+        points = operator.rows.take(rows).each(tile.pack).joined()
+        sample = codes[rows], weights[rows], penalty, len(rows) / len(codes)
+        return operator.executor.alone("choose-alpha", _try_ridges, tile, points, *sample)
+
+    if kernel.function not in ("linear", "poly") or kernel.scale is not None:
+        return trial(kernel)
+    _, means, variances = moments(operator.rows, weights, by_column=True)
+    if not variances.any():
+        return trial(kernel)
+    levelled = _levelled(kernel, variances, weights.sum())
+    if kernel.function == "linear":
+        return trial(levelled)
+    found = trial(kernel)
+    hidden = variances[variances > 0].min() < _WEAKER[0] * (means @ means + variances.sum())
+    return found._replace(resolved=not hidden or trial(levelled).error > _CLEAR_GAIN * found.error)
 
 
 def entry_accuracy(tol: float, shift: float, weights: np.ndarray) -> float:
@@ -71,16 +110,21 @@ def calibrated_rule(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The same from the regression's estimates of the class probabilities, sharpened by a softmax.
 
-    The training rows of a class can collapse to a point, so their spread says nothing. The factor
-    comes from each row's outputs as if it had been left out.
+    The training rows of a class can collapse to a point, so their spread says nothing. The factors
+    come from each row's outputs as if it had been left out. A rare class's estimate varies little,
+    so it also counts relative to that class's share.
     """
-    priors = indicators.sizes / indicators.sizes.sum()
-    rows = spread_sample(len(codes), max(2000, _CALIBRATION_VALUES // len(indicators.sizes)))
+    sizes, weights = indicators.sizes, indicators.roots**2
+    priors = sizes / sizes.sum()
+    learnable = sizes[codes] > np.minimum(weights, 1) * (1 + 1e-9)
+    count = max(2000, _CALIBRATION_VALUES // len(sizes))
+    rows, weights = stratified(codes, weights * learnable, count)
     outputs = (indicators.basis[rows] - regression.held_out[rows]) / indicators.roots[rows, None]
-    learnable = indicators.sizes[codes[rows]] > np.minimum(indicators.roots[rows] ** 2, 1) * (
-        1 + 1e-9
+    excess = outputs @ indicators.mixing
+    rarity, logs = 1 / (len(sizes) * priors), np.log(priors)
+    kinds = np.broadcast_arrays(excess + priors, excess * rarity, logs - logs.mean())
+    (plain, relative, prior), biases = softmax_fit(
+        np.stack(kinds, axis=-1), np.array([1.0, 0.0, 0.0]), codes[rows], weights
     )
-    factor = sharpness(
-        outputs @ indicators.mixing + priors, codes[rows], indicators.roots[rows] ** 2 * learnable
-    )
-    return factor * indicators.mixing, factor * priors - np.log(priors)
+    intercepts = plain * priors + prior * (logs - logs.mean()) + biases
+    return (plain + relative * rarity) * indicators.mixing, intercepts - logs

@@ -87,7 +87,7 @@ def on_true_kernel(
     leverage = _Leverage(setup, precondition, roots, settings)
     both = np.hstack([right, leverage.probe])
     solved = None if start is None else np.pad(start, ((0, 0), (0, 1)))
-    for _ in range(_RESTARTS):
+    for remaining in reversed(range(_RESTARTS)):
         centred = Centred(products, roots)
         solved, reason = block_cg(
             centred,
@@ -110,7 +110,7 @@ def on_true_kernel(
         residual = math.hypot(
             relative_residual(right - fitted - ridge.shift * solution, right), rounding
         )
-        if residual <= tol or limits.reached:
+        if residual <= tol or limits.reached or not remaining:
             break
         if operator.exact is not operator and (rounding > 0.3 * tol or reason == STALLED):
             operator = operator.exact
@@ -136,6 +136,7 @@ def on_true_kernel(
         residual,
         setup.compression,
         setup.rank,
+        operator.tile,
         not settings.polish,
         residence(products),
         solution,

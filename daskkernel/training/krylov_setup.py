@@ -115,7 +115,7 @@ class Setup:
             products,
             inverse,
             "none" if settings.compression == "none" else name,
-            rank,
+            0 if settings.compression == "none" else rank,
             reusable,
         )
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from daskkernel.kernels.tile import Tile
 from daskkernel.models.expansion import Function
 
 
@@ -21,6 +22,7 @@ class Regression:
     residual: float
     compression: str
     rank: int
+    tile: Tile  # that evaluated the kernel in the end
     approximate: bool = True
     blocks: str = "recomputed"
     solution: Any = None  # of the linear system, for a later start

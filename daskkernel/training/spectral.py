@@ -1,5 +1,6 @@
 """Discriminants on a few eigenvectors: those of a low-rank factor, or of a randomized SVD."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -12,17 +13,24 @@ from daskkernel.native.arrays import beside, to_host
 from daskkernel.native.threads import interruptible, slices
 from daskkernel.runtime.blocks import RowBlocks
 from daskkernel.solvers import eigen
-from daskkernel.solvers.control import CONVERGED, MAX_TIME, Limits, Monitor
-from daskkernel.solvers.discriminant import Indicators, Ridge, held_out_errors
+from daskkernel.solvers.control import CONVERGED, MAX_ITER, STALLED, Limits, Monitor
+from daskkernel.solvers.discriminant import (
+    RESOLUTION,
+    Indicators,
+    Ridge,
+    graded_spectrum,
+    held_out_errors,
+)
 from daskkernel.training.assembly import expansion_over
 from daskkernel.training.low_rank import LowRank
 from daskkernel.training.regression import Regression
 from daskkernel.training.settings import Settings
 
 _RUN = 2048  # rows of a factor that are copied at once
-_RESOLUTION = 1e-14  # of the largest eigenvalue; smaller ones are rounding
+_GRADED = 1e6  # ratio of two columns' variances, from which the plain eigensolver loses too much
 _LEAST_RANK, _MOST_RANK = 16, 1000  # of a randomized SVD, unless one is given
-_RANDOMIZED_PASSES = 2
+_RANDOMIZED_PASSES = 2  # unless tol asks for more
+_STALLED_PASSES = 200  # where max_iter sets no limit
 _RANDOMIZED_TOL = 1e-6
 
 
@@ -56,10 +64,11 @@ def accuracy_for(indicators: Indicators, tol: float) -> float:
     return 0.1 * tol / float(np.linalg.norm(indicators.roots))
 
 
-def _centred_spectrum(features: RowBlocks, indicators: Indicators) -> tuple[Any, ...]:
+def _centred_spectrum(features: RowBlocks, indicators: Indicators, raw: bool) -> tuple[Any, ...]:
     """The features' mean, their scatter's eigenpairs, and their products with the indicators.
 
-    Moments are taken about the first row, so that a large mean cancels no digits.
+    Moments are taken about the first row, so that a large mean cancels no digits. Features that
+    are ``raw`` columns may have any scales.
     """
     roots, mass = indicators.roots, (indicators.roots**2).sum()
     origin = features.take(slice(0, 1)).each(to_host).fetch()[0].astype(np.float64)
@@ -69,18 +78,22 @@ def _centred_spectrum(features: RowBlocks, indicators: Indicators) -> tuple[Any,
     ]
     moments = features.executor.map("factor-moments", _moments, calls)
     total, gram, along = (sum(terms) for terms in zip(*moments, strict=True))
-    values, vectors = np.linalg.eigh(gram - np.outer(total, total) / mass)
-    kept = values > _RESOLUTION * values.max()
+    scatter = gram - np.outer(total, total) / mass
+    spreads = scatter.diagonal()[scatter.diagonal() > 0]
+    if raw and len(spreads) and spreads.max() > _GRADED * spreads.min():
+        return origin + total / mass, *graded_spectrum(scatter), along
+    values, vectors = np.linalg.eigh(scatter)
+    kept = values > RESOLUTION * values.max()
     return origin + total / mass, values[kept], vectors[:, kept], along
 
 
-def on_factor(
-    factor: LowRank, indicators: Indicators, ridge: Ridge, tol: float, approximate: bool
-) -> Regression:
+def on_factor(factor: LowRank, indicators: Indicators, ridge: Ridge, tol: float) -> Regression:
     """The exact solution for the kernel ``F F'``, in two passes over ``F``."""
     features, roots, weights = factor.features, indicators.roots, indicators.roots**2
     executor = features.executor
-    mean, values, vectors, along = _centred_spectrum(features, indicators)
+    mean, values, vectors, along = _centred_spectrum(
+        features, indicators, raw := factor.name == "none"
+    )
     gains = ridge.gains(values)[:, None]
     along = vectors.T @ along
     coef = gains * along / np.sqrt(values)[:, None]  # along the eigenvectors of the centred kernel
@@ -90,17 +103,22 @@ def on_factor(
     found = np.concatenate(executor.map("factor-fitted", _fitted_and_leverage, calls))
     fitted = roots[:, None] * found[:, :-1]
     leverage = weights * (found[:, -1] + 1 / weights.sum())
+    cost = ridge.cost(coef, values[:, None] * coef)
+    # The normal equations on the outputs' span, with values that come from the rows themselves.
+    defect = (indicators.basis - fitted).T @ fitted - cost
+    residual = float(np.linalg.norm(defect) / np.linalg.norm(indicators.basis))
     return Regression(
         factor.function(linear, accuracy_for(indicators, tol)),
         mean @ linear,
         fitted,
-        ridge.cost(coef, values[:, None] * coef),
+        cost,
         held_out_errors(indicators.basis - fitted, leverage, weights),
-        CONVERGED,
-        0.0,
+        CONVERGED if residual <= tol else STALLED,
+        residual,
         factor.name,
-        factor.rank,
-        approximate,
+        0 if raw else factor.rank,
+        factor.operator.tile,
+        not raw,
     )
 
 
@@ -130,8 +148,14 @@ def on_top_eigenvectors(
     passes = Limits(min(_RANDOMIZED_PASSES, limits.iterations), limits.deadline)
     rng, memory = np.random.default_rng(settings.seed), basis_memory(operator)
     found = eigen.randomized(centred, rank, _RANDOMIZED_TOL, passes, monitor, rng, memory)
+    limits.iterations -= len(monitor.history)
+    if found.residual > settings.tol and not limits.reached:
+        more = _STALLED_PASSES if limits.iterations == math.inf else limits.iterations
+        passes = Limits(more, limits.deadline)
+        found = eigen.randomized(centred, rank, settings.tol, passes, monitor, rng, memory)
+    reason = CONVERGED if found.residual <= settings.tol else found.stop_reason
 
-    noise = max(operator.tile.error * np.sqrt(weights.sum()), _RESOLUTION * found.values[0])
+    noise = max(operator.tile.error * np.sqrt(weights.sum()), RESOLUTION * found.values[0])
     kept = found.values > noise
     values, vectors = found.values[kept], found.vectors[:, kept]
     coef = vectors @ (ridge.gains(values)[:, None] * (vectors.T @ indicators.basis))
@@ -145,9 +169,10 @@ def on_top_eigenvectors(
         fitted,
         ridge.cost(coef, fitted),
         held_out_errors(indicators.basis - fitted, leverage, weights),
-        MAX_TIME if found.stop_reason == MAX_TIME else CONVERGED,
+        STALLED if reason == MAX_ITER and settings.max_iter == math.inf else reason,
         found.residual,
         "none",
         rank,
+        operator.tile,
         blocks=residence(products),
     )

@@ -104,14 +104,15 @@ def test_unusual_labels_are_not_bad_input(names):
 
 
 @pytest.mark.parametrize("form", [np.array, pd.DataFrame, sp.csr_matrix])
-def test_an_edit_to_any_fitted_row_stops_partial_fit(form):
+def test_an_edit_to_rows_too_large_to_copy_stops_partial_fit(form, monkeypatch):
+    monkeypatch.setattr("daskkernel.estimators.seen._COPIED_BYTES", 0)
     rows = form(X.copy())
     model, cells = dk.SVC().fit(rows, y), getattr(rows, "iloc", rows)
     for row in range(len(X)):
-        cells[row, 0] = X[row, 0] + 1
+        cells[row, 0], cells[row, 1] = X[row, 1], X[row, 0]
         with pytest.raises(ValueError, match="have changed"):
             model.partial_fit(X[:2], y[:2])
-        cells[row, 0] = X[row, 0]
+        cells[row, 0], cells[row, 1] = X[row, 0], X[row, 1]
     assert model.partial_fit(X[:2], y[:2]).shape_fit_ == (102, 2)
 
 

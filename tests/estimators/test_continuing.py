@@ -66,14 +66,8 @@ def test_partial_fit_reaches_the_optimum_over_all_rows(anywhere, kind, first, tm
 def test_partial_fit_may_begin_with_one_class_and_never_continues_from_lost_rows():
     model = dk.SVC().partial_fit(X[y == 1], y[y == 1], classes=[0, 1, 2])
     assert set(model.predict(X)) == {1}
-    model = dk.SVC().fit(rows := X.copy(), y)
-    rows *= 2
-    for unable, message in (
-        (model, "have changed"),
-        (pickle.loads(pickle.dumps(model)), "first batch"),
-    ):
-        with pytest.raises(ValueError, match=message):
-            unable.partial_fit(X, y)
+    with pytest.raises(ValueError, match="first batch"):
+        pickle.loads(pickle.dumps(dk.SVC().fit(X, y))).partial_fit(X, y)
 
 
 @pytest.mark.parametrize(
@@ -189,3 +183,31 @@ def test_partial_fit_refuses_another_kernel(change):
     model = dk.SVC().partial_fit(X, y)
     with pytest.raises(ValueError, match="first batch's kernel"):
         model.set_params(**change).partial_fit(X, y)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        dk.SVR(gamma=0.2, tol=1e-6),
+        dk.SVR(kernel="precomputed", tol=1e-6),
+        dk.SVR(gamma=0.2, tol=1e-6, compression="fourier"),
+        dk.KernelDiscriminantAnalysis(),
+    ],
+    ids=str,
+)
+def test_an_approximate_search_takes_no_landmark_from_held_out_rows(anywhere, model):
+    model = clone(model).set_params(polish=False, rank=6)
+    rows = dense_kernel(X[:300], X[:300], gamma=0.2) if model.kernel == "precomputed" else X[:300]
+    grid = {model._path_parameter[0]: [0.1, 1.0]}
+    _assert_same_scores(*_both_searches(model, grid, rows, y[:300]))
+
+
+def test_any_error_of_a_fit_becomes_the_error_score():
+    def broken(A, B):
+        raise ZeroDivisionError("no kernel")
+
+    search = dk.KernelSearchCV(dk.SVC(gamma=0.2), {"kernel": [broken, "rbf"]}, error_score=-1)
+    with pytest.warns(FitFailedWarning, match="no kernel"):
+        assert search.fit(X, y).cv_results_["mean_test_score"][0] == -1
+    with pytest.raises(ZeroDivisionError):
+        search.set_params(error_score="raise").fit(X, y)

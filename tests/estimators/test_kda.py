@@ -7,7 +7,7 @@ from sklearn.datasets import load_digits, load_wine
 from sklearn.decomposition import PCA
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.metrics import log_loss
 from sklearn.pipeline import make_pipeline
 
@@ -230,3 +230,64 @@ def test_the_preconditioner_stays_good_as_rows_are_added():
     model = KDA(**options).partial_fit(rows[:4000], labels[:4000])
     model.partial_fit(rows[4000:], labels[4000:])
     assert model.n_iter_ < 1.5 * KDA(**options).fit(rows, labels).n_iter_
+
+
+def with_a_clock(unit=1.0):
+    rng = np.random.default_rng(0)
+    rows = np.c_[rng.standard_normal((1000, 2)), unit * (1.7e9 + 3e8 * rng.random(1000))]
+    return rows, rows[:, 0] > 0
+
+
+@pytest.mark.parametrize("unit", [1e-30, 1.0, 1e9])
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"alpha": 1e-3}, {"penalty": "coef"}, {"polish": False}, {"solver": "randomized"}],
+    ids=str,
+)
+def test_a_linear_kernel_is_lda_whatever_the_columns_scales(options, unit):
+    rows, labels = with_a_clock(unit)
+    scaled = (rows - rows.mean(axis=0)) / rows.std(axis=0)
+    explained = LinearRegression().fit(scaled, labels).score(scaled, labels)
+    theirs = LinearDiscriminantAnalysis().fit(scaled, labels).predict(scaled)
+    for own in rows, np.c_[rows, rows, np.ones(1000)]:
+        model = KDA(kernel="linear", **options).fit(own, labels)
+        assert model.eigenvalues_[0] == pytest.approx(explained, rel=0.01)
+        assert np.mean(model.predict(own) == theirs) > 0.985
+
+
+@pytest.mark.parametrize("kernel", ["linear", "poly"])
+def test_the_default_penalty_spares_the_small_columns_of_raw_wine(kernel):
+    rows, labels = load_wine(return_X_y=True)
+    assert KDA(kernel=kernel).fit(rows, labels).score(rows, labels) == 1
+
+
+@pytest.mark.parametrize("options", [{}, {"gamma": 1.0, "degree": 1, "alpha": 1e-3}], ids=str)
+def test_columns_that_rounding_hides_from_a_polynomial_are_reported(options):
+    with pytest.warns(ConvergenceWarning, match="standardize=True"):
+        assert not KDA(kernel="poly", **options).fit(*with_a_clock()).report_.converged
+
+
+def test_the_report_names_the_precision_that_a_fit_ended_in():
+    assert KDA(kernel="poly", alpha=1e-3).fit(*with_a_clock()).report_.precision == "float64"
+
+
+def test_randomized_passes_go_on_until_tol_or_max_iter():
+    model = KDA(solver="randomized", rank=30, gamma=1.0, tol=1e-7).fit(X, y)
+    assert model.n_iter_ > 2
+    assert model.report_.residual <= 1e-7
+    with pytest.warns(ConvergenceWarning, match="max_iter"):
+        assert model.set_params(max_iter=3).fit(X, y).n_iter_ == 3
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"solver": "randomized", "polish": False},
+        {"solver": "randomized", "compression": "hss"},
+        {"kernel": "precomputed", "standardize": True},
+    ],
+    ids=str,
+)
+def test_a_parameter_that_cannot_act_is_refused(options):
+    with pytest.raises(ValueError, match=next(iter(options))):
+        KDA(**options).fit(X, y)
