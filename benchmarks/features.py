@@ -4,7 +4,10 @@ import subprocess
 import sys
 import tempfile
 import timeit
+from functools import partial
+from itertools import product
 
+import numpy as np
 from sklearn.metrics import log_loss
 
 from benchmarks.harness import header, isolated, options, row, timed
@@ -17,12 +20,21 @@ def _load(name, folder, rows=None):
     return X[:rows], y[:rows], X_test, y_test, workload.parameters
 
 
-def _probabilities(name, folder):
+def _imbalanced(rate, classes):
+    """The last class has that share. Each but the first is shifted in a column of its own."""
+    rng = np.random.default_rng(0)
+    y = rng.choice(classes, 24_000, p=[*[(1 - rate) / (classes - 1)] * (classes - 1), rate])
+    X = rng.standard_normal((len(y), 4)) + 1.5 * np.eye(5, 4, -1)[y]
+    return X[:4000], y[:4000], X[4000:], y[4000:], {}
+
+
+def _probabilities(name, load, changes):
     from sklearn.calibration import CalibratedClassifierCV
 
     import daskkernel as dk
 
-    X, y, X_test, y_test, parameters = _load(name, folder)
+    X, y, X_test, y_test, parameters = load()
+    parameters = parameters | changes
     model = dk.SVC(probability=True, **parameters).fit(X, y)
     yield {}
     plain, calibrated = timed(dk.SVC(**parameters).fit, X, y)[0], timed(model.fit, X, y)[0]
@@ -36,7 +48,13 @@ def _probabilities(name, folder):
 def probabilities(folder):
     header("workload", "cost in plain fits", "log loss", "CalibratedClassifierCV's", "ratio")
     for name in "a9a", "cod-rna", "ijcnn1", "letter", "shuttle":
-        isolated(_probabilities, name, folder)
+        isolated(_probabilities, name, partial(_load, name, folder), {})
+    isolated(_probabilities, "w8a, C=0.1", partial(_load, "w8a", folder), {"C": 0.1})
+    isolated(_probabilities, "w8a-balanced", partial(_load, "w8a-balanced", folder), {})
+    for classes, rate, weight in product((2, 5), (0.01, 0.05, 0.3), (None, "balanced")):
+        name = f"{classes} classes, {rate:.0%}, {weight or 'unweighted'}"
+        load = partial(_imbalanced, rate, classes)
+        isolated(_probabilities, name, load, {"class_weight": weight})
 
 
 def _search(name, folder, ours):
