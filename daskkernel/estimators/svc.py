@@ -205,7 +205,7 @@ class SVC(ClassifierMixin, SupportVectorMachine):
         self._require_fitted()
         decisions = self._decisions
         finish = decisions.raw if self.decision_function_shape == "ovo" else decisions.scores
-        return self._apply(X, "decide", finish, len(self.intercept_))
+        return self._apply(X, "decide", finish, len(self._intercepts))
 
     def predict(self, X: Any) -> Any:
         """The class with the highest decision. Lazy for Dask input."""

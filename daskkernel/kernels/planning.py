@@ -59,10 +59,10 @@ def _sizes(kernel: Kernel, outline: Outline, centre: Centre) -> tuple[float, flo
     power = 1 if kernel.function == "laplacian" else 2
     measure = offset._replace(constant=0.0, square=power - 1.0, absolute=2.0 - power)
     points = pack_sparse(outline.sample, centre, scaling, measure, np.float64)
-    if np.ndim(outline.low):
-        origin, factors = centre.dense(len(outline.low)), scaling.at(slice(None))
-    else:
-        origin, factors = 0.0, factor / (1.0 if kernel.scale is None else kernel.scale.min())
+    by_column = np.ndim(outline.low) > 0
+    origin = centre.dense(len(outline.low)) if by_column else 0.0
+    least_scale = 1.0 if kernel.scale is None else kernel.scale.min()
+    factors = scaling.at(slice(None)) if by_column else factor / least_scale
     with np.errstate(over="ignore"):
         reach = np.max(np.maximum(outline.high - origin, origin - outline.low) * factors) ** power
         typical = math.sqrt(np.mean(points.offsets**2) + 4 * reach**2 / outline.size)

@@ -22,10 +22,10 @@ def is_tabulated(operator: KernelOperator) -> bool:
 
 
 def can_tabulate(operator: KernelOperator) -> bool:
-    nbytes = len(operator) ** 2 * operator.tile.dtype.itemsize
     near = operator.points.held and not operator.executor.trip
-    nbytes += 2 * operator.points.nbytes  # they are joined, and put in order
-    return near and nbytes <= min(operator.budget.blocks / 2, _MOST_BYTES)
+    nbytes = len(operator) ** 2 * operator.tile.dtype.itemsize
+    joined = 2 * operator.points.nbytes  # the points, which are also put in order
+    return near and nbytes <= min(operator.budget.blocks / 2 - joined, _MOST_BYTES)
 
 
 def tabulated(operator: KernelOperator, classes: np.ndarray | None = None) -> KernelOperator:

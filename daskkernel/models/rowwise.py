@@ -102,7 +102,7 @@ class RowFunction:
         return out
 
 
-def _apply(rows: Any, model: RowFunction, first_row: int) -> np.ndarray:
+def apply_to_block(rows: Any, model: RowFunction, first_row: int = 0) -> np.ndarray:
     return model(rows, first_row)
 
 
@@ -122,7 +122,9 @@ def _apply_on_workers(
         calls = [
             (block, shared, part.start) for block, part in zip(blocks, parts[wave], strict=True)
         ]
-        for part, values in zip(parts[wave], executor.map(label, _apply, calls), strict=True):
+        for part, values in zip(
+            parts[wave], executor.map(label, apply_to_block, calls), strict=True
+        ):
             out[part] = values
     return out
 

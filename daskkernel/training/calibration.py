@@ -1,12 +1,13 @@
 """Calibrating a classifier on the decisions of models that did not see the rows."""
 
 from dataclasses import replace
-from typing import Any
+from functools import partial
 
 import numpy as np
 
 from daskkernel.models.decisions import Decisions
 from daskkernel.models.probability import Probabilities
+from daskkernel.models.rowwise import RowFunction, apply_to_block
 from daskkernel.native.threads import slices
 from daskkernel.solvers.calibration import platt, softmax_fit, stratified
 from daskkernel.solvers.control import CONVERGED
@@ -46,8 +47,8 @@ def _deal(
     return folds, rows, np.maximum(sizes / most, 1)[problems.targets[rows]]
 
 
-def _evaluate(block: Any, function: Any, intercepts: np.ndarray) -> np.ndarray:
-    return (function(block) + intercepts).astype(np.float32)
+def _decide(intercepts: np.ndarray, values: np.ndarray) -> np.ndarray:
+    return (values + intercepts).astype(np.float32)
 
 
 def _fold_decisions(
@@ -58,10 +59,16 @@ def _fold_decisions(
     values = session.held_out(HeldOut(rows), rest, model.vectors, _HELD_OUT_ACCURACY)
     if values is not None:
         return values + model.intercepts
-    executor = session.job.executor
-    shared = executor.share(model.function)
-    calls = [(block, shared, model.intercepts) for block in session.queries.take(rows).blocks]
-    return np.concatenate(executor.map("decide", _evaluate, calls))
+    job, queries = session.job, session.queries.take(rows)
+    decide = RowFunction(
+        model.function,
+        partial(_decide, model.intercepts),
+        session.operator.tile.features,
+        len(rest),
+    )
+    shared = job.executor.share(decide.within(job.budget, 0))
+    calls = [(block, shared) for block in queries.blocks]
+    return np.concatenate(job.executor.map("decide", apply_to_block, calls))
 
 
 def _schedule(problems: Problems) -> tuple[int, int, int]:

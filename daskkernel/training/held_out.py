@@ -29,7 +29,8 @@ class HeldOut:
     ) -> np.ndarray | None:
         """Of shape (rows, problems); None where the model itself is the better way to them."""
         size = np.linalg.norm(vectors.dual_coef, axis=1).max()
-        if size == 0 or operator.entry_error * size > accuracy:
+        aligned = np.finfo(operator.tile.dtype).eps * np.abs(vectors.dual_coef).sum(axis=1).max()
+        if size == 0 or operator.entry_error * size + aligned > accuracy:
             return None
         if len(vectors.dual_coef) == 1:
             coef = np.zeros(len(operator))

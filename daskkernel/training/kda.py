@@ -83,6 +83,9 @@ def choose_ridge(
 
     if kernel.function not in ("linear", "poly") or kernel.scale is not None:
         return trial(kernel)
+    operator.budget.reserve(
+        "The variances of the columns", 100 * operator.tile.features, ", or give alpha"
+    )
     _, means, variances = moments(operator.rows, weights, operator.tile.features)
     if not variances.any():
         return trial(kernel)
