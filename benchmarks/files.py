@@ -39,7 +39,7 @@ def _reading(folder):
     import daskkernel as dk
     from daskkernel.files.columns import Reading
     from daskkernel.files.datasets import read_dataset
-    from daskkernel.matrix.job import Job
+    from daskkernel.io.job import Job
 
     for name in "rows.csv", "rows.parquet":
         _write_csv(f"{folder}/{name}", 1_000_000, 20)

@@ -188,8 +188,8 @@ def traffic():
     import daskkernel as dk
     from daskkernel.solvers.admm import Admm, cold_start
     from daskkernel.solvers.problem import Problem
-    from daskkernel.training.compressing import Compressor
     from daskkernel.training.settings import Settings
+    from daskkernel.training.svm.routing import Compressor
 
     X, y, _, _ = wave(400_000)
     problem = Problem.classification(y == 1, np.ones(len(y)))

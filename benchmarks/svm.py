@@ -64,7 +64,7 @@ def least_times(model, X, y, X_test):
 
     Checking an optimum takes each problem's rows times its support vectors.
     """
-    from daskkernel.matrix.job import Job
+    from daskkernel.io.job import Job
     from daskkernel.matrix.plan import Plan
     from daskkernel.native.threads import parallel_map, shares
 

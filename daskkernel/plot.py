@@ -17,7 +17,7 @@ except ImportError as error:
     ) from error
 
 from daskkernel.io.ingest import as_matrix, compute_vectors
-from daskkernel.matrix.statistics import spread_sample
+from daskkernel.native.sampling import spread_sample
 from daskkernel.runtime.current import current_executor
 
 _MOST_POINTS = 4000

@@ -12,8 +12,8 @@ from distributed import LocalCluster
 from scipy.spatial.distance import cdist
 
 import daskkernel as dk
-from daskkernel.training.compressing import Compressor
 from daskkernel.training.settings import Settings
+from daskkernel.training.svm.routing import Router
 
 
 def local_cluster(n_workers=2, threads_per_worker=1, **settings):
@@ -126,5 +126,5 @@ def operator_over(X, **kernel):
 def compressed(name, X, **kernel):
     """The matrix that ADMM would run on."""
     job, operator = dk.KernelMatrix(X, **kernel)._prepare()
-    compressor = Compressor(job, operator, Settings(compression=name))
-    return compressor.route(np.arange(len(X)), None, cold=True).matrix
+    router = Router(job, operator, Settings(compression=name))
+    return router.route(np.arange(len(X)), None, cold=True).matrix

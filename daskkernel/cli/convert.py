@@ -24,8 +24,8 @@ def convert(
     from daskkernel.files import converted
     from daskkernel.files.datasets import read_dataset
     from daskkernel.files.paths import expand
+    from daskkernel.io.job import Job
     from daskkernel.io.store import Store
-    from daskkernel.matrix.job import Job
 
     paths, output = expand(data), output.resolve()
     shared.protect_inputs(output, paths)

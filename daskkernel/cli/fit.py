@@ -117,7 +117,7 @@ def fit(
     """Fit a model to DATA, and save it as MODEL."""
     from daskkernel.files.datasets import read_dataset
     from daskkernel.files.paths import expand, named_kind
-    from daskkernel.matrix.job import Job
+    from daskkernel.io.job import Job
 
     paths, reading = expand(data), shared.reading_from(given)
     shared.protect_inputs(output, paths)

@@ -124,7 +124,7 @@ class LeafFactor:
             )
             for batch, union in zip(batches, unions, strict=True)
         ]
-        blocks, grams = executor.keep_and_tell("factor-leaves", _leaves, calls, spread=True)
+        blocks, grams = executor.keep_and_return("factor-leaves", _leaves, calls, spread=True)
         members = [*self.members, *map(np.concatenate, batches)]
         return LeafFactor(
             executor,

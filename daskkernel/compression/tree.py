@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from daskkernel.matrix.statistics import spread_sample, used_columns
+from daskkernel.matrix.moments import used_columns
+from daskkernel.native.sampling import spread_sample
 from daskkernel.native.threads import parallel_map
 from daskkernel.runtime.blocks import RowBlocks, take_rows
 

@@ -50,12 +50,12 @@ class TwoPassMap:
 
     def _ascend(self, rights: list[Any]) -> Any:
         calls = zip(self.blocks, rights, strict=True)
-        carries, messages = self.executor.keep_and_tell(f"{self.name}-up", _up, calls)
+        carries, messages = self.executor.keep_and_return(f"{self.name}-up", _up, calls)
         return zip(self.blocks, carries, self.replies(messages), strict=True)
 
     def solve_blocks(self, rights: list[Any]) -> tuple[list[Any], float]:
         calls = self._ascend(rights)
-        blocks, sums = self.executor.keep_and_tell(f"{self.name}-down", _down_and_sum, calls)
+        blocks, sums = self.executor.keep_and_return(f"{self.name}-down", _down_and_sum, calls)
         return blocks, sum(sums)
 
     def __call__(self, vectors: Any) -> np.ndarray:

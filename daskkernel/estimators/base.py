@@ -15,14 +15,14 @@ from sklearn.utils import check_array
 from sklearn.utils.validation import validate_data
 
 from daskkernel.estimators import model_files
-from daskkernel.estimators.fitting import Fitting
+from daskkernel.estimators.context import FitContext
 from daskkernel.estimators.parameters import check_parameters
 from daskkernel.estimators.seen import NOTHING, Borrowed, Held, Seen
 from daskkernel.estimators.targets import as_vector, check_length, check_weights
 from daskkernel.io.ingest import as_matrix, compute_vectors
+from daskkernel.io.job import Job
 from daskkernel.io.rows import check_shape, is_lazy
 from daskkernel.kernels.definition import Kernel
-from daskkernel.matrix.job import Job
 from daskkernel.matrix.operator import KernelOperator
 from daskkernel.matrix.plan import KernelChoice, Plan
 from daskkernel.models.expansion import Expansion, Function
@@ -78,9 +78,9 @@ class KernelEstimator(BaseEstimator):
         sample_weight : of shape (n,), or None
             A weight counts as that many copies of its row.
         """
-        with self._fitting(X, y, sample_weight) as fitting:
-            self._fit(fitting)
-            self._seen = self._rows_to_continue_from(fitting)
+        with self._fitting(X, y, sample_weight) as context:
+            self._fit(context)
+            self._seen = self._rows_to_continue_from(context)
         return self
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Any:
@@ -91,26 +91,26 @@ class KernelEstimator(BaseEstimator):
         """
         continues = self.__sklearn_is_fitted__()
         seen = getattr(self, "_seen", None) if continues else NOTHING
-        if seen is None or self.kernel == "precomputed":
+        if seen is None or Kernel(self.kernel).precomputed:
             raise ValueError(
                 "partial_fit needs the rows seen so far. They are not kept for a precomputed kernel, "
                 "in a saved model, or by fit on Dask input: call partial_fit from the first batch on."
             )
-        with self._fitting(X, y, sample_weight, reset=not continues) as fitting:
+        with self._fitting(X, y, sample_weight, reset=not continues) as context:
             if continues:
                 self._require_same_kernel()
-            size = len(fitting.rows)
-            added = as_vector(fitting.y, size), check_weights(fitting.sample_weight, size)
-            seen, rows = seen.extended(fitting.rows, *added, fitting.job)
+            size = len(context.rows)
+            added = as_vector(context.y, size), check_weights(context.sample_weight, size)
+            seen, rows = seen.extended(context.rows, *added, context.job)
             known = [
                 np.asarray(c) for c in (classes, getattr(self, "classes_", None)) if c is not None
             ]
-            job = fitting.job.reserve(
+            job = context.job.reserve(
                 f"A fit of {len(rows):,} rows", _VECTOR_BYTES * (len(rows) - size)
             )
             self._fit(
                 replace(
-                    fitting,
+                    context,
                     job=job,
                     rows=rows,
                     y=seen.y,
@@ -139,18 +139,18 @@ class KernelEstimator(BaseEstimator):
                 "standardize has changed since. Set it back, or call fit with all the rows."
             )
 
-    def _rows_to_continue_from(self, fitting: Fitting) -> Seen | None:
+    def _rows_to_continue_from(self, context: FitContext) -> Seen | None:
         """For a later ``partial_fit``: the model's own rows if it has them all, or else the caller's."""
-        size = len(fitting.rows)
+        size = len(context.rows)
         own = getattr(self._function, "rows", None)
         complete = own is not None and own.shape[0] == size and not hasattr(self, "support_")
-        if self.kernel == "precomputed" or (is_lazy(fitting.X) and not complete):
+        if Kernel(self.kernel).precomputed or (is_lazy(context.X) and not complete):
             return None
-        batch = Held(own) if complete else Borrowed.of(fitting.X, fitting.rows, fitting.job)
+        batch = Held(own) if complete else Borrowed.of(context.X, context.rows, context.job)
         return Seen(
             [batch],
-            np.array(fitting.y).reshape(size),
-            check_weights(fitting.sample_weight, size).copy(),
+            np.array(context.y).reshape(size),
+            check_weights(context.sample_weight, size).copy(),
         )
 
     def __getstate__(self) -> dict[str, Any]:
@@ -159,13 +159,13 @@ class KernelEstimator(BaseEstimator):
             state["_seen"] = None
         return state
 
-    def _fit(self, fitting: Fitting) -> None:
+    def _fit(self, context: FitContext) -> None:
         raise NotImplementedError
 
     @contextmanager
     def _fitting(
         self, X: Any, y: Any, sample_weight: Any, reset: bool = True, warn: bool = True
-    ) -> Iterator[Fitting]:
+    ) -> Iterator[FitContext]:
         check_parameters(vars(self))
         if y is None:
             raise ValueError(
@@ -185,7 +185,7 @@ class KernelEstimator(BaseEstimator):
                 with watch("ingest"):
                     rows, vectors = job.ingest(X, to_host(y), to_host(sample_weight))
                 job = job.reserve(f"A fit of {len(rows):,} rows", _VECTOR_BYTES * len(rows))
-                yield Fitting(
+                yield FitContext(
                     job, X, self.n_features_in_, rows, vectors[0], vectors[1], watch, progress
                 )
         except BaseException:
@@ -233,22 +233,22 @@ class KernelEstimator(BaseEstimator):
             **more,  # type: ignore[arg-type]
         )
 
-    def _deadline(self, fitting: Fitting) -> float:
-        return fitting.watch.started + (self.max_time or math.inf)
+    def _deadline(self, context: FitContext) -> float:
+        return context.watch.started + (self.max_time or math.inf)
 
-    def _plan(self, fitting: Fitting, weights: Any) -> Callable[..., KernelOperator]:
+    def _plan(self, context: FitContext, weights: Any) -> Callable[..., KernelOperator]:
         """Fix the kernel. The result makes its operator, given the accuracy of an entry."""
         choice = KernelChoice(
             self.kernel, self.gamma, self.degree, self.coef0, self.standardize, shift_invariant=True
         )
-        with fitting.watch("ingest"):
-            plan = Plan.of(fitting.rows, self._kernel if fitting.continues else choice, weights)
+        with context.watch("ingest"):
+            plan = Plan.of(context.rows, self._kernel if context.continues else choice, weights)
         self._use_kernel(plan.kernel)
-        dtype = np.float64 if len(fitting.rows) <= _FLOAT64_ROWS else None
+        dtype = np.float64 if len(context.rows) <= _FLOAT64_ROWS else None
         budget = (
-            fitting.job.budget
+            context.job.budget
             if self.compression != "hss"
-            else replace(fitting.job.budget, device=None)
+            else replace(context.job.budget, device=None)
         )
         return partial(plan.operator, budget, dtype=dtype)
 
@@ -341,7 +341,7 @@ class KernelEstimator(BaseEstimator):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.pairwise = self.kernel == "precomputed"
+        tags.input_tags.pairwise = Kernel(self.kernel).precomputed
         tags.input_tags.sparse = True
         return tags
 

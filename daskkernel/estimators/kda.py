@@ -10,19 +10,20 @@ from sklearn.metrics import accuracy_score
 from daskkernel.compression.identity import IdentityMap
 from daskkernel.estimators import targets
 from daskkernel.estimators.base import KernelEstimator
-from daskkernel.estimators.fitting import Fitting
+from daskkernel.estimators.context import FitContext
+from daskkernel.kernels.definition import Kernel
 from daskkernel.matrix.operator import KernelOperator
 from daskkernel.models.discriminant import Discriminant
 from daskkernel.solvers.control import CONVERGED, STALLED, Limits, Monitor
 from daskkernel.solvers.discriminant import Indicators, Ridge, directions
-from daskkernel.training import kda
-from daskkernel.training.krylov import on_true_kernel
-from daskkernel.training.krylov_setup import Reusable, Setup
 from daskkernel.training.low_rank import LowRank, workable_rank
-from daskkernel.training.regression import Regression
 from daskkernel.training.report import FitReport
-from daskkernel.training.resuming import LanczosJournal
-from daskkernel.training.spectral import on_factor, on_top_eigenvectors
+from daskkernel.training.shifted import discriminant as kda
+from daskkernel.training.shifted.journal import LanczosJournal
+from daskkernel.training.shifted.krylov import on_true_kernel
+from daskkernel.training.shifted.regression import Regression
+from daskkernel.training.shifted.setup import Reusable, Setup
+from daskkernel.training.shifted.spectral import on_factor, on_top_eigenvectors
 
 _BLOCK_COPIES = 14  # of a (rows, classes) array in the client, while Lanczos runs
 _LANDMARKS, _LANDMARK_TOL = 2000, 1e-6
@@ -122,9 +123,9 @@ class KernelDiscriminantAnalysis(
             )
         return priors / priors.sum()
 
-    def _fit(self, fitting: Fitting) -> None:
-        weights = targets.check_weights(fitting.sample_weight, len(fitting.rows))
-        self.classes_, codes = targets.encode_labels(fitting.y, len(weights), fitting.classes)
+    def _fit(self, context: FitContext) -> None:
+        weights = targets.check_weights(context.sample_weight, len(context.rows))
+        self.classes_, codes = targets.encode_labels(context.y, len(weights), context.classes)
         targets.require_two_classes(self.classes_, codes, weights)
         if (self.n_components or 1) >= len(self.classes_):
             raise ValueError(
@@ -140,17 +141,17 @@ class KernelDiscriminantAnalysis(
         self.priors_ = self._check_priors(sizes)
         live, rows = np.flatnonzero(sizes), np.flatnonzero(weights)
         copies = _BLOCK_COPIES * (2 if self.penalty == "coef" else 1) if self.polish else 5
-        job = fitting.job.reserve(
+        job = context.job.reserve(
             f"A discriminant of {len(rows):,} rows in {len(live)} classes",
             8 * copies * len(rows) * len(live),
         )
-        fitting = replace(fitting, job=job)
+        context = replace(context, job=job)
         codes = live.searchsorted(codes[rows])
         indicators = Indicators.of(codes, weights[rows])
-        operator, ridge, resolved = self._operator_and_ridge(fitting, weights, rows, codes)
-        self.alpha_, monitor = ridge.alpha, Monitor(fitting.progress)
+        operator, ridge, resolved = self._operator_and_ridge(context, weights, rows, codes)
+        self.alpha_, monitor = ridge.alpha, Monitor(context.progress)
         regression = self._regress(
-            fitting, operator, indicators, ridge, self.classes_[live], monitor
+            context, operator, indicators, ridge, self.classes_[live], monitor
         )
         self._adopt(indicators, regression, codes, live)
         self._use_function(regression.function, operator.tile.device)
@@ -173,16 +174,16 @@ class KernelDiscriminantAnalysis(
             residual=regression.residual,
             blocks=regression.blocks,
             history=tuple(monitor.history),
-            timings=fitting.watch.timings(),
+            timings=context.watch.timings(),
         )
 
     def _operator_and_ridge(
-        self, fitting: Fitting, weights: np.ndarray, rows: np.ndarray, codes: np.ndarray
+        self, context: FitContext, weights: np.ndarray, rows: np.ndarray, codes: np.ndarray
     ) -> tuple[KernelOperator, Ridge, bool]:
         """The weaker the ridge, the more it amplifies rounding, so the precision depends on it."""
-        plan = self._plan(fitting, weights)
+        plan = self._plan(context, weights)
         if isinstance(self.alpha, str):
-            with fitting.watch("alpha"):
+            with context.watch("alpha"):
                 ridge, _, resolved = kda.choose_ridge(
                     plan(1e-6, hold=False).take(rows), codes, weights[rows], self.penalty
                 )
@@ -190,7 +191,7 @@ class KernelDiscriminantAnalysis(
             ridge, resolved = Ridge(self.penalty, float(self.alpha)), True
         accuracy = (
             kda.entry_accuracy(self.tol, abs(ridge.shift), weights)
-            if self.kernel != "linear"
+            if not Kernel(self.kernel).linear
             else 1e-12
         )
         return plan(accuracy).take(rows), ridge, resolved
@@ -204,23 +205,23 @@ class KernelDiscriminantAnalysis(
         """Whether few columns are an exact factor, within any rank that an approximation may have."""
         exact = self.polish and self.solver == "lanczos"
         most = min(workable_rank(operator), _LANDMARKS, (not exact and self.rank) or _LANDMARKS)
-        return self.kernel == "linear" and operator.tile.features <= most
+        return Kernel(self.kernel).linear and operator.tile.features <= most
 
     def _regress(
         self,
-        fitting: Fitting,
+        context: FitContext,
         operator: KernelOperator,
         indicators: Indicators,
         ridge: Ridge,
         classes: np.ndarray,
         monitor: Monitor,
     ) -> Regression:
-        job = fitting.job
-        watch = fitting.watch
+        job = context.job
+        watch = context.watch
         settings = self._settings()
-        last = (fitting.continues and self._reusable) or Reusable()
+        last = (context.continues and self._reusable) or Reusable()
         self._reusable = None
-        limits = Limits(settings.max_iter, self._deadline(fitting))
+        limits = Limits(settings.max_iter, self._deadline(context))
         if self._on_columns(operator):
             with watch("solve"):
                 own = LowRank(job, operator, IdentityMap(self._kernel, operator.tile.features))
@@ -243,11 +244,11 @@ class KernelDiscriminantAnalysis(
         setup = Setup.build(
             job, operator, indicators.roots, abs(ridge.shift), settings, watch, last
         )
-        self._reusable = setup.reusable if fitting.incremental else None
+        self._reusable = setup.reusable if context.incremental else None
         with watch("solve"):
             journal = LanczosJournal(job, operator, settings, indicators.basis, ridge.shift)
             start = (
-                self._start(fitting, indicators, ridge, classes)
+                self._start(context, indicators, ridge, classes)
                 if journal.start is None
                 else journal.start
             )
@@ -257,10 +258,10 @@ class KernelDiscriminantAnalysis(
             return regression
 
     def _start(
-        self, fitting: Fitting, indicators: Indicators, ridge: Ridge, classes: np.ndarray
+        self, context: FitContext, indicators: Indicators, ridge: Ridge, classes: np.ndarray
     ) -> Any:
         """The last solution, which is kept as a column for each class, on more rows and classes."""
-        if not fitting.continues or self._last is None:
+        if not context.continues or self._last is None:
             return None
         known, columns = self._last
         start = np.zeros(
@@ -276,7 +277,7 @@ class KernelDiscriminantAnalysis(
         found = directions(indicators, regression.fitted, regression.cost)
         classes = len(self.classes_)
         # Few linear features cannot collapse the classes, and there the rule is that of plain LDA.
-        if self.kernel == "linear" and self.n_features_in_ < indicators.sizes.sum() / 2:
+        if Kernel(self.kernel).linear and self.n_features_in_ < indicators.sizes.sum() / 2:
             rule = kda.gaussian_rule(indicators, regression, found)
         else:
             rule = kda.calibrated_rule(indicators, regression, codes)

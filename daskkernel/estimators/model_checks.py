@@ -64,7 +64,7 @@ def _kernel(kernel: Kernel, features: int) -> None:
 
 def _expansion(function: Expansion, features: int, outputs: int) -> None:
     _kernel(function.kernel, features)
-    _require(function.kernel.function != "precomputed", "kernel")
+    _require(not function.kernel.precomputed, "kernel")
     _require(is_number(function.accuracy) and isinstance(function.device, str), "accuracy")
     _require(isinstance(function.room, float) and function.room > 0, "room")
     _numbers("rows", function.rows, None, features, sparse=True)
@@ -138,7 +138,7 @@ def _support_vectors(model: Any, outputs: int) -> int:
     """A warm start indexes with these."""
     _indices("support", model.support_, None, model.shape_fit_[0])
     count = len(model.support_)
-    stored = (0, 0) if model._kernel.function == "precomputed" else (count, model.n_features_in_)
+    stored = (0, 0) if model._kernel.precomputed else (count, model.n_features_in_)
     _numbers("support vectors", model.support_vectors_, *stored, sparse=True)
     _require(sp.issparse(model._coef) and len(model._solved) == outputs, "coefficients")
     _numbers("coefficients", model._coef, outputs, count, sparse=True)

@@ -26,6 +26,7 @@ from daskkernel.models.probability import Probabilities
 from daskkernel.models.voting import PairExpansion
 from daskkernel.solvers.control import Iteration
 from daskkernel.training.report import FitReport
+from daskkernel.training.route import Route
 
 FORMAT_VERSION = 1
 _DOCUMENT = "model.json"
@@ -34,7 +35,7 @@ _PARTS = {
     part.__name__: part
     for part in (
         ColumnFunction, Decisions, Discriminant, Estimates, Expansion, FitReport, FourierFunction,
-        FourierMap, Iteration, Kernel, LinearFunction, PairExpansion, Probabilities, Zero,
+        FourierMap, Iteration, Route, Kernel, LinearFunction, PairExpansion, Probabilities, Zero,
     )
 }  # fmt: skip
 # These serve further fitting only, and a store's URL may be private.

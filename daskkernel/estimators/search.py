@@ -64,15 +64,15 @@ class KernelSearchCV(GridSearchCV):
     ) -> list[list[Trial]]:
         """A row for each candidate, with a trial for each split."""
         reader = type(self.estimator)(**{name: getattr(self.estimator, name) for name in _PLACING})
-        with reader._fitting(X, y, weights, warn=False) as fitting:
-            labels = as_vector(fitting.y, len(fitting.rows))
+        with reader._fitting(X, y, weights, warn=False) as context:
+            labels = as_vector(context.y, len(context.rows))
             splitter = check_cv(self.cv, labels, classifier=is_classifier(self.estimator))
             groups = None if groups is None else np.asarray(groups)
             splits = list(splitter.split(np.empty((len(labels), 0)), labels, groups))
             scorers = self.scorer_ if self.multimetric_ else {"score": self.scorer_}
             names = getattr(reader, "feature_names_in_", None)
             judging = Judging(labels, scorers, self.return_train_score, names)
-            trials = run_paths(fitting, plan_paths(models, candidates, splits), judging)
+            trials = run_paths(context, plan_paths(models, candidates, splits), judging)
         return [[trials[k, split] for split in range(len(splits))] for k in range(len(models))]
 
     def _choose_scorers(self) -> None:

@@ -14,21 +14,22 @@ import pandas as pd
 import scipy.sparse as sp
 from sklearn.base import clone
 
-from daskkernel.estimators.fitting import Fitting, Shared
+from daskkernel.estimators.context import FitContext, Shared
 from daskkernel.estimators.parameters import check_parameters
 from daskkernel.estimators.search_scores import Sample, Trial
 from daskkernel.estimators.svm import SupportVectorMachine
 from daskkernel.estimators.targets import check_weights
+from daskkernel.io.job import Job
 from daskkernel.io.workspace import Workspace
-from daskkernel.matrix.job import Job
+from daskkernel.kernels.definition import Kernel
 from daskkernel.native.threads import interruptible
 from daskkernel.runtime.blocks import RowBlocks
 from daskkernel.runtime.executor import Executor
 from daskkernel.runtime.graphs import lazy_rows
 from daskkernel.runtime.progress import Progress
-from daskkernel.training.held_out import HeldOut
 from daskkernel.training.report import Stopwatch
-from daskkernel.training.tabulating import worth_taking_turns
+from daskkernel.training.svm.held_out import HeldOut
+from daskkernel.training.svm.tabulating import worth_taking_turns
 
 _PATH_ROW_BYTES = 400  # of the vectors that a path holds
 Trials = dict[tuple[int, int], Trial]  # by candidate and split
@@ -79,14 +80,14 @@ class Judging(NamedTuple):
     on_train: bool
     names: Any  # of the columns, if X is a frame
 
-    def sample(self, fitting: Fitting, chosen: np.ndarray) -> Sample:
+    def sample(self, context: FitContext, chosen: np.ndarray) -> Sample:
         """In memory where the rows are in this process anyway, and else lazy."""
-        rows, job = fitting.rows.take(chosen), fitting.job
-        near = not job.executor.trip and rows.nbytes <= job.budget.task * job.budget.threads
-        X = rows.fetch() if near else lazy_rows(rows, fitting.features)
+        rows, job = context.rows.take(chosen), context.job
+        near = not job.executor.remote and rows.nbytes <= job.budget.task * job.budget.threads
+        X = rows.fetch() if near else lazy_rows(rows, context.features)
         if self.names is not None:
             X = pd.DataFrame(X, columns=self.names) if near else X.to_dask_dataframe(self.names)
-        weights = fitting.sample_weight
+        weights = context.sample_weight
         return Sample(X, self.labels[chosen], None if weights is None else weights[chosen])
 
 
@@ -94,28 +95,28 @@ def _columns(block: Any, kept: np.ndarray) -> Any:
     return block[:, kept] if sp.issparse(block) else block.take(kept, axis=1)
 
 
-def _walk(fitting: Fitting, path: Path, judging: Judging, shared: Shared) -> Trials:
+def _walk(context: FitContext, path: Path, judging: Judging, shared: Shared) -> Trials:
     """An exact fit leaves a fold out by giving its rows no weight, so nothing is copied for it.
 
     An approximate model depends on the rows that it is compressed from, so it never sees them.
     """
-    size, model = len(fitting.rows), clone(path.model)
+    size, model = len(context.rows), clone(path.model)
     copies = np.bincount(np.arange(size)[path.train], minlength=size)
     trained, tested = np.flatnonzero(copies), np.sort(np.arange(size)[path.test])
-    if not model.polish and model.kernel == "precomputed":
-        rows = fitting.rows.each(partial(_columns, kept=trained))
-        fitting = replace(fitting, rows=rows, features=len(trained))
+    if not model.polish and Kernel(model.kernel).precomputed:
+        rows = context.rows.each(partial(_columns, kept=trained))
+        context = replace(context, rows=rows, features=len(trained))
         judging = judging._replace(names=None)
-    model.n_features_in_ = fitting.features
+    model.n_features_in_ = context.features
     if judging.names is not None:
         model.feature_names_in_ = judging.names
-    samples = {"test": judging.sample(fitting, tested)}
+    samples = {"test": judging.sample(context, tested)}
     if judging.on_train:
-        samples["train"] = judging.sample(fitting, trained)
+        samples["train"] = judging.sample(context, trained)
     shared.fits, shared.held_out = None, HeldOut(tested) if model.polish else None
-    weights = check_weights(fitting.sample_weight, size) * copies
+    weights = check_weights(context.sample_weight, size) * copies
     fold = replace(
-        fitting, y=judging.labels, sample_weight=weights, incremental=True, shared=shared
+        context, y=judging.labels, sample_weight=weights, incremental=True, shared=shared
     )
     if not model.polish:
         rows = fold.rows.take(trained)
@@ -145,8 +146,8 @@ def _walk_alone(
     weights, judging = common
     with Job(executor := Executor(1), budget, Workspace(None, executor)).running() as job:
         rows = replace(rows, executor=executor, blocks=blocks)
-        fitting = Fitting(job, None, features, rows, None, weights, Stopwatch(), Progress(False))
-        return _walk(fitting, path, judging, Shared(len(path.steps)))
+        context = FitContext(job, None, features, rows, None, weights, Stopwatch(), Progress(False))
+        return _walk(context, path, judging, Shared(len(path.steps)))
 
 
 def _folds_share_a_kernel(model: Any) -> bool:
@@ -157,35 +158,35 @@ def _folds_share_a_kernel(model: Any) -> bool:
     return isinstance(model, SupportVectorMachine) and bool(model.polish) and not measured
 
 
-def _worth_a_table(fitting: Fitting, model: Any) -> bool:
+def _worth_a_table(context: FitContext, model: Any) -> bool:
     if not _folds_share_a_kernel(model):
         return False
     try:
-        return worth_taking_turns(clone(model)._plan(fitting, None)(1e-4))
+        return worth_taking_turns(clone(model)._plan(context, None)(1e-4))
     except Exception:  # a bad candidate, as its own fits will report
         return False
 
 
-def _in_turn(fitting: Fitting, paths: list[Path], judging: Judging) -> Iterator[Trials]:
+def _in_turn(context: FitContext, paths: list[Path], judging: Judging) -> Iterator[Trials]:
     """Each on all the threads. The folds of a group share their operator, factor and table."""
     for _, group in groupby(paths, lambda path: path.group):
         folds = list(group)
         model, steps = folds[0].model, len(folds[0].steps)
         together = Shared(len(folds) * steps) if _folds_share_a_kernel(model) else None
         for path in folds:
-            yield _walk(fitting, path, judging, together or Shared(steps))
+            yield _walk(context, path, judging, together or Shared(steps))
 
 
-def run_paths(fitting: Fitting, paths: list[Path], judging: Judging) -> Trials:
+def run_paths(context: FitContext, paths: list[Path], judging: Judging) -> Trials:
     """Side by side if each thread can hold all the rows, unless sharing a table saves more."""
-    executor, budget, rows = fitting.job.executor, fitting.job.budget.inside_task(), fitting.rows
-    if fitting.sample_weight is not None:
-        fitting = replace(fitting, sample_weight=check_weights(fitting.sample_weight, len(rows)))
+    executor, budget, rows = context.job.executor, context.job.budget.inside_task(), context.rows
+    if context.sample_weight is not None:
+        context = replace(context, sample_weight=check_weights(context.sample_weight, len(rows)))
     roomy = rows.held and rows.nbytes + _PATH_ROW_BYTES * len(rows) <= budget.rows
-    results: Iterable[Trials] = _in_turn(fitting, paths, judging)
-    if roomy and len(paths) >= executor.slots > 1 and not _worth_a_table(fitting, paths[0].model):
+    results: Iterable[Trials] = _in_turn(context, paths, judging)
+    if roomy and len(paths) >= executor.slots > 1 and not _worth_a_table(context, paths[0].model):
         shell = replace(rows, executor=Executor(1), blocks=[])
-        common = executor.share((fitting.sample_weight, judging))
-        calls = [(shell, rows.blocks, budget, fitting.features, common, p) for p in paths[::-1]]
+        common = executor.share((context.sample_weight, judging))
+        calls = [(shell, rows.blocks, budget, context.features, common, p) for p in paths[::-1]]
         results = executor.collect(executor.spread("search-path", _walk_alone, calls))
     return {key: trial for result in results for key, trial in result.items()}

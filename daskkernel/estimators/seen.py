@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from daskkernel.estimators.targets import joined_labels
+from daskkernel.io.job import Job
 from daskkernel.io.store import Store, save_block
-from daskkernel.matrix.job import Job
-from daskkernel.matrix.statistics import fingerprint, rows_hash
+from daskkernel.matrix.hashing import fingerprint, rows_hash
 from daskkernel.runtime.blocks import RowBlocks, concatenated
 from daskkernel.runtime.executor import defer
 

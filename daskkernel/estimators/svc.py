@@ -10,14 +10,14 @@ from sklearn.metrics import accuracy_score
 from sklearn.utils.metaestimators import available_if
 
 from daskkernel.estimators import targets
-from daskkernel.estimators.fitting import Fitting
+from daskkernel.estimators.context import FitContext
 from daskkernel.estimators.svm import SupportVectorMachine
 from daskkernel.models.decisions import Decisions
 from daskkernel.models.probability import Probabilities
 from daskkernel.solvers.control import CONVERGED
-from daskkernel.training.calibration import calibrate
-from daskkernel.training.problems import REST, Problems
-from daskkernel.training.session import PAIR_BYTES, Model, Session
+from daskkernel.training.svm.calibration import calibrate
+from daskkernel.training.svm.formulation import REST, Formulation
+from daskkernel.training.svm.trainer import PAIR_BYTES, Model, Trainer
 
 
 def _has_probabilities(model: "SVC") -> bool:
@@ -119,44 +119,44 @@ class SVC(ClassifierMixin, SupportVectorMachine):
     classes_: np.ndarray
     _probabilities: Probabilities | None
 
-    def _problems(self, fitting: Fitting, weights: np.ndarray) -> Problems:
-        self.classes_, codes = targets.encode_labels(fitting.y, len(weights), fitting.classes)
+    def _problems(self, context: FitContext, weights: np.ndarray) -> Formulation:
+        self.classes_, codes = targets.encode_labels(context.y, len(weights), context.classes)
         self.class_weight_ = targets.class_weights(self.class_weight, self.classes_, codes, weights)
         costs = (self.C * self.class_weight_)[codes] * weights
         if (
-            fitting.classes is None or len(self.classes_) < 2
+            context.classes is None or len(self.classes_) < 2
         ):  # else later batches may bring the others
             targets.require_two_classes(self.classes_, codes, costs)
         classes = range(len(self.classes_))
         if len(classes) == 2:
-            return Problems(codes, costs, [(1, 0)])
+            return Formulation(codes, costs, [(1, 0)])
         if self.multi_class == "ovo":
             pairs = len(classes) * (len(classes) - 1) // 2
-            fitting.job.budget.reserve(
+            context.job.budget.reserve(
                 f"A model of {len(classes):,} classes",
                 PAIR_BYTES * pairs,
                 ", or pass multi_class='ovr'",
             )
-        contests = (
+        dichotomies = (
             list(combinations(classes, 2))
             if self.multi_class == "ovo"
             else [(k, REST) for k in classes]
         )
-        return Problems(codes, costs, contests)
+        return Formulation(codes, costs, dichotomies)
 
-    def _sides(self, problems: Problems) -> list[Any]:
+    def _sides(self, problems: Formulation) -> list[Any]:
         names = [*self.classes_.tolist(), None]
-        return [(names[first], names[second]) for first, second in problems.contests or []]
+        return [(names[first], names[second]) for first, second in problems.dichotomies or []]
 
     def _conclude(
-        self, session: Session, problems: Problems, weights: np.ndarray, model: Model
+        self, trainer: Trainer, problems: Formulation, weights: np.ndarray, model: Model
     ) -> str:
         self._decisions = Decisions(self.classes_, model.intercepts, problems.paired)
         self._probabilities = None
         self.probA_ = self.probB_ = np.zeros(0)
         if not self.probability:
             return CONVERGED
-        self._probabilities, reason = calibrate(session, problems, weights, self._decisions)
+        self._probabilities, reason = calibrate(trainer, problems, weights, self._decisions)
         self.probA_, self.probB_ = -self._probabilities.slopes, -self._probabilities.shifts
         return reason
 

@@ -7,16 +7,16 @@ import numpy as np
 import scipy.sparse as sp
 
 from daskkernel.estimators.base import KernelEstimator
-from daskkernel.estimators.fitting import Fitting
+from daskkernel.estimators.context import FitContext
 from daskkernel.estimators.targets import check_weights
 from daskkernel.models.expansion import Expansion
 from daskkernel.models.features import LinearFunction
 from daskkernel.models.voting import PairExpansion
 from daskkernel.solvers.control import CONVERGED
 from daskkernel.training.assembly import linear_weights
-from daskkernel.training.compressing import Compressor
-from daskkernel.training.problems import Problems, Start, starts_from
-from daskkernel.training.session import Model, Session
+from daskkernel.training.svm.formulation import Formulation, Start, starts_from
+from daskkernel.training.svm.routing import Router
+from daskkernel.training.svm.trainer import Model, Trainer
 
 # An entry's rounding error, alone and times the largest cost. Beyond either, repairing a float32
 # solution takes longer than solving in float64.
@@ -34,15 +34,15 @@ class SupportVectorMachine(KernelEstimator):
     _unit = 1.0  # of tol, in those of the target
     _coef: Any  # sparse, (problems, support vectors)
 
-    def _problems(self, fitting: Fitting, weights: np.ndarray) -> Problems:
+    def _problems(self, context: FitContext, weights: np.ndarray) -> Formulation:
         raise NotImplementedError
 
-    def _sides(self, problems: Problems) -> list[Any]:
+    def _sides(self, problems: Formulation) -> list[Any]:
         """What names each problem from one fit to the next."""
         return [None]
 
     def _conclude(
-        self, session: Session, problems: Problems, weights: np.ndarray, model: Model
+        self, trainer: Trainer, problems: Formulation, weights: np.ndarray, model: Model
     ) -> str:
         """Set what only a classifier or only a regressor has, and say how that work stopped."""
         raise NotImplementedError
@@ -62,19 +62,19 @@ class SupportVectorMachine(KernelEstimator):
         """The rounding error that a decision may have."""
         return min(self.tol, 1e-3) / 2 * self._unit
 
-    def _fit(self, fitting: Fitting) -> None:
-        weights = check_weights(fitting.sample_weight, len(fitting.rows))
-        problems = self._problems(fitting, weights)
-        session = self._session(fitting, weights, problems)
-        if (self.warm_start or fitting.continues) and self.__sklearn_is_fitted__():
-            starts = self._starts(fitting, problems)
+    def _fit(self, context: FitContext) -> None:
+        weights = check_weights(context.sample_weight, len(context.rows))
+        problems = self._problems(context, weights)
+        trainer = self._trainer(context, weights, problems)
+        if (self.warm_start or context.continues) and self.__sklearn_is_fitted__():
+            starts = self._starts(context, problems)
             problems = problems.starting_from(starts, self._cost / self._solved_at)
-        fits = fitting.shared.fits = session.fit(problems)
-        model = session.model(problems, fits, self._accuracy)
+        fits = context.shared.fits = trainer.fit(problems)
+        model = trainer.model(problems, fits, self._accuracy)
 
-        if held_out := fitting.shared.held_out:
+        if held_out := context.shared.held_out:
             accuracy = _SCORING_ERROR * self._accuracy
-            fitting.shared.values = session.held_out(held_out, problems, model.vectors, accuracy)
+            context.shared.values = trainer.held_out(held_out, problems, model.vectors, accuracy)
 
         vectors, sparse = model.vectors, sp.issparse(model.rows)
         self.support_ = vectors.support.astype(np.int32)
@@ -83,39 +83,39 @@ class SupportVectorMachine(KernelEstimator):
         self.n_support_ = vectors.sizes.astype(np.int32)
         self.n_iter_: Any = np.array([fit.iterations for fit in fits])
         self._solved_at = self._cost
-        self.shape_fit_ = len(fitting.rows), self.n_features_in_
+        self.shape_fit_ = len(context.rows), self.n_features_in_
         self._coef = vectors.coef
         self._solved = self._sides(problems)
-        self._use_function(model.function, session.operator.tile.device)
-        reason = self._conclude(session, problems, weights, model)
-        self.report_ = session.report(fits)
+        self._use_function(model.function, trainer.operator.tile.device)
+        reason = self._conclude(trainer, problems, weights, model)
+        self.report_ = trainer.report(fits)
         if self.report_.converged and reason != CONVERGED:
             self.report_ = replace(self.report_, converged=False, stop_reason=reason)
         self.fit_status_ = int(not self.report_.converged)
 
-    def _session(self, fitting: Fitting, weights: np.ndarray, problems: Problems) -> Session:
+    def _trainer(self, context: FitContext, weights: np.ndarray, problems: Formulation) -> Trainer:
         """A path of C over the same rows keeps its operator and its factor."""
-        shared = fitting.shared
+        shared = context.shared
         accuracy = min(_ENTRY_ERROR, _COST_ERROR * self._unit / problems.costs.max())
-        if shared.compressor is None or shared.compressor.true.tile.error > accuracy:
+        if shared.router is None or shared.router.true.tile.error > accuracy:
             fitted_bytes = 8 * len(weights) * problems.classes
             settings = self._settings(
                 rho=None if isinstance(self.rho, str) else float(self.rho),
-                keep_fitted=shared.uses > 1 and 8 * fitted_bytes < fitting.job.budget.client_room,
+                keep_fitted=shared.uses > 1 and 8 * fitted_bytes < context.job.budget.client_room,
             )
-            operator = self._plan(fitting, weights)(accuracy)
-            shared.compressor, shared.fits = Compressor(fitting.job, operator, settings), None
-        compressor = shared.compressor
-        self._use_kernel(compressor.true.tile.kernel)
+            operator = self._plan(context, weights)(accuracy)
+            shared.router, shared.fits = Router(context.job, operator, settings), None
+        router = shared.router
+        self._use_kernel(router.true.tile.kernel)
         uses = shared.uses * (2 if getattr(self, "probability", False) else 1)
-        return Session(
-            compressor, fitting.rows, uses, self._deadline(fitting), fitting.watch, fitting.progress
+        return Trainer(
+            router, context.rows, uses, self._deadline(context), context.watch, context.progress
         )
 
-    def _starts(self, fitting: Fitting, problems: Problems) -> dict[int, Start]:
+    def _starts(self, context: FitContext, problems: Formulation) -> dict[int, Start]:
         """The last solution of each problem that the last fit also had."""
-        if fitting.shared.fits:
-            return {k: fit.as_start() for k, fit in enumerate(fitting.shared.fits)}
+        if context.shared.fits:
+            return {k: fit.as_start() for k, fit in enumerate(context.shared.fits)}
         last = dict(zip(self._solved, starts_from(self._coef), strict=True))
         return {
             k: Start(self.support_[last[sides].support], last[sides].coef)
@@ -138,7 +138,7 @@ class SupportVectorMachine(KernelEstimator):
     def coef_(self) -> Any:
         """For the linear kernel, the decisions are ``X @ coef_.T + intercept_``."""
         self._require_fitted()
-        if self._kernel.function != "linear":
+        if not self._kernel.linear:
             raise AttributeError("coef_ is only available when using a linear kernel")
         coef = self._column_weights().T
         if sp.issparse(self.support_vectors_):
@@ -148,6 +148,6 @@ class SupportVectorMachine(KernelEstimator):
     @property
     def intercept_(self) -> np.ndarray:
         self._require_fitted()
-        if self._kernel.function != "linear" or self._kernel.mean is None:
+        if not self._kernel.linear or self._kernel.mean is None:
             return self._intercepts.copy()
         return self._intercepts - self._kernel.mean @ self._column_weights()  # rows were centred

@@ -7,14 +7,14 @@ import numpy as np
 from sklearn.base import RegressorMixin
 from sklearn.metrics import r2_score
 
-from daskkernel.estimators.fitting import Fitting
+from daskkernel.estimators.context import FitContext
 from daskkernel.estimators.svm import SupportVectorMachine
 from daskkernel.estimators.targets import regression_targets
 from daskkernel.models.decisions import Estimates
 from daskkernel.solvers.control import CONVERGED
-from daskkernel.training.problems import Problems
-from daskkernel.training.session import Model, Session
 from daskkernel.training.settings import Settings
+from daskkernel.training.svm.formulation import Formulation
+from daskkernel.training.svm.trainer import Model, Trainer
 
 
 def spread_of(targets: np.ndarray, weights: np.ndarray) -> float:
@@ -82,15 +82,15 @@ class SVR(RegressorMixin, SupportVectorMachine):
     def _settings(self, **more: Any) -> Settings:
         return replace(super()._settings(**more), tol=self.tol * self._unit)
 
-    def _problems(self, fitting: Fitting, weights: np.ndarray) -> Problems:
-        targets = regression_targets(fitting.y, len(weights))
+    def _problems(self, context: FitContext, weights: np.ndarray) -> Formulation:
+        targets = regression_targets(context.y, len(weights))
         self._unit = spread_of(targets, weights) if "scale" in (self.C, self.epsilon) else 1.0
         self.C_ = self._unit if self.C == "scale" else float(self.C)
         self.epsilon_ = self._unit / 10 if self.epsilon == "scale" else float(self.epsilon)
-        return Problems(targets, self.C_ * weights, None, self.epsilon_)
+        return Formulation(targets, self.C_ * weights, None, self.epsilon_)
 
     def _conclude(
-        self, session: Session, problems: Problems, weights: np.ndarray, model: Model
+        self, trainer: Trainer, problems: Formulation, weights: np.ndarray, model: Model
     ) -> str:
         self._estimates = Estimates(float(model.intercepts[0]))
         self.n_iter_ = int(self.n_iter_[0])

@@ -20,7 +20,7 @@ from daskkernel.files.csv_table import CsvTable
 from daskkernel.files.paths import kind_of
 from daskkernel.files.schema import Schema, numeric_labels, require_classes
 from daskkernel.files.tables import BATCH_VALUES, ArrayTable, ParquetTable, Table
-from daskkernel.matrix.job import Job
+from daskkernel.io.job import Job
 from daskkernel.native.threads import slices
 from daskkernel.runtime.executor import Deferred, value
 from daskkernel.runtime.graphs import lazy_array, unique_name
@@ -183,7 +183,7 @@ def read_dataset(
     first, coder = _learner(tables, target, kind, reading)
     blocks: list[Any] = []
     sizes, targets = [], []
-    workers_read_the_store = job.executor.trip and job.workspace.store is not None
+    workers_read_the_store = job.executor.remote and job.workspace.store is not None
     room = 0 if workers_read_the_store else _HELD_SHARE * job.budget.client_room
     mentioned = set(first.names)
     for table in chain([first], tables):

@@ -78,8 +78,8 @@ def _compute(
 ) -> tuple[Any, Any, Any]:
     """The admitted chunks as blocks, what they are like, and the vectors in memory."""
     groups = [_chunks(vector) if is_lazy(vector) else [] for vector in vectors]
-    told = [chunk[1] for chunk in admitted] + [chunk for group in groups for chunk in group]
-    blocks, values = executor.compute(admitted, told) if told else ([], [])
+    returned = [chunk[1] for chunk in admitted] + [chunk for group in groups for chunk in group]
+    blocks, values = executor.compute(admitted, returned) if returned else ([], [])
     rest = iter(values[len(admitted) :])
     joined = [
         _join_vector([next(rest) for _ in group]) if group else vector
@@ -143,7 +143,7 @@ def _from_memory(X: Any, executor: Executor, budget: Budget, workspace: Workspac
     fits = nbytes <= _RAW_SHARE * budget.rows
     source = X if numeric else X.iloc
     sizes = [cut.stop - cut.start for cut in cuts]
-    if not executor.trip:
+    if not executor.remote:
         blocks = [
             defer(as_block, defer(source.__getitem__, cut), features, cut.start) for cut in cuts
         ]

@@ -27,6 +27,19 @@ class Kernel:
         """Whether values depend on the difference of two rows alone, and fall with distance."""
         return self.function in ("rbf", "laplacian")
 
+    @property
+    def precomputed(self) -> bool:
+        return self.function == "precomputed"
+
+    @property
+    def linear(self) -> bool:
+        return self.function == "linear"
+
+    @property
+    def polynomial(self) -> bool:
+        """Whether it has finitely many features, as the linear kernel has too."""
+        return self.function in ("linear", "poly")
+
     def standardized(self, rows: Any) -> Any:
         """Sparse rows stay sparse unless they are to be centred."""
         if self.mean is not None:

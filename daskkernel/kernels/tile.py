@@ -32,6 +32,10 @@ class Tile(ABC):
     device = "cpu"
     edge = 1024  # of a held tile, which is used twice in a row, the second time from the cache
 
+    def __str__(self) -> str:
+        layout = type(self).__name__.removesuffix("Tile").lower()
+        return f"{layout}, {self.dtype.name}, {self.device}"
+
     @property
     def worth_tiling(self) -> bool:
         """Whether symmetry saves more in a whole product than a second pass over each tile costs."""

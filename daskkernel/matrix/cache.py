@@ -1,4 +1,4 @@
-"""Keeping rows of the kernel for the working-set solver, where entries are dear."""
+"""Keeping rows of the kernel for the working-set solver, where entries are costly."""
 
 from dataclasses import dataclass
 from functools import partial
@@ -159,7 +159,7 @@ class CachedKernel:
 def cached_if_worthwhile(kernel: LocalKernel, room: float) -> LocalKernel | CachedKernel:
     size, tile = len(kernel), kernel.tile
     capacity = int(min(size, room / size / tile.dtype.itemsize))
-    dear = tile.product_time(size, WORKING_SET) > size * WORKING_SET * WORTH_CACHING
-    if not dear or min(size, capacity) < _LEAST_SIZE:
+    costly = tile.product_time(size, WORKING_SET) > size * WORKING_SET * WORTH_CACHING
+    if not costly or min(size, capacity) < _LEAST_SIZE:
         return kernel
     return CachedKernel(RowCache(kernel, capacity), np.arange(size))

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 
 from daskkernel.io.ingest import as_matrix
+from daskkernel.io.job import Job
 from daskkernel.io.rows import check_shape
 from daskkernel.io.store import Store, absolute_url
 from daskkernel.kernels.definition import Kernel, check_kernel
-from daskkernel.matrix.job import Job
+from daskkernel.matrix.hashing import rows_hash
 from daskkernel.matrix.operator import KernelOperator, basis_memory
 from daskkernel.matrix.plan import KernelChoice, Plan
-from daskkernel.matrix.statistics import rows_hash
 from daskkernel.matrix.stored import StoredMatrix
 from daskkernel.matrix.symmetric import SymmetricMatrix
 from daskkernel.matrix.tiled import Place, product_operator

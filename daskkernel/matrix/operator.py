@@ -92,7 +92,7 @@ class KernelOperator:
         points = rows.each(tile.pack, tile.row_bytes)
         if hold and points.nbytes <= budget.points(rows.held * rows.nbytes):
             points = points.hold("pack-rows")
-            if tile.device != "cpu" and not rows.executor.trip:  # one GPU is best fed by one task
+            if tile.device != "cpu" and not rows.executor.remote:  # one GPU is best fed by one task
                 points = points.merged()
         return cls(rows, points, tile, exact_tile, budget)
 
@@ -111,7 +111,7 @@ class KernelOperator:
     @property
     def plain_rows(self) -> RowBlocks:
         """The rows as arrays or CSR matrices, for a precomputed kernel too."""
-        return self.rows.each(entries) if self.tile.kernel.function == "precomputed" else self.rows
+        return self.rows.each(entries) if self.tile.kernel.precomputed else self.rows
 
     @property
     def entry_error(self) -> float:
@@ -215,4 +215,4 @@ class KernelOperator:
 
 def basis_memory(operator: KernelOperator) -> Any:
     """An array in the memory where a Krylov basis should be: the GPU's, if this process has it."""
-    return np.zeros(0) if operator.executor.trip else operator.tile.resident(np.zeros(0))
+    return np.zeros(0) if operator.executor.remote else operator.tile.resident(np.zeros(0))

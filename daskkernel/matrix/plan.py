@@ -6,13 +6,14 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from daskkernel.kernels.cuda import CudaTile
+from daskkernel.kernels.cuda.tile import CudaTile
 from daskkernel.kernels.definition import Kernel
 from daskkernel.kernels.planning import Outline, candidate_tiles
 from daskkernel.kernels.tile import Tile
+from daskkernel.matrix.moments import Moments, merge, moments, pooled, used_columns
 from daskkernel.matrix.operator import KernelOperator
+from daskkernel.matrix.outline import outline
 from daskkernel.matrix.precomputed import as_points
-from daskkernel.matrix.statistics import Moments, merge, moments, outline, pooled, used_columns
 from daskkernel.runtime.blocks import RowBlocks
 from daskkernel.runtime.memory import Budget
 
@@ -77,7 +78,7 @@ class Plan:
         cls, rows: RowBlocks, kernel: Kernel | KernelChoice, weights: np.ndarray | None = None
     ) -> "Plan":
         described = outline(rows)
-        if kernel.function == "precomputed":
+        if Kernel(kernel.function).precomputed:
             points, tile = as_points(rows, described.sample.shape[1])
             return cls(points, [tile])
         if isinstance(kernel, KernelChoice):

@@ -8,7 +8,7 @@ import scipy.sparse as sp
 
 from daskkernel.kernels.definition import Kernel
 from daskkernel.kernels.given import TablePoints, TableTile
-from daskkernel.matrix.statistics import spread_sample
+from daskkernel.native.sampling import spread_sample
 from daskkernel.runtime.blocks import RowBlocks
 from daskkernel.runtime.executor import defer
 

@@ -15,8 +15,8 @@ from daskkernel.io.store import Store, save_block
 from daskkernel.io.workspace import require_visible
 from daskkernel.kernels.definition import Kernel
 from daskkernel.kernels.tile import Tile
+from daskkernel.matrix.hashing import fingerprint, rows_hash
 from daskkernel.matrix.operator import KernelOperator
-from daskkernel.matrix.statistics import fingerprint, rows_hash, spread_sample
 from daskkernel.matrix.tiled import (
     Place,
     TiledMatrix,
@@ -24,6 +24,7 @@ from daskkernel.matrix.tiled import (
     lower_places,
     recomputed,
 )
+from daskkernel.native.sampling import spread_sample
 from daskkernel.native.threads import interruptible, sections, slices
 from daskkernel.runtime.blocks import RowBlocks
 from daskkernel.runtime.executor import Executor, defer, value

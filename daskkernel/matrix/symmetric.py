@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from daskkernel.io.job import Job
 from daskkernel.io.rows import as_vectors, is_lazy
 from daskkernel.kernels.definition import is_number
 from daskkernel.matrix.centered import Centred
-from daskkernel.matrix.job import Job
 from daskkernel.native import threads
 from daskkernel.runtime.display import Described
 from daskkernel.runtime.progress import Progress

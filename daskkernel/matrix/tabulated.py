@@ -1,4 +1,4 @@
-"""Computing a dear kernel once, for the many problems that share it."""
+"""Computing a costly kernel once, for the many problems that share it."""
 
 from dataclasses import replace
 
@@ -22,7 +22,7 @@ def is_tabulated(operator: KernelOperator) -> bool:
 
 
 def can_tabulate(operator: KernelOperator) -> bool:
-    near = operator.points.held and not operator.executor.trip
+    near = operator.points.held and not operator.executor.remote
     nbytes = len(operator) ** 2 * operator.tile.dtype.itemsize
     joined = 2 * operator.points.nbytes  # the points, which are also put in order
     return near and nbytes <= min(operator.budget.blocks / 2 - joined, _MOST_BYTES)

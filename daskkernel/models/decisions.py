@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from daskkernel.models.voting import closest_contest, tally
+from daskkernel.models.voting import least_margins, tally
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +30,7 @@ class Decisions:
         if decisions.ndim == 1:
             return np.abs(decisions)
         if self.paired:
-            return closest_contest(decisions, len(self.classes))
+            return least_margins(decisions, len(self.classes))
         second, first = np.partition(decisions, -2, axis=1)[:, -2:].T
         return (first - second) / 2
 

@@ -9,12 +9,12 @@ from typing import Any, Protocol
 import numpy as np
 
 from daskkernel.io.rows import block_bytes
-from daskkernel.kernels import cuda
+from daskkernel.kernels.cuda import tile as cuda
 from daskkernel.kernels.definition import Kernel
 from daskkernel.kernels.planning import candidate_tiles
 from daskkernel.kernels.points import Points
 from daskkernel.kernels.tile import Tile
-from daskkernel.matrix.statistics import block_outline
+from daskkernel.matrix.outline import block_outline
 from daskkernel.native.cached import Cached
 from daskkernel.native.threads import slices
 

@@ -136,7 +136,7 @@ def apply_now(model: RowFunction, X: Any, label: str, memory_limit: Any) -> np.n
     executor = current_executor() if time > _WORTH_A_CLUSTER else local_executor()
     budget = Budget.of(executor, memory_limit).reserve("daskkernel")
     model = model.within(budget, model.row_bytes(X))
-    if executor.trip:
+    if executor.remote:
         return _apply_on_workers(model, X, label, executor, budget)
     with threads.using(executor.slots if time > _WORTH_THREADS else 1):
         return model(X)

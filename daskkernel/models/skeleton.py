@@ -10,9 +10,9 @@ import numpy as np
 
 from daskkernel.kernels.grid import MOST_FEATURES
 from daskkernel.matrix.local import threaded_product
-from daskkernel.matrix.statistics import spread_sample
 from daskkernel.models.expansion import Expansion
 from daskkernel.native.lapack import pivoted_cholesky, solve_upper
+from daskkernel.native.sampling import spread_sample
 
 _LEAST_TERMS = 8000  # fewer are quick to evaluate anyway
 _MOST_PIVOTS, _CANDIDATES = 500, 700

@@ -105,7 +105,7 @@ def tally(decisions: Any, classes: int) -> Any:
 
 
 @compiled
-def closest_contest(decisions: np.ndarray, classes: int) -> np.ndarray:
+def least_margins(decisions: np.ndarray, classes: int) -> np.ndarray:
     """For each row, the least margin of the class that wins all its pairs; negative if none does."""
     margins = np.empty(len(decisions))
     for row in range(len(decisions)):

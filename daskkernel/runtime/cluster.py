@@ -28,14 +28,14 @@ _INLINE_BYTES = 1_000_000  # larger values go to a worker, not into the schedule
 
 
 class ClusterExecutor(Executor):
-    trip = 1.5e7
+    remote = True
 
     def __init__(self, client: Any) -> None:
         self.client = client
         self._blocks: weakref.WeakSet[Remote] = weakref.WeakSet()
         self._turns = itertools.count()
         self._roster = Roster(client)
-        super().__init__(len(self._roster.seats()))
+        super().__init__(len(self._roster.slots()))
         self.processes = len(self._roster.workers)
         self.threads = max(map(self._roster.threads, self._roster.workers))
         self.local_cores = dask.system.CPU_COUNT
@@ -49,10 +49,10 @@ class ClusterExecutor(Executor):
         }
         return self.client.submit(payload.run, *arguments, **options)
 
-    def _submit(self, name: str, call: Deferred, seat: str, cores: int = 0) -> Remote:
-        """Without ``cores``, a task runs beside its first block, or at ``seat`` if it has none."""
+    def _submit(self, name: str, call: Deferred, slot: str, cores: int = 0) -> Remote:
+        """Without ``cores``, a task runs beside its first block, or at ``slot`` if it has none."""
         needs = payload.detach(call)[1]
-        home = seat if cores or not needs else needs[0].home or seat
+        home = slot if cores or not needs else needs[0].home or slot
         call, needs = payload.detach(self._unloaded(call, home))
         make = partial(self._submit_loosely, name, home, call, cores or 1)
         return self._remote(make, needs, home)
@@ -124,8 +124,8 @@ class ClusterExecutor(Executor):
             fetching.cancel()
 
     def keep(self, name: str, function: Callable[..., Any], calls: Calls) -> list[Any]:
-        seated = zip(calls, itertools.cycle(self._roster.seats()))
-        return [self._submit(name, Deferred(function, call), seat) for call, seat in seated]
+        assigned = zip(calls, itertools.cycle(self._roster.slots()))
+        return [self._submit(name, Deferred(function, call), slot) for call, slot in assigned]
 
     def _batched(
         self, name: str, function: Callable[..., Any], calls: Calls
@@ -137,9 +137,9 @@ class ClusterExecutor(Executor):
         """
         groups: dict[Any, list[Deferred]] = {}
         places = []
-        for k, (arguments, seat) in enumerate(zip(calls, itertools.cycle(self._roster.seats()))):
+        for k, (arguments, slot) in enumerate(zip(calls, itertools.cycle(self._roster.slots()))):
             needs = payload.detach(call := Deferred(function, arguments))[1]
-            home = self._roster.living((needs and needs[0].home) or seat)
+            home = self._roster.living((needs and needs[0].home) or slot)
             key = home, k * (self._roster.threads(home) == 1)
             groups.setdefault(key, []).append(self._unloaded(call, home))
             places.append((key, len(groups[key]) - 1))
@@ -155,7 +155,7 @@ class ClusterExecutor(Executor):
         results = self._gather(tasks)
         return [results[number][place] for number, place in places]
 
-    def keep_and_tell(
+    def keep_and_return(
         self, name: str, function: Callable[..., Any], calls: Calls, spread: bool = False
     ) -> tuple[list[Any], list[Any]]:
         if spread:
@@ -165,11 +165,11 @@ class ClusterExecutor(Executor):
             places = [(number, 0) for number in range(len(tasks))]
         else:
             tasks, places = self._batched(name, function, calls)
-        told = self._gather(
+        returned = self._gather(
             self.keep(f"{name}-reply", payload.seconds_of, [(task,) for task in tasks])
         )
         return [defer(payload.first_of, tasks[number], place) for number, place in places], [
-            told[number][place] for number, place in places
+            returned[number][place] for number, place in places
         ]
 
     def _scatter(self, item: Any, home: str) -> Any:
@@ -185,8 +185,8 @@ class ClusterExecutor(Executor):
         return self._remote(partial(self._scatter, item, home), home=home)
 
     def place(self, values: Sequence[Any]) -> list[Any]:
-        seated = zip(values, itertools.cycle(self._roster.seats()))
-        return [self._placed(item, seat) for item, seat in seated]
+        assigned = zip(values, itertools.cycle(self._roster.slots()))
+        return [self._placed(item, slot) for item, slot in assigned]
 
     def share(self, shared: Any) -> Any:
         return shared if payload.plain_bytes(shared) < _INLINE_BYTES else self.place([shared])[0]
@@ -203,14 +203,14 @@ class ClusterExecutor(Executor):
         return payload.run, call, 1, *(need.future for need in needs)
 
     def spread(self, name: str, function: Callable[..., Any], calls: Calls) -> list[Any]:
-        seated = zip(calls, itertools.cycle(self._roster.seats()))
-        return [self._submit(name, Deferred(function, call), seat, 1) for call, seat in seated]
+        assigned = zip(calls, itertools.cycle(self._roster.slots()))
+        return [self._submit(name, Deferred(function, call), slot, 1) for call, slot in assigned]
 
     def collect(self, blocks: Sequence[Any]) -> list[Any]:
         return self._gather(blocks)
 
-    def compute(self, kept: Sequence[Any], told: Sequence[Any]) -> tuple[list[Any], list[Any]]:
-        collections = [*kept, *told]
+    def compute(self, kept: Sequence[Any], returned: Sequence[Any]) -> tuple[list[Any], list[Any]]:
+        collections = [*kept, *returned]
         futures = self.client.compute(collections)
         pairs = zip(collections, futures, strict=True)
         blocks = [

@@ -7,7 +7,7 @@ from collections.abc import Collection
 
 import dask
 
-from daskkernel.kernels import cuda
+from daskkernel.kernels.cuda import tile as cuda
 from daskkernel.runtime.executor import Executor
 from daskkernel.runtime.memory import parse_limit
 

@@ -40,7 +40,7 @@ class Executor:
     """
 
     client: Any = None
-    trip = 0.0  # nanoseconds that a round of tasks costs, however little they do
+    remote = False  # whether tasks run in other processes
     processes = 1
 
     def __init__(self, slots: int) -> None:
@@ -64,7 +64,7 @@ class Executor:
     def map(self, name: str, function: Callable[..., Any], calls: Calls) -> list[Any]:
         return self.collect(self.keep(name, function, calls))
 
-    def keep_and_tell(
+    def keep_and_return(
         self, name: str, function: Callable[..., Any], calls: Calls, spread: bool = False
     ) -> tuple[list[Any], list[Any]]:
         """For a function that returns a pair: keep the first items, and bring the second here."""
@@ -87,13 +87,13 @@ class Executor:
         """A task for a Dask graph that gives the contents of a block."""
         return value, defer(itself, block)
 
-    def compute(self, kept: Sequence[Any], told: Sequence[Any]) -> tuple[list[Any], list[Any]]:
+    def compute(self, kept: Sequence[Any], returned: Sequence[Any]) -> tuple[list[Any], list[Any]]:
         """Compute Dask collections in one graph: the first as blocks, the second brought here."""
         import dask
 
         with threads.using(self.slots):
             options = {"scheduler": "threads", "num_workers": self.slots}
-            blocks, values = dask.compute(list(kept), list(told), **options)
+            blocks, values = dask.compute(list(kept), list(returned), **options)
         return blocks, values
 
     def everywhere(self, function: Callable[..., Any], *arguments: Any) -> dict[str, Any]:

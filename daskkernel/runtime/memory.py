@@ -66,7 +66,7 @@ class Budget:
     def of(cls, executor: Executor, memory_limit: Any) -> "Budget":
         named = parse_limit(memory_limit)
         client = named or _MACHINE_SHARE * machine_memory()
-        if not executor.trip:
+        if not executor.remote:
             return cls(
                 client, client - _INTERPRETER, client - _INTERPRETER, 1, executor.slots, True
             )

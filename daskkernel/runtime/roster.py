@@ -18,7 +18,7 @@ class Roster:
     def __init__(self, client: Any) -> None:
         self._client = client
         self.workers: dict[str, Any] = {}  # those that take work
-        self._heirs: dict[str, str] = {}
+        self._successors: dict[str, str] = {}
         self._resting: dict[str, Any] = {}  # paused or retiring: they start no task
         self._given_up: set[str] = set()
         self._demand: Any = None
@@ -77,11 +77,15 @@ class Roster:
     def refresh(self) -> None:
         """A newcomer inherits the place of a worker that has gone, so that work stays spread."""
         before, self.workers = self.workers, self._wait_for_workers()
-        self._heirs = {lost: heir for lost, heir in self._heirs.items() if lost not in self.workers}
-        self._heirs |= {address: "" for address in before if address not in self.workers}
-        vacant = [lost for lost, heir in self._heirs.items() if not heir]
+        self._successors = {
+            lost: successor
+            for lost, successor in self._successors.items()
+            if lost not in self.workers
+        }
+        self._successors |= {address: "" for address in before if address not in self.workers}
+        vacant = [lost for lost, successor in self._successors.items() if not successor]
         newcomers = [address for address in self.workers if address not in before]
-        self._heirs |= zip(vacant, newcomers, strict=False)
+        self._successors |= zip(vacant, newcomers, strict=False)
         self._refreshed = time.monotonic()
 
     def refresh_if_stale(self) -> None:
@@ -95,16 +99,16 @@ class Roster:
         host = self.workers[address]["host"]
         return [other for other, worker in self.workers.items() if worker["host"] == host]
 
-    def seats(self) -> list[str]:
+    def slots(self) -> list[str]:
         """Each worker's address once for each of its threads, the workers taking turns."""
         turns = range(max(map(self.threads, self.workers)))
         return [address for k in turns for address in self.workers if k < self.threads(address)]
 
     def living(self, home: str) -> str:
-        """That worker, or its heir, or else any other."""
-        while home not in self.workers and self._heirs.get(home):
-            home = self._heirs[home]
-        return home if home in self.workers else (seats := self.seats())[hash(home) % len(seats)]
+        """That worker, or its successor, or else any other."""
+        while home not in self.workers and self._successors.get(home):
+            home = self._successors[home]
+        return home if home in self.workers else (slots := self.slots())[hash(home) % len(slots)]
 
 
 def require_same_version(executor: Any) -> None:

@@ -29,7 +29,7 @@ class Workers(Protocol):
         self, name: str, function: Callable[..., Any], calls: Iterable[Sequence[Any]]
     ) -> list[Any]: ...
 
-    def keep_and_tell(
+    def keep_and_return(
         self, name: str, function: Callable[..., Any], calls: Iterable[Sequence[Any]]
     ) -> tuple[list[Any], list[Any]]: ...
 
@@ -69,7 +69,7 @@ class Iterate(NamedTuple):
     rho: float
 
 
-class Progress(NamedTuple):
+class Status(NamedTuple):
     iteration: Iteration
     intercept: float
     primal: float  # the primal objective of the decision function K x + intercept
@@ -88,26 +88,28 @@ class Admm:
         self.ones, self.ones_sum = factor.solve_blocks([None] * len(members))
         zs, forces = (workers.place([vector[rows] for rows in members]) for vector in start[:2])
         calls = zip(factor.blocks, problems, self.ones, zs, forces, strict=True)
-        self.states, told = workers.keep_and_tell(
+        self.states, returned = workers.keep_and_return(
             "admm-begin", admm_sweep.begin, [(*c, self.rho) for c in calls]
         )
-        self.messages = [t[0] for t in told]
-        self.along_ones = sum(t[1] for t in told)
+        self.messages = [t[0] for t in returned]
+        self.along_ones = sum(t[1] for t in returned)
 
-    def step(self) -> Progress:
+    def step(self) -> Status:
         intercept = self.along_ones / self.ones_sum
         replies = self.factor.replies(self.messages)
         blocks = zip(self.factor.blocks, self.ones, self.states, replies, strict=True)
         calls = [(*block, self.problem.epsilon, self.rho, intercept) for block in blocks]
-        self.states, told = self.matrix.executor.keep_and_tell("admm-step", admm_sweep.sweep, calls)
-        sums = admm_sweep.Sums(*np.sum([t[1] for t in told], axis=0).tolist())
-        self.messages = [t[0] for t in told]
+        self.states, returned = self.matrix.executor.keep_and_return(
+            "admm-step", admm_sweep.sweep, calls
+        )
+        sums = admm_sweep.Sums(*np.sum([t[1] for t in returned], axis=0).tolist())
+        self.messages = [t[0] for t in returned]
         self.along_ones = sums.along_ones
         primal = sums.quadratic / 2 + sums.loss
         apart = math.sqrt(sums.apart / (sums.size or 1))
         moved = math.sqrt(sums.moved / (sums.multiplier or 1))
         iteration = Iteration("admm", apart, moved, sums.slackness - primal, self.rho)
-        return Progress(iteration, intercept, primal, sums.slackness / (abs(primal) or 1))
+        return Status(iteration, intercept, primal, sums.slackness / (abs(primal) or 1))
 
     def iterate(self) -> Iterate:
         calls = [(states, self.problem.epsilon, self.rho) for states in self.states]
@@ -118,9 +120,9 @@ class Admm:
         return Iterate(z, force, self.rho)
 
 
-class Outcome(NamedTuple):
+class AdmmResult(NamedTuple):
     iterate: Iterate
-    progress: Progress | None  # None if no iteration was allowed
+    status: Status | None  # None if no iteration was allowed
     stop_reason: str
 
 
@@ -148,9 +150,9 @@ def admm(
     limits: Limits,
     monitor: Monitor,
     adapt: bool = True,
-) -> Outcome:
+) -> AdmmResult:
     """Iterate until the relative duality gap and primal residual are under ``tol``."""
-    solver, progress = Admm(matrix, problem, start), None
+    solver, status = Admm(matrix, problem, start), None
     review, done, least_rho = _FIRST_REVIEW, 0, 0.0
     while not limits.reached:
         latest = solver.step()
@@ -158,16 +160,16 @@ def admm(
         if not latest.iteration.primal_residual < _DIVERGED and done > _FIRST_REVIEW:
             least_rho = _LARGEST_CHANGE * solver.rho
             solver = Admm(matrix, problem, start._replace(rho=least_rho))
-            progress = None
+            status = None
             review, done = _FIRST_REVIEW, 0
             continue
-        progress = latest
+        status = latest
         distance = max(latest.gap, latest.iteration.primal_residual / _BALANCE)
         monitor.step(latest.iteration, distance, tol, solver.iterate)
         if distance <= tol:
-            return Outcome(solver.iterate(), progress, CONVERGED)
+            return AdmmResult(solver.iterate(), status, CONVERGED)
         if adapt and done == review:
             review, rho = 2 * review, _better_rho(latest.iteration)
             if rho is not None and rho >= least_rho:
                 solver = Admm(matrix, problem, solver.iterate()._replace(rho=rho))
-    return Outcome(solver.iterate() if progress else start, progress, limits.reached)
+    return AdmmResult(solver.iterate() if status else start, status, limits.reached)

@@ -1,4 +1,4 @@
-"""Fitting the few numbers that turn held-out scores into probabilities."""
+"""FitContext the few numbers that turn held-out scores into probabilities."""
 
 from typing import Any
 

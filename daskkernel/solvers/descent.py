@@ -11,8 +11,8 @@ from daskkernel.solvers.smo import padded, smo
 from daskkernel.solvers.working_sets import (
     SET_OVERHEAD,
     WORKING_SET,
+    Effort,
     LocalOperator,
-    Outcome,
     working_set,
 )
 
@@ -53,7 +53,7 @@ def _step(
     state: Survey,
     tol: float,
     limits: Limits,
-) -> Outcome:
+) -> Effort:
     """Solve one working set in place."""
     block = kernel.block(rows, padded(len(rows)))
     new = coef[rows]
@@ -71,7 +71,7 @@ def _step(
     limits.iterations -= steps
     entries = len(rows) ** 2 + len(kernel) * len(moved)
     limits.work -= entries * kernel.entry_cost + steps * len(rows) * _STEP_TIME + SET_OVERHEAD
-    return Outcome(len(moved), steps)
+    return Effort(len(moved), steps)
 
 
 def descend(

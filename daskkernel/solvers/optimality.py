@@ -9,7 +9,7 @@ from daskkernel.solvers.problem import Problem
 from daskkernel.solvers.smo import slope_offsets
 
 NEAR = 0.2  # rows with more slack than this share of the gap are left out for a while
-_ROUND_ROWS = 40_000  # with more, a working-set step outweighs a round trip and should be shared
+_ROUND_ROWS = 40_000  # with more, a working-set step outweighs a round remote and should be shared
 _ROUNDS = 12  # that a pass over very many rows is cut into, since each costs a product
 _WORST = 32  # violators from each side that are in every working set
 LEAST_SET = 2 * _WORST

@@ -17,8 +17,8 @@ SET_OVERHEAD = 2.5e5  # nanoseconds in the interpreter for each set
 _EASY = 2  # steps for each row that moves; with fewer, SMO is cheap and a larger set is better
 _WHOLE = 1.6  # working sets; a problem up to that size is solved as one
 _LEAST_PASS = 64  # columns that cost as much as the other work of a set on each row
-_DEAR = 0.6  # nanoseconds an entry
-_ROOM_FOR_FREE = 1.3  # times their number, in a set of dear entries
+_COSTLY = 0.6  # nanoseconds an entry
+_ROOM_FOR_FREE = 1.3  # times their number, in a set of costly entries
 _FRUITFUL = 0.3  # share of a working set that moves if neighbours are a good choice
 _VIOLATORS = 0.4  # share that goes to the worst violators if they are not
 # Scores: a violator outranks a free row, that any nearness, and nearness any urgency.
@@ -49,27 +49,27 @@ class LocalOperator(Protocol):
         """A non-negative score that is highest for the rows most like the seeds."""
 
 
-class Outcome(NamedTuple):
+class Effort(NamedTuple):
     """Of one working set."""
 
     moved: int  # rows
     steps: int
 
 
-def _size(kernel: LocalOperator, last: Outcome, free: int) -> int:
-    """A block should cost no more than the rest of its set, and SMO's steps grow dearer with it."""
+def _size(kernel: LocalOperator, last: Effort, free: int) -> int:
+    """A block should cost no more than the rest of its set, and SMO's steps grow costlier with it."""
     balanced = math.sqrt(_LEAST_PASS * len(kernel) + SET_OVERHEAD / kernel.entry_cost)
     wanted = max(balanced, 3 * last.moved)
-    if kernel.entry_cost > _DEAR:
+    if kernel.entry_cost > _COSTLY:
         wanted = max(wanted, _ROOM_FOR_FREE * free)
     easy = last.steps < _EASY * last.moved
     size = int(min(wanted, max(WORKING_SET, kernel.largest_set * easy)))
     return len(kernel) if len(kernel) <= _WHOLE * size else size
 
 
-def working_set(kernel: LocalOperator, state: Survey, last: Outcome | None) -> np.ndarray:
+def working_set(kernel: LocalOperator, state: Survey, last: Effort | None) -> np.ndarray:
     """Increasing positions."""
-    last = last or Outcome(min(len(kernel) // 16, WORKING_SET), 0)  # a guess
+    last = last or Effort(min(len(kernel) // 16, WORKING_SET), 0)  # a guess
     free = int(np.count_nonzero(state.free))
     if (size := _size(kernel, last, free)) == len(kernel):
         return np.arange(size)
@@ -78,8 +78,8 @@ def working_set(kernel: LocalOperator, state: Survey, last: Outcome | None) -> n
     urgency = state.violation / np.float32(state.gap) + np.float32(NEAR / 2)
     scores = kernel.nearness(seeds).astype(np.float32) + _URGENCY * urgency
     scores = np.where(urgency > 0, scores, urgency)
-    # With dear entries, each row that moves in vain costs a whole row of the kernel.
-    thrifty = kernel.entry_cost > _DEAR and free < 2 * WORKING_SET
+    # With costly entries, each row that moves in vain costs a whole row of the kernel.
+    thrifty = kernel.entry_cost > _COSTLY and free < 2 * WORKING_SET
     if thrifty or last.moved < _FRUITFUL * size:
         # In many dimensions a few central rows are everyone's neighbours, and they stay put.
         scores[state.free] += _FREE

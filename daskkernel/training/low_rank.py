@@ -9,8 +9,8 @@ import numpy as np
 from daskkernel.compression.fourier import FourierMap
 from daskkernel.compression.low_rank import feature_rows
 from daskkernel.compression.nystrom import NystromMap
+from daskkernel.io.job import Job
 from daskkernel.kernels.definition import Kernel
-from daskkernel.matrix.job import Job
 from daskkernel.matrix.operator import KernelOperator
 from daskkernel.matrix.plan import Plan
 from daskkernel.models.expansion import Function

@@ -8,6 +8,7 @@ from typing import Any
 
 from daskkernel.runtime.display import Described
 from daskkernel.solvers.control import Iteration
+from daskkernel.training.route import Route
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,8 @@ class FitReport(Described):
         Where the kernel's tiles came from.
     device : "cpu" or "cuda"
         Where they were computed, which is the CPU for whatever the GPU cannot do.
+    route : Route
+        What ran, and why. None in a model from a file of format 1.
     history : tuple of Iteration
         Of the problem that took the most iterations.
     timings : dict
@@ -53,6 +56,7 @@ class FitReport(Described):
     residual: float | None = None
     blocks: str = "recomputed"
     device: str = "cpu"
+    route: Route | None = None
     history: tuple[Iteration, ...] = field(default=(), repr=False)
     timings: dict[str, float] = field(default_factory=dict)
 

@@ -138,7 +138,7 @@ def test_both_workers_compute_and_nothing_stays_on_them(client):
 
 
 def test_very_many_rows_start_from_a_sample_where_no_factor_serves(anywhere, monkeypatch):
-    monkeypatch.setattr("daskkernel.training.coarse.LEAST_ROWS", 60_000)
+    monkeypatch.setattr("daskkernel.training.svm.coarse.LEAST_ROWS", 60_000)
     X, y = wave(70_000)
     model = dk.SVC(gamma=0.5, rank=2).fit(X, y)
     free = model.support_[np.abs(model.dual_coef_[0]) < 1][:300]

@@ -5,7 +5,7 @@ import scipy.sparse as sp
 from daskkernel.kernels.definition import Kernel
 from daskkernel.kernels.ordering import spatial_order
 from daskkernel.kernels.planning import candidate_tiles, choose_tile
-from daskkernel.matrix.statistics import block_outline
+from daskkernel.matrix.outline import block_outline
 from tests.support import dense_kernel, relative_error
 
 

@@ -13,11 +13,11 @@ from daskkernel.compression.hss.nodes import Levels, Subtree, pairs, unzip
 from daskkernel.compression.hss.operator import MATRIX_SHARE, HssOperator
 from daskkernel.compression.hss.skeleton import Recipe, Skeleton, compress_leaf, compress_parent
 from daskkernel.compression.tree import cluster_rows, depth_for
+from daskkernel.io.job import Job
 from daskkernel.io.workspace import Spill
 from daskkernel.kernels.ordering import tree_order
 from daskkernel.kernels.spatial import DifferenceTile
 from daskkernel.kernels.tile import Tile
-from daskkernel.matrix.job import Job
 from daskkernel.matrix.operator import KernelOperator
 from daskkernel.native.threads import even_slices, interruptible
 from daskkernel.runtime.blocks import RowBlocks
@@ -81,8 +81,8 @@ class _Leaves(NamedTuple):
         upper = min(depth, depth_for(size, subtree_rows))
         groups = cluster_rows(operator.rows, upper, tile.kernel.scale, job.budget.client_room / 2)
         calls = [(operator.rows.gathered(group), tile, depth - upper) for group in groups]
-        points, told = executor.keep_and_tell("hss-arrange", _arrange, calls, spread=True)
-        orders, sizes = unzip(told)
+        points, returned = executor.keep_and_return("hss-arrange", _arrange, calls, spread=True)
+        orders, sizes = unzip(returned)
         members = [group[order] for group, order in zip(groups, orders, strict=True)]
         return cls(points, members, np.concatenate(sizes))
 
@@ -150,8 +150,8 @@ def _assemble(
     [field] = executor.keep("hss-field", Field.join, [fields])
     room = MATRIX_SHARE * job.budget.blocks / len(leaves.points), job.workspace.spill()
     calls = [(own, field, number, recipe, *room) for number, own in enumerate(leaves.points)]
-    subtrees, told = executor.keep_and_tell("hss-build", _build_subtree, calls)
-    skeletons, subtree_ranks, subtree_bytes = zip(*told, strict=True)
+    subtrees, returned = executor.keep_and_return("hss-build", _build_subtree, calls)
+    skeletons, subtree_ranks, subtree_bytes = zip(*returned, strict=True)
     top, root = _build_top(executor, recipe, field, list(skeletons))
 
     lower_ranks = [np.concatenate(level) for level in zip(*subtree_ranks, strict=True)]
@@ -179,7 +179,7 @@ def build(
 ) -> HssOperator:
     """An HSS matrix within ``tol``. Unless ``insist``, the first attempt is taken as it is."""
     operator, size = operator.exact, len(operator)
-    if operator.tile.kernel.function == "precomputed":
+    if operator.tile.kernel.precomputed:
         raise ValueError(
             "HSS needs the rows themselves, not a precomputed kernel. Use compression='nystrom'."
         )

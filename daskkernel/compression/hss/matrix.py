@@ -11,10 +11,10 @@ from daskkernel.compression.hss.build import build
 from daskkernel.compression.hss.nodes import Subtree
 from daskkernel.compression.hss.operator import HssOperator
 from daskkernel.compression.two_pass import TwoPassMap
+from daskkernel.io.job import Job
 from daskkernel.io.rows import as_vectors
 from daskkernel.io.store import Store, absolute_url
 from daskkernel.kernels.definition import is_number
-from daskkernel.matrix.job import Job
 from daskkernel.matrix.kernel_matrix import KernelMatrix
 from daskkernel.matrix.symmetric import SymmetricMatrix
 from daskkernel.runtime.executor import defer

@@ -9,7 +9,7 @@ import numpy as np
 from daskkernel.compression.hss.factor import factor_levels, factor_subtree, is_definite
 from daskkernel.compression.hss.nodes import Levels, Subtree, replies, unzip
 from daskkernel.compression.two_pass import TwoPassMap
-from daskkernel.matrix.job import Job
+from daskkernel.io.job import Job
 from daskkernel.native import threads
 from daskkernel.runtime.executor import Executor, defer
 
@@ -53,8 +53,8 @@ class HssOperator:
         allowance = (1 - MATRIX_SHARE) * self.job.budget.blocks / len(self.subtrees)
         spill = self.job.workspace.spill()
         calls = [(subtree, shift, allowance, spill) for subtree in self.subtrees]
-        subtrees, told = self.executor.keep_and_tell("hss-factor", factor_subtree, calls)
-        complements, definite = unzip(told)
+        subtrees, returned = self.executor.keep_and_return("hss-factor", factor_subtree, calls)
+        complements, definite = unzip(returned)
         with threads.using(self.executor.local_cores):
             top, _ = factor_levels(self.top, complements)
         return self._map("hss-solve", subtrees, top, all(definite) and is_definite(top))

@@ -6,10 +6,10 @@ from daskkernel.compression.hss.flat import PARTS, flatten, unflatten
 from daskkernel.compression.hss.nodes import Node, Subtree
 from daskkernel.compression.hss.operator import HssOperator
 from daskkernel.io.errors import StoreError
+from daskkernel.io.job import Job
 from daskkernel.io.store import Store
 from daskkernel.io.workspace import require_visible
-from daskkernel.matrix.job import Job
-from daskkernel.matrix.statistics import fingerprint
+from daskkernel.matrix.hashing import fingerprint
 from daskkernel.runtime.executor import defer
 
 KIND = "HSS matrix"

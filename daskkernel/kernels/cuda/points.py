@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from daskkernel.kernels import cuda_source
+from daskkernel.kernels.cuda import source as cuda_source
 from daskkernel.native.arrays import on_device
 
 

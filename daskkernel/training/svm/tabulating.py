@@ -4,7 +4,7 @@ from daskkernel.kernels.spatial import DifferenceTile
 from daskkernel.matrix.cache import WORTH_CACHING
 from daskkernel.matrix.operator import KernelOperator
 from daskkernel.matrix.tabulated import can_tabulate, is_tabulated
-from daskkernel.training.problems import Problems
+from daskkernel.training.svm.formulation import Formulation
 
 # A fit evaluates about this many rows of its kernel: all of a small one, and a share of a large one.
 _DENSE_ROWS, _USED_SHARE = 300, 0.15
@@ -23,7 +23,7 @@ def worth_taking_turns(operator: KernelOperator) -> bool:
     return operator.tile.cost > _WORTH_TAKING_TURNS and can_tabulate(operator)
 
 
-def table_pays(operator: KernelOperator, problems: Problems, uses: int) -> bool:
+def table_pays(operator: KernelOperator, problems: Formulation, uses: int) -> bool:
     """For that many fits like this one. Tiny problems need a table or a tile of differences."""
     if is_tabulated(operator) or not can_tabulate(operator):
         return False
@@ -31,5 +31,5 @@ def table_pays(operator: KernelOperator, problems: Problems, uses: int) -> bool:
     if uses * sum(map(expected_entries, sizes)) <= len(operator) ** 2 / 2:
         return False
     tiny = sum(size <= _TINY_ROWS for size in sizes) >= LEAST_TINY
-    dear = operator.tile.cost > WORTH_CACHING
-    return dear or (tiny and not isinstance(operator.tile, DifferenceTile))
+    costly = operator.tile.cost > WORTH_CACHING
+    return costly or (tiny and not isinstance(operator.tile, DifferenceTile))

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from daskkernel.matrix.operator import KernelOperator
-from daskkernel.matrix.statistics import spread_sample
+from daskkernel.native.sampling import spread_sample
 from daskkernel.solvers.control import Limits, Monitor
 from daskkernel.solvers.finish import finish
 from daskkernel.solvers.problem import Problem

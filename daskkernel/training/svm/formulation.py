@@ -32,32 +32,32 @@ def starts_from(matrix: Any) -> list[Start]:
 
 
 @dataclass(frozen=True, eq=False)
-class Problems:
+class Formulation:
     """A row that costs nothing is in no problem, which is how a fold is left out."""
 
     targets: np.ndarray  # class numbers, or the values of a regression
     costs: np.ndarray
-    contests: list[tuple[int, int]] | None  # (positive, negative or REST); None for regression
+    dichotomies: list[tuple[int, int]] | None  # (positive, negative or REST); None for regression
     epsilon: float = 0.0
     starts: dict[int, Start] = field(default_factory=dict)
     growth: float = 1.0  # of C, since those were found
 
     def __len__(self) -> int:
-        return 1 if self.contests is None else len(self.contests)
+        return 1 if self.dichotomies is None else len(self.dichotomies)
 
     @cached_property
     def classes(self) -> int:
-        return 1 + max(map(max, self.contests or [(0, 0)]))
+        return 1 + max(map(max, self.dichotomies or [(0, 0)]))
 
     @property
     def paired(self) -> bool:
         """Whether these are the pairs of more than two classes."""
         return not self._takes_all(0)
 
-    def scaled(self, factor: Any) -> "Problems":
+    def scaled(self, factor: Any) -> "Formulation":
         return replace(self, costs=self.costs * factor, starts={})
 
-    def starting_from(self, starts: dict[int, Start], growth: float = 1.0) -> "Problems":
+    def starting_from(self, starts: dict[int, Start], growth: float = 1.0) -> "Formulation":
         """Unlike ``replace``, this keeps the classes' rows once they are sorted out."""
         other = copy.copy(self)
         vars(other).update(starts=starts, growth=growth)
@@ -74,18 +74,20 @@ class Problems:
         return np.split(self._paying[np.argsort(classes, kind="stable")], ends[:-1])
 
     def _takes_all(self, k: int) -> bool:
-        return self.contests is None or len(self.contests) == 1 or self.contests[k][1] == REST
+        return (
+            self.dichotomies is None or len(self.dichotomies) == 1 or self.dichotomies[k][1] == REST
+        )
 
-    def contested(self, k: int) -> bool:
+    def two_sided(self, k: int) -> bool:
         """Whether it is a classification with rows on both sides."""
-        if self.contests is None:
+        if self.dichotomies is None:
             return False
-        return 0 < len(self._members[self.contests[k][0]]) < self.size(k)
+        return 0 < len(self._members[self.dichotomies[k][0]]) < self.size(k)
 
     def size(self, k: int) -> int:
-        if self.contests is None or self._takes_all(k):
+        if self.dichotomies is None or self._takes_all(k):
             return len(self._paying)
-        first, second = self.contests[k]
+        first, second = self.dichotomies[k]
         return len(self._members[first]) + len(self._members[second])
 
     def rows(self, k: int) -> np.ndarray:
@@ -93,18 +95,20 @@ class Problems:
 
     def rows_in_turn(self, numbers: list[int]) -> np.ndarray:
         """The rows of those problems, end to end. One sort costs less than one for each."""
-        if self.contests is None or self._takes_all(0):
+        if self.dichotomies is None or self._takes_all(0):
             return np.tile(self._paying, len(numbers))
-        rows = np.concatenate([self._members[side] for k in numbers for side in self.contests[k]])
+        rows = np.concatenate(
+            [self._members[side] for k in numbers for side in self.dichotomies[k]]
+        )
         starts = np.repeat(np.arange(len(numbers)) * len(self.costs), list(map(self.size, numbers)))
         return np.sort(rows + starts, kind="stable") - starts
 
     def problem(self, k: int, rows: np.ndarray) -> Problem:
         chosen = slice(None) if len(rows) == len(self.costs) else rows
-        if self.contests is None:
+        if self.dichotomies is None:
             return Problem.regression(self.targets[chosen], self.costs[chosen], self.epsilon)
         return Problem.classification(
-            self.targets[chosen] == self.contests[k][0], self.costs[chosen]
+            self.targets[chosen] == self.dichotomies[k][0], self.costs[chosen]
         )
 
     def start(self, k: int, rows: np.ndarray, problem: Problem) -> tuple[Any, Any]:

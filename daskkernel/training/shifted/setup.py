@@ -11,7 +11,7 @@ from daskkernel.compression.hss.build import build
 from daskkernel.compression.preconditioner import LeafFactor
 from daskkernel.compression.tree import cluster_rows, depth_for
 from daskkernel.io.errors import StoreError
-from daskkernel.matrix.job import Job
+from daskkernel.io.job import Job
 from daskkernel.matrix.operator import KernelOperator
 from daskkernel.matrix.stored import StoredMatrix, matrix_fingerprint
 from daskkernel.matrix.tiled import fits_in, product_operator, residence
@@ -105,7 +105,7 @@ class Setup:
             if products is None:
                 products, stored = _products(job, operator, operator.budget.blocks - taken, last)
         reusable = Reusable(stored=stored)
-        if not job.executor.trip:
+        if not job.executor.remote:
             reusable = Reusable(
                 built_for, factor, products if residence(products) == "held" else None, stored
             )
@@ -135,7 +135,7 @@ def _leaf_factor(
     built_for = last.rows
     if (
         factor is None
-        or job.executor.trip
+        or job.executor.remote
         or max(size / built_for, shift / factor.shift, factor.shift / shift) > _MOST_GROWTH
     ):
         low_rank = LowRank.choose(job, operator, settings.compression, rank, 1e-7, settings.seed)
@@ -165,7 +165,12 @@ def _products(
 ) -> tuple[Any, StoredMatrix | None]:
     """Tiles are held if they fit, or else stored, unless computing them beats reading them."""
     store, dtype = job.workspace.store, operator.tile.dtype
-    if fits_in(operator, room) and last.held and last.held.dtype == dtype and not job.executor.trip:
+    if (
+        fits_in(operator, room)
+        and last.held
+        and last.held.dtype == dtype
+        and not job.executor.remote
+    ):
         return last.held if len(last.held) == len(operator) else last.held.extended(operator), None
     if (
         store is None

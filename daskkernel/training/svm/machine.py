@@ -11,21 +11,21 @@ from daskkernel.solvers.admm import admm, cold_start
 from daskkernel.solvers.control import CONVERGED, MAX_ITER, STALLED, Iteration, Limits, Monitor
 from daskkernel.solvers.finish import finish
 from daskkernel.solvers.problem import Problem
-from daskkernel.training.coarse import coarse_start
-from daskkernel.training.compressing import Route
-from daskkernel.training.problems import Problems, Start
 from daskkernel.training.report import Stopwatch
 from daskkernel.training.settings import Settings
+from daskkernel.training.svm.coarse import coarse_start
+from daskkernel.training.svm.formulation import Formulation, Start
+from daskkernel.training.svm.routing import Route
 
 # By then ADMM has nearly every row at the right bound, and the finish is the faster way on.
 _START_GAP, _START_ITERATIONS = 7e-4, 100
 # Steps after which a fit without max_iter is given up; hard problems take about 50 for each row.
 _STEPS_PER_ROW, _LEAST_STEPS = 2000, 30_000_000
-WALKOVER = 1e6  # a decision that no fitted one outweighs
+ONE_SIDED = 1e6  # a decision that no fitted one outweighs
 
 
 @dataclass(frozen=True, eq=False, slots=True)
-class Fit:
+class Machine:
     """The solution of one problem, by its non-zero coefficients."""
 
     support: np.ndarray
@@ -47,10 +47,10 @@ class Fit:
         return Start(self.support, self.coef, self.fitted, iterations=iterations)
 
 
-def _walkover(problem: Problem) -> Fit:
+def _one_sided(problem: Problem) -> Machine:
     """One side has no rows, so the other wins everywhere."""
-    intercept = WALKOVER * (int(problem.high.any()) - int(problem.low.any()))
-    return Fit(np.zeros(0, np.intp), np.zeros(0), intercept, CONVERGED, 0, 0.0, 0.0, 0.0)
+    intercept = ONE_SIDED * (int(problem.high.any()) - int(problem.low.any()))
+    return Machine(np.zeros(0, np.intp), np.zeros(0), intercept, CONVERGED, 0, 0.0, 0.0, 0.0)
 
 
 def _admm_start(
@@ -71,19 +71,19 @@ def _admm_start(
 
 
 def solve(
-    problems: Problems,
+    problems: Formulation,
     k: int,
     choose: Callable[..., Route],
     settings: Settings,
     deadline: float,
     monitor: Monitor,
     watch: Stopwatch,
-) -> Fit:
+) -> Machine:
     """Solve problem ``k`` by the route that ``choose(rows, problem, cold)`` gives."""
     rows = problems.rows(k)
     problem = problems.problem(k, rows)
     if not (problem.high.any() and problem.low.any()):
-        return _walkover(problem)
+        return _one_sided(problem)
     allowed = settings.max_iter
     if allowed == math.inf:
         allowed = max(_LEAST_STEPS, _STEPS_PER_ROW * len(problem))
@@ -107,7 +107,7 @@ def solve(
         )
     gave_up = found.stop_reason == MAX_ITER and settings.max_iter == math.inf
     support = np.flatnonzero(found.coef)
-    return Fit(
+    return Machine(
         rows[support],
         found.coef[support],
         found.intercept,

@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from daskkernel.matrix.job import Job
+from daskkernel.io.job import Job
 from daskkernel.runtime.blocks import RowBlocks
 from daskkernel.runtime.progress import Progress
-from daskkernel.training.compressing import Compressor
-from daskkernel.training.held_out import HeldOut
 from daskkernel.training.report import Stopwatch
-from daskkernel.training.svm import Fit
+from daskkernel.training.svm.held_out import HeldOut
+from daskkernel.training.svm.machine import Machine
+from daskkernel.training.svm.routing import Router
 
 
 @dataclass(eq=False)
@@ -19,14 +19,14 @@ class Shared:
     """What the fits of a search pass on to each other."""
 
     uses: int = 1  # how many will have this kernel
-    compressor: Compressor | None = None
-    fits: list[Fit] | None = None  # the last ones, on the same rows
+    router: Router | None = None
+    fits: list[Machine] | None = None  # the last ones, on the same rows
     held_out: HeldOut | None = None
     values: np.ndarray | None = None  # of the last model on those rows, where they came cheaply
 
 
 @dataclass(frozen=True, eq=False)
-class Fitting:
+class FitContext:
     """One call of ``fit``, with its rows on the workers."""
 
     job: Job

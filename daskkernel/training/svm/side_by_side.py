@@ -11,13 +11,13 @@ from daskkernel.native.threads import interruptible
 from daskkernel.runtime.executor import Executor
 from daskkernel.solvers.control import CONVERGED, Limits, Monitor
 from daskkernel.solvers.optimality import round_size
-from daskkernel.training.compressing import Route
-from daskkernel.training.problems import Problems
 from daskkernel.training.report import Stopwatch
 from daskkernel.training.settings import Settings
-from daskkernel.training.svm import Fit, solve
-from daskkernel.training.tabulating import expected_entries
-from daskkernel.training.tiny import solve_tiny
+from daskkernel.training.svm.batched import solve_tiny
+from daskkernel.training.svm.formulation import Formulation
+from daskkernel.training.svm.machine import Machine, solve
+from daskkernel.training.svm.routing import Route
+from daskkernel.training.svm.tabulating import expected_entries
 
 _BATCHES_PER_THREAD = 24  # in a wave, so that uneven problems still end together
 _BATCH_TIME = 2e6  # nanoseconds of work that repay a task, at least
@@ -30,11 +30,11 @@ def _solve_batch(
     route: Route,
     rows: list[Any],
     points: list[Any],
-    problems: Problems,
+    problems: Formulation,
     batch: list[int],
     settings: Settings,
     limits: Limits,
-) -> dict[int, Fit]:
+) -> dict[int, Machine]:
     operator = route.operator.moved(Executor(1), rows, points)
 
     def choose(rows: np.ndarray, *_: Any) -> Route:
@@ -51,11 +51,11 @@ def _solve_batch(
     return fits
 
 
-def _small_sizes(operator: KernelOperator, problems: Problems) -> dict[int, int]:
+def _small_sizes(operator: KernelOperator, problems: Formulation) -> dict[int, int]:
     """Of the problems that are better solved each on one thread than in turn on all of them."""
     executor, budget = operator.executor, operator.budget
     held = operator.rows.held * operator.rows.nbytes + operator.points.held * operator.points.nbytes
-    if len(problems) == 1 or (executor.trip and held > budget.rows / budget.processes):
+    if len(problems) == 1 or (executor.remote and held > budget.rows / budget.processes):
         return {}
     capacity = replace(operator, budget=budget.inside_task()).capacity
     sizes = {k: problems.size(k) for k in range(len(problems))}
@@ -64,8 +64,8 @@ def _small_sizes(operator: KernelOperator, problems: Problems) -> dict[int, int]
 
 
 def solve_side_by_side(
-    route: Route, problems: Problems, settings: Settings, deadline: float
-) -> Iterator[dict[int, Fit]]:
+    route: Route, problems: Formulation, settings: Settings, deadline: float
+) -> Iterator[dict[int, Machine]]:
     """The fits of the small problems, a wave at a time."""
     operator, executor = route.operator, route.operator.executor
     if not (sizes := _small_sizes(operator, problems)):
@@ -74,10 +74,14 @@ def solve_side_by_side(
     time = sum(operator.tile.cost * expected_entries(n) + _PROBLEM_TIME for n in sizes.values())
     waves = 1 + int(min(time / _WAVE_TIME, len(chosen) / 4) / executor.slots)
     waves = max(waves, 1 + int(_RESULT_BYTES * sum(sizes.values()) / operator.budget.client_room))
-    most = executor.slots * (2 if executor.trip else _BATCHES_PER_THREAD)
+    most = executor.slots * (2 if executor.remote else _BATCHES_PER_THREAD)
     most = min(most, 1 + int(time / waves / _BATCH_TIME))
 
-    if not executor.trip and operator.points.held and operator.points.nbytes < operator.budget.task:
+    if (
+        not executor.remote
+        and operator.points.held
+        and operator.points.nbytes < operator.budget.task
+    ):
         # Or else every problem would cut its rows out of every block.
         operator = replace(operator, points=operator.points.merged())
     shell = replace(operator.moved(Executor(1), [], []), budget=operator.budget.inside_task())

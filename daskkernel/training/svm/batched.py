@@ -11,30 +11,30 @@ from daskkernel.native.threads import interruptible, slices
 from daskkernel.solvers.control import CONVERGED, STALLED, Limits
 from daskkernel.solvers.problem import Problem
 from daskkernel.solvers.small import MOST_ROWS, solve_small
-from daskkernel.training.problems import Problems
 from daskkernel.training.settings import Settings
-from daskkernel.training.svm import Fit
-from daskkernel.training.tabulating import LEAST_TINY
+from daskkernel.training.svm.formulation import Formulation
+from daskkernel.training.svm.machine import Machine
+from daskkernel.training.svm.tabulating import LEAST_TINY
 
 _RUN_ROWS = 32_000  # that are solved between two looks at the clock
 
 
 def solve_tiny(
     operator: KernelOperator,
-    problems: Problems,
+    problems: Formulation,
     batch: list[int],
     settings: Settings,
     limits: Limits,
-) -> dict[int, Fit]:
+) -> dict[int, Machine]:
     """Fits of those in ``batch`` that suit. One that has not converged is for the finish to go on from."""
     if len(problems) < LEAST_TINY or not operator.points.held:
         return {}
     most = min(MOST_ROWS, math.sqrt(operator.budget.blocks / operator.tile.dtype.itemsize))
-    chosen = [k for k in batch if problems.contested(k) and problems.size(k) <= most]
+    chosen = [k for k in batch if problems.two_sided(k) and problems.size(k) <= most]
     if not (chosen and can_supply(operator.tile, operator.points.blocks[0])):
         return {}
     points = operator.points.fetch()
-    fits: dict[int, Fit] = {}
+    fits: dict[int, Machine] = {}
     for run in interruptible(slices(len(chosen), _RUN_ROWS // max(map(problems.size, chosen)))):
         if not limits.reached:
             fits |= _solve_run(operator, points, problems, chosen[run], settings)
@@ -42,11 +42,11 @@ def solve_tiny(
 
 
 def _solve_run(
-    operator: KernelOperator, points: Any, problems: Problems, run: list[int], settings: Settings
-) -> dict[int, Fit]:
+    operator: KernelOperator, points: Any, problems: Formulation, run: list[int], settings: Settings
+) -> dict[int, Machine]:
     rows, sizes = problems.rows_in_turn(run), list(map(problems.size, run))
     edges = np.cumsum([0, *sizes])
-    positives = np.repeat([problems.contests[k][0] for k in run], sizes)  # type: ignore[index]
+    positives = np.repeat([problems.dichotomies[k][0] for k in run], sizes)  # type: ignore[index]
     laid_out = Problem.classification(problems.targets[rows] == positives, problems.costs[rows])
     coef = np.zeros(len(rows))
     for i, k in enumerate(run):
@@ -63,7 +63,7 @@ def _solve_run(
     support = np.flatnonzero(coef)
     ends, rows, coef = support.searchsorted(edges).tolist(), rows[support], coef[support]
     return {
-        run[i]: Fit(
+        run[i]: Machine(
             support=rows[ends[i] : ends[i + 1]],
             coef=coef[ends[i] : ends[i + 1]],
             intercept=intercept,

@@ -9,7 +9,7 @@ from daskkernel.matrix.operator import KernelOperator
 from daskkernel.matrix.tabulated import is_tabulated
 from daskkernel.models.voting import pair_values
 from daskkernel.native.threads import parallel_map, shares
-from daskkernel.training.assembly import SupportVectors
+from daskkernel.training.svm.support import SupportVectors
 
 
 class HeldOut:

@@ -23,8 +23,8 @@ from daskkernel.solvers.discriminant import (
 )
 from daskkernel.training.assembly import expansion_over
 from daskkernel.training.low_rank import LowRank
-from daskkernel.training.regression import Regression
 from daskkernel.training.settings import Settings
+from daskkernel.training.shifted.regression import Regression
 
 _RUN = 2048  # rows of a factor that are copied at once
 _GRADED = 1e6  # ratio of two columns' variances, from which the plain eigensolver loses too much

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from daskkernel.kernels import cuda_source
 from daskkernel.kernels.builtin import GemmTile
-from daskkernel.kernels.cuda_points import CudaPoints, upload
+from daskkernel.kernels.cuda import source as cuda_source
+from daskkernel.kernels.cuda.points import CudaPoints, upload
 from daskkernel.kernels.points import count
 from daskkernel.kernels.spatial import DifferenceTile
 from daskkernel.kernels.tile import Tile

@@ -11,10 +11,10 @@ from daskkernel.models.rowwise import RowFunction, apply_to_block
 from daskkernel.native.threads import slices
 from daskkernel.solvers.calibration import platt, softmax_fit, stratified
 from daskkernel.solvers.control import CONVERGED
-from daskkernel.training.held_out import HeldOut
-from daskkernel.training.problems import Problems
-from daskkernel.training.session import Session
-from daskkernel.training.svm import WALKOVER, Fit
+from daskkernel.training.svm.formulation import Formulation
+from daskkernel.training.svm.held_out import HeldOut
+from daskkernel.training.svm.machine import ONE_SIDED, Machine
+from daskkernel.training.svm.trainer import Trainer
 
 # Three folds cost about one and a half fits. Pairs are small, so each of their fits costs nearly
 # as much as on all the rows; and sharpening makes up for a weaker fold.
@@ -30,7 +30,7 @@ _SHARPENING_ROWS, _SHARPENING_DECISIONS = 4000, 500_000
 
 
 def _deal(
-    problems: Problems, count: int, most: int, seed: int
+    problems: Formulation, count: int, most: int, seed: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each row's fold; up to ``most`` rows of each class; and how many each of them stands for."""
     order = np.random.default_rng(seed).permutation(np.flatnonzero(problems.costs))
@@ -52,18 +52,18 @@ def _decide(intercepts: np.ndarray, values: np.ndarray) -> np.ndarray:
 
 
 def _fold_decisions(
-    session: Session, rest: Problems, fits: list[Fit], rows: np.ndarray
+    trainer: Trainer, rest: Formulation, fits: list[Machine], rows: np.ndarray
 ) -> np.ndarray:
     """On those rows, of the model that was fitted to the ``rest``."""
-    model = session.model(rest, fits, _HELD_OUT_ACCURACY, for_user=False)
-    values = session.held_out(HeldOut(rows), rest, model.vectors, _HELD_OUT_ACCURACY)
+    model = trainer.model(rest, fits, _HELD_OUT_ACCURACY, for_user=False)
+    values = trainer.held_out(HeldOut(rows), rest, model.vectors, _HELD_OUT_ACCURACY)
     if values is not None:
         return values + model.intercepts
-    job, queries = session.job, session.queries.take(rows)
+    job, queries = trainer.job, trainer.queries.take(rows)
     decide = RowFunction(
         model.function,
         partial(_decide, model.intercepts),
-        session.operator.tile.features,
+        trainer.operator.tile.features,
         len(rest),
     )
     shared = job.executor.share(decide.within(job.budget, 0))
@@ -71,7 +71,7 @@ def _fold_decisions(
     return np.concatenate(job.executor.map("decide", apply_to_block, calls))
 
 
-def _schedule(problems: Problems) -> tuple[int, int, int]:
+def _schedule(problems: Formulation) -> tuple[int, int, int]:
     """The number of folds, of deals, and of the rows of a class that are held out at most."""
     if problems.paired:
         return _FOLDS_FOR_PAIRS, 1, max(_LEAST_PER_CLASS, _PAIRED_ROWS // problems.classes)
@@ -83,22 +83,22 @@ def _schedule(problems: Problems) -> tuple[int, int, int]:
 
 
 def _hold_out(
-    session: Session, problems: Problems, weights: np.ndarray
+    trainer: Trainer, problems: Formulation, weights: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, str]:
     """Held-out decisions, their classes and weights, and why the folds' fits stopped."""
     count, deals, most = _schedule(problems)
-    room = min(_MOST_DECISIONS, session.job.budget.client_room / 40)
+    room = min(_MOST_DECISIONS, trainer.job.budget.client_room / 40)
     most = int(max(4, min(most, room / len(problems) / problems.classes / deals)))
-    session = replace(session, least_tol=_HELD_OUT_ACCURACY / 2)
+    trainer = replace(trainer, least_tol=_HELD_OUT_ACCURACY / 2)
     # With fewer rows a small C gives smaller decisions, and a large one does not: meet halfway.
     growth = (count / (count - 1)) ** 0.5 if len(problems) == 1 else 1.0
     parts, reasons = [], []
     for deal in range(deals):
-        folds, rows, copies = _deal(problems, count, most, session.settings.seed + deal)
+        folds, rows, copies = _deal(problems, count, most, trainer.settings.seed + deal)
         for fold in np.unique(folds[rows]):
             rest, tested = problems.scaled(growth * (folds != fold)), folds[rows] == fold
-            fits, own = session.fit(rest), rows[tested]
-            values = _fold_decisions(session, rest, fits, own).astype(np.float32, copy=False)
+            fits, own = trainer.fit(rest), rows[tested]
+            values = _fold_decisions(trainer, rest, fits, own).astype(np.float32, copy=False)
             parts.append((values, problems.targets[own], weights[own] * copies[tested] / deals))
             reasons += [fit.stop_reason for fit in fits if fit.stop_reason != CONVERGED]
     held_out, codes, weights = map(np.concatenate, zip(*parts, strict=True))
@@ -106,17 +106,17 @@ def _hold_out(
 
 
 def calibrate(
-    session: Session, problems: Problems, weights: np.ndarray, decisions: Decisions
+    trainer: Trainer, problems: Formulation, weights: np.ndarray, decisions: Decisions
 ) -> tuple[Probabilities, str]:
     """With the reason why the folds' fits stopped. ``weights`` leave the classes' weights out."""
-    held_out, codes, weights, reason = _hold_out(session, problems, weights)
+    held_out, codes, weights, reason = _hold_out(trainer, problems, weights)
     sample = replace(problems, targets=codes, costs=weights, starts={})
     sigmoids = []
-    for k, (positive, _) in enumerate(problems.contests or []):
+    for k, (positive, _) in enumerate(problems.dichotomies or []):
         own = sample.rows(k)
         values = held_out[own, k].astype(np.float64)
         sigmoids.append(
-            platt(values, codes[own] == positive, weights[own] * (np.abs(values) < WALKOVER))
+            platt(values, codes[own] == positive, weights[own] * (np.abs(values) < ONE_SIDED))
         )
     calibrated = Probabilities(decisions, *np.transpose(sigmoids))
     if len(problems) == 1:

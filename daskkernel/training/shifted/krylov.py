@@ -9,17 +9,17 @@ import numpy as np
 from daskkernel.compression.preconditioner import CentredInverse
 from daskkernel.matrix.centered import Centred
 from daskkernel.matrix.operator import KernelOperator, basis_memory
-from daskkernel.matrix.statistics import spread_sample
 from daskkernel.matrix.tiled import product_operator, residence
 from daskkernel.native.arrays import beside
+from daskkernel.native.sampling import spread_sample
 from daskkernel.solvers.block_cg import block_cg, by_parts, relative_residual
 from daskkernel.solvers.control import CONVERGED, STALLED, Limits, Monitor
 from daskkernel.solvers.discriminant import Indicators, Ridge
 from daskkernel.training.assembly import expansion_over
-from daskkernel.training.krylov_setup import Setup
-from daskkernel.training.regression import Regression
 from daskkernel.training.settings import Settings
-from daskkernel.training.spectral import accuracy_for
+from daskkernel.training.shifted.regression import Regression
+from daskkernel.training.shifted.setup import Setup
+from daskkernel.training.shifted.spectral import accuracy_for
 
 _CHECKED_ROWS = 256  # whose residual is also computed in float64
 _RESTARTS = 3

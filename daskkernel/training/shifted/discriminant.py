@@ -1,4 +1,4 @@
-"""Fitting a kernel discriminant: choosing its ridge and its solver, and making the classifier."""
+"""FitContext a kernel discriminant: choosing its ridge and its solver, and making the classifier."""
 
 import math
 from dataclasses import replace
@@ -10,12 +10,13 @@ from daskkernel.kernels.definition import Kernel
 from daskkernel.kernels.tile import Tile
 from daskkernel.matrix.centered import Centred
 from daskkernel.matrix.local import threaded_block
+from daskkernel.matrix.moments import moments
 from daskkernel.matrix.operator import KernelOperator
-from daskkernel.matrix.statistics import moments, spread_sample
 from daskkernel.native.arrays import to_host
+from daskkernel.native.sampling import spread_sample
 from daskkernel.solvers.calibration import softmax_fit, stratified
 from daskkernel.solvers.discriminant import Directions, Indicators, Ridge, ridge_errors
-from daskkernel.training.regression import Regression
+from daskkernel.training.shifted.regression import Regression
 
 _TRIAL_ROWS = 600
 # Relative to the kernel's variance. A weaker ridge gains little accuracy and costs many products.
@@ -81,7 +82,7 @@ def choose_ridge(
         sample = codes[rows], weights[rows], penalty, len(rows) / len(codes)
         return operator.executor.alone("choose-alpha", _try_ridges, tile, points, *sample)
 
-    if kernel.function not in ("linear", "poly") or kernel.scale is not None:
+    if not kernel.polynomial or kernel.scale is not None:
         return trial(kernel)
     operator.budget.reserve(
         "The variances of the columns", 100 * operator.tile.features, ", or give alpha"
@@ -90,7 +91,7 @@ def choose_ridge(
     if not variances.any():
         return trial(kernel)
     levelled = _levelled(kernel, variances, weights.sum())
-    if kernel.function == "linear":
+    if kernel.linear:
         return trial(levelled)
     found = trial(kernel)
     hidden = variances[variances > 0].min() < _WEAKER[0] * (means @ means + variances.sum())

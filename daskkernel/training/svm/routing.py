@@ -10,20 +10,20 @@ import numpy as np
 from daskkernel.compression.hss.build import build
 from daskkernel.compression.hss.operator import HssOperator
 from daskkernel.compression.low_rank import LowRankMatrix
+from daskkernel.io.job import Job
 from daskkernel.kernels.spatial import DifferenceTile
-from daskkernel.matrix.job import Job
 from daskkernel.matrix.operator import KernelOperator
-from daskkernel.matrix.statistics import spread_sample
 from daskkernel.matrix.tabulated import is_tabulated, tabulated
+from daskkernel.native.sampling import spread_sample
 from daskkernel.solvers.control import Limits
 from daskkernel.solvers.descent import descend
 from daskkernel.solvers.problem import Problem
 from daskkernel.solvers.working_sets import WORKING_SET
-from daskkernel.training import coarse
 from daskkernel.training.low_rank import LowRank, held_rank
-from daskkernel.training.problems import Problems
 from daskkernel.training.settings import Settings
-from daskkernel.training.tabulating import table_pays
+from daskkernel.training.svm import coarse
+from daskkernel.training.svm.formulation import Formulation
+from daskkernel.training.svm.tabulating import table_pays
 
 # ADMM repays its factor only where the finish would need many rounds, and only a nearly exact
 # factor puts the rows at the right bounds.
@@ -89,7 +89,7 @@ def _bound_share(operator: KernelOperator, problem: Problem) -> float:
     return float(np.mean((coef != 0) & ((coef == small.low) | (coef == small.high))))
 
 
-class Compressor:
+class Router:
     """Builds each compression once, and only when a problem asks for it."""
 
     def __init__(self, job: Job, operator: KernelOperator, settings: Settings) -> None:
@@ -129,7 +129,7 @@ class Compressor:
         """Whether the settings leave it open to run the finish alone on the true kernel."""
         return self.settings.polish and self.settings.compression in ("auto", "none")
 
-    def plain_route(self, problems: Problems, uses: int) -> Route | None:
+    def plain_route(self, problems: Formulation, uses: int) -> Route | None:
         """For small problems, which need no ADMM; None if the settings ask for it all the same."""
         if (factor := self.final_factor) is not None:
             return Route(factor.compressed, None, factor.name, factor.rank)

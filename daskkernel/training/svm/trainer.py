@@ -1,4 +1,4 @@
-"""Fitting SVMs to rows that are already on the workers."""
+"""FitContext SVMs to rows that are already on the workers."""
 
 from dataclasses import dataclass, replace
 from functools import partial
@@ -7,21 +7,22 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from daskkernel.compression.low_rank import project
-from daskkernel.matrix.job import Job
+from daskkernel.io.job import Job
 from daskkernel.matrix.operator import KernelOperator
 from daskkernel.models.expansion import Function
 from daskkernel.runtime.blocks import RowBlocks
 from daskkernel.runtime.progress import Progress
 from daskkernel.solvers.control import CONVERGED, Monitor
-from daskkernel.training.assembly import SupportVectors, fetch_rows, model_bytes
-from daskkernel.training.compressing import Compressor
-from daskkernel.training.held_out import HeldOut
-from daskkernel.training.many import solve_side_by_side
-from daskkernel.training.problems import Problems
+from daskkernel.training.assembly import fetch_rows, model_bytes
 from daskkernel.training.report import FitReport, Stopwatch
-from daskkernel.training.resuming import SvmJournal, coefficient_matrix
 from daskkernel.training.settings import Settings
-from daskkernel.training.svm import Fit, solve
+from daskkernel.training.svm.formulation import Formulation
+from daskkernel.training.svm.held_out import HeldOut
+from daskkernel.training.svm.journal import SvmJournal, coefficient_matrix
+from daskkernel.training.svm.machine import Machine, solve
+from daskkernel.training.svm.routing import Router
+from daskkernel.training.svm.side_by_side import solve_side_by_side
+from daskkernel.training.svm.support import SupportVectors
 
 # Bytes in the client, while a model is put together.
 PAIR_BYTES = 700  # for each problem
@@ -38,8 +39,8 @@ class Model(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Session:
-    compressor: Compressor
+class Trainer:
+    router: Router
     queries: RowBlocks  # the rows, as a model takes them
     uses: int  # how many such fits will share this kernel
     deadline: float
@@ -49,22 +50,22 @@ class Session:
 
     @property
     def job(self) -> Job:
-        return self.compressor.job
+        return self.router.job
 
     @property
     def operator(self) -> KernelOperator:
-        return self.compressor.true
+        return self.router.true
 
     @property
     def settings(self) -> Settings:
-        settings = self.compressor.settings
+        settings = self.router.settings
         return settings if settings.tol >= self.least_tol else replace(settings, tol=self.least_tol)
 
-    def fit(self, problems: Problems) -> list[Fit]:
+    def fit(self, problems: Formulation) -> list[Machine]:
         """Each problem goes the way that suits its size: in batches, side by side, or alone."""
         numbers = range(len(problems))
         with self.watch("compress"):
-            plain = self.compressor.plain_route(problems, self.uses)
+            plain = self.router.plain_route(problems, self.uses)
         self._require_room(problems, {})
         journal = SvmJournal(self.job, self.operator, self.settings, problems)
         problems, fits = journal.problems, journal.fits
@@ -79,13 +80,13 @@ class Session:
                 journal.add({k: self._solve_alone(problems, k, partial(journal.offer, k))})
         return [fits[k] for k in numbers]
 
-    def _require_room(self, problems: Problems, fits: dict[int, Fit]) -> None:
+    def _require_room(self, problems: Formulation, fits: dict[int, Machine]) -> None:
         """Refuse a model of many problems as soon as those that are solved show its size."""
         if len(problems) == 1:
             return
         terms = sum(len(fit.support) for fit in fits.values()) * len(problems) / (len(fits) or 1)
         table = problems.classes * min(terms, len(self.operator))
-        factor = self.compressor.final_factor
+        factor = self.router.final_factor
         weights = len(problems) * (factor.rank if factor else 0)
         self.job.budget.reserve(
             f"A model of {problems.classes:,} classes",
@@ -96,14 +97,14 @@ class Session:
             ", or pass multi_class='ovr'" * problems.paired,
         )
 
-    def _solve_alone(self, problems: Problems, k: int, save: Any) -> Fit:
-        route, monitor = self.compressor.route, Monitor(self.progress, save)
+    def _solve_alone(self, problems: Formulation, k: int, save: Any) -> Machine:
+        route, monitor = self.router.route, Monitor(self.progress, save)
         return solve(problems, k, route, self.settings, self.deadline, monitor, self.watch)
 
     def model(
-        self, problems: Problems, fits: list[Fit], accuracy: float, for_user: bool = True
+        self, problems: Formulation, fits: list[Machine], accuracy: float, for_user: bool = True
     ) -> Model:
-        operator, factor = self.operator, self.compressor.final_factor
+        operator, factor = self.operator, self.router.final_factor
         coef = coefficient_matrix([(fit.support, fit.coef) for fit in fits], len(operator))
         vectors = SupportVectors.of(problems, coef)
         intercepts = np.array([fit.intercept for fit in fits])
@@ -128,15 +129,15 @@ class Session:
         )
 
     def held_out(
-        self, own: HeldOut, problems: Problems, vectors: SupportVectors, accuracy: float
+        self, own: HeldOut, problems: Formulation, vectors: SupportVectors, accuracy: float
     ) -> np.ndarray | None:
-        """The model's values on those rows, where this session has a shorter way to them."""
+        """The model's values on those rows, where this trainer has a shorter way to them."""
         if not self.settings.polish:
             return None
-        operator = self.compressor.fastest
+        operator = self.router.fastest
         return own.values(operator, vectors, problems.paired, accuracy, problems.growth)
 
-    def report(self, fits: list[Fit]) -> FitReport:
+    def report(self, fits: list[Machine]) -> FitReport:
         reason = next((fit.stop_reason for fit in fits if fit.stop_reason != CONVERGED), CONVERGED)
         longest = max(fits, key=lambda fit: fit.iterations)
         widest = max(fits, key=lambda fit: fit.rank)
@@ -148,7 +149,7 @@ class Session:
             compression=widest.compression,
             rank=widest.rank,
             precision="float64" if refined else self.operator.tile.dtype.name,
-            blocks=(self.operator if refined else self.compressor.fastest).residence,
+            blocks=(self.operator if refined else self.router.fastest).residence,
             device=self.operator.tile.device,
             duality_gap=max(fit.duality_gap for fit in fits),
             kkt_violation=max(fit.violation for fit in fits),

@@ -1,0 +1,1 @@
+"""Support vector machines: from a formulation, along a route, to a model."""
