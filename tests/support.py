@@ -12,8 +12,9 @@ from distributed import LocalCluster
 from scipy.spatial.distance import cdist
 
 import daskkernel as dk
+from daskkernel.training.route import Route
 from daskkernel.training.settings import Settings
-from daskkernel.training.svm.routing import Router
+from daskkernel.training.svm.matrices import Matrices
 
 
 def local_cluster(n_workers=2, threads_per_worker=1, **settings):
@@ -126,5 +127,5 @@ def operator_over(X, **kernel):
 def compressed(name, X, **kernel):
     """The matrix that ADMM would run on."""
     job, operator = dk.KernelMatrix(X, **kernel)._prepare()
-    router = Router(job, operator, Settings(compression=name))
-    return router.route(np.arange(len(X)), None, cold=True).matrix
+    matrices = Matrices(job, operator, Settings(compression=name))
+    return matrices.for_admm(Route("smo", compression=name), np.arange(len(X)))

@@ -11,7 +11,7 @@ from daskkernel.runtime.progress import Progress
 from daskkernel.training.report import Stopwatch
 from daskkernel.training.svm.held_out import HeldOut
 from daskkernel.training.svm.machine import Machine
-from daskkernel.training.svm.routing import Router
+from daskkernel.training.svm.matrices import Matrices
 
 
 @dataclass(eq=False)
@@ -19,7 +19,7 @@ class Shared:
     """What the fits of a search pass on to each other."""
 
     uses: int = 1  # how many will have this kernel
-    router: Router | None = None
+    router: Matrices | None = None
     fits: list[Machine] | None = None  # the last ones, on the same rows
     held_out: HeldOut | None = None
     values: np.ndarray | None = None  # of the last model on those rows, where they came cheaply

@@ -29,7 +29,7 @@ from daskkernel.runtime.graphs import lazy_rows
 from daskkernel.runtime.progress import Progress
 from daskkernel.training.report import Stopwatch
 from daskkernel.training.svm.held_out import HeldOut
-from daskkernel.training.svm.tabulating import worth_taking_turns
+from daskkernel.training.svm.routing import worth_taking_turns
 
 _PATH_ROW_BYTES = 400  # of the vectors that a path holds
 Trials = dict[tuple[int, int], Trial]  # by candidate and split

@@ -15,7 +15,7 @@ from daskkernel.models.voting import PairExpansion
 from daskkernel.solvers.control import CONVERGED
 from daskkernel.training.assembly import linear_weights
 from daskkernel.training.svm.formulation import Formulation, Start, starts_from
-from daskkernel.training.svm.routing import Router
+from daskkernel.training.svm.matrices import Matrices
 from daskkernel.training.svm.trainer import Model, Trainer
 
 # An entry's rounding error, alone and times the largest cost. Beyond either, repairing a float32
@@ -104,7 +104,7 @@ class SupportVectorMachine(KernelEstimator):
                 keep_fitted=shared.uses > 1 and 8 * fitted_bytes < context.job.budget.client_room,
             )
             operator = self._plan(context, weights)(accuracy)
-            shared.router, shared.fits = Router(context.job, operator, settings), None
+            shared.router, shared.fits = Matrices(context.job, operator, settings), None
         router = shared.router
         self._use_kernel(router.true.tile.kernel)
         uses = shared.uses * (2 if getattr(self, "probability", False) else 1)

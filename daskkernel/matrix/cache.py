@@ -2,27 +2,27 @@
 
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import numpy as np
 
 from daskkernel.kernels.builtin import SparseTile
 from daskkernel.kernels.given import add_rows
+from daskkernel.kernels.points import Points
 from daskkernel.matrix.local import LocalKernel
 from daskkernel.native.buffers import buffer
 from daskkernel.native.jit import compiled
 from daskkernel.native.threads import parallel_map, sections, shares, slices
-from daskkernel.solvers.working_sets import WORKING_SET
+from daskkernel.native.types import Floats, Indices
 
 WORTH_CACHING = 1.2  # nanoseconds an entry; storing one costs about half of that
 _LINE = 16  # entries in a cache line
 _READ_COST = 0.3
 _RUN_ENTRIES, _LEAST_RUN = 1 << 19, 512  # of the missing rows, and their columns, computed at once
-_LEAST_SIZE = 2000  # smaller problems end before a row is needed twice
+LEAST_CACHED_ROWS = 2000  # smaller problems end before a row is needed twice
 
 
 @compiled
-def store_mirrored(block: Any, table: Any, slots: Any, first: int) -> None:
+def store_mirrored(block: Floats, table: Floats, slots: Indices, first: int) -> None:
     for start in range(0, len(block), 64):
         part = block[start : start + 64]
         for j in range(len(slots)):
@@ -32,7 +32,7 @@ def store_mirrored(block: Any, table: Any, slots: Any, first: int) -> None:
 
 
 @compiled
-def _copy_known(table: Any, slots: Any, rows: Any, out: Any) -> None:
+def _copy_known(table: Floats, slots: Indices, rows: Indices, out: Floats) -> None:
     for i in range(len(slots)):
         row, target = table[max(slots[i], 0)], out[i]
         for j in range(len(rows) if slots[i] >= 0 else 0):
@@ -40,7 +40,7 @@ def _copy_known(table: Any, slots: Any, rows: Any, out: Any) -> None:
 
 
 @compiled
-def _complete(known: Any, unknown: Any, some: Any, fresh: Any, out: Any) -> None:
+def _complete(known: Indices, unknown: Indices, some: Indices, fresh: Floats, out: Floats) -> None:
     """Fill in ``some`` rows that are not cached: by symmetry, and from their ``fresh`` entries."""
     for first in range(0, len(some), _LINE):
         for j in known:
@@ -88,7 +88,7 @@ class RowCache:
             self._used[vacant] = self._clock
         return self.slots[rows]
 
-    def _compute(self, chosen: Any, slots: np.ndarray, part: slice) -> None:
+    def _compute(self, chosen: Points, slots: np.ndarray, part: slice) -> None:
         """Those columns of the ``chosen`` points' rows."""
         tile = self.kernel.tile
         for run in sections(part.start, part.stop, max(_LEAST_RUN, _RUN_ENTRIES // len(slots))):
@@ -156,10 +156,9 @@ class CachedKernel:
         )
 
 
-def cached_if_worthwhile(kernel: LocalKernel, room: float) -> LocalKernel | CachedKernel:
-    size, tile = len(kernel), kernel.tile
-    capacity = int(min(size, room / size / tile.dtype.itemsize))
-    costly = tile.product_time(size, WORKING_SET) > size * WORKING_SET * WORTH_CACHING
-    if not costly or min(size, capacity) < _LEAST_SIZE:
+def with_cache(kernel: LocalKernel, room: float) -> LocalKernel | CachedKernel:
+    """The kernel itself, if that many bytes hold too few of its rows."""
+    capacity = int(min(len(kernel), room / len(kernel) / kernel.tile.dtype.itemsize))
+    if capacity < LEAST_CACHED_ROWS:
         return kernel
-    return CachedKernel(RowCache(kernel, capacity), np.arange(size))
+    return CachedKernel(RowCache(kernel, capacity), np.arange(len(kernel)))

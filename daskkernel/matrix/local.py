@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -28,7 +27,7 @@ def threaded_fill(tile: Tile, left: Points, right: Points, out: np.ndarray) -> n
     return out
 
 
-def threaded_block(tile: Tile, left: Points, right: Points) -> Any:
+def threaded_block(tile: Tile, left: Points, right: Points) -> np.ndarray:
     """``tile.resident_block``, on the caller's cores."""
     if tile.device != "cpu":
         return tile.resident_block(left, right)

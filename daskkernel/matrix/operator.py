@@ -3,14 +3,16 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from daskkernel.kernels.given import TableTile, entries
 from daskkernel.kernels.planning import choose_tile
+from daskkernel.kernels.points import Points
 from daskkernel.kernels.tile import Tile
-from daskkernel.matrix.cache import cached_if_worthwhile
+from daskkernel.matrix.cache import with_cache
 from daskkernel.matrix.local import LocalKernel
 from daskkernel.native.arrays import beside, to_host
 from daskkernel.native.threads import slices
@@ -26,15 +28,22 @@ _POINTS_SHARE = 0.7  # of a task's room, for a block's points; they can far exce
 _BLOCK_SHARE = 0.1  # of the room for blocks, for a working set; a cache has two, and the rest
 _MOST_COLUMN_BYTES = 128e6  # that are sent to every worker at once
 
+Result = TypeVar("Result")
+
 
 def _run_locally(
-    tile: Tile, points: Any, room: float, function: Callable[..., Any], *arguments: Any
-) -> Any:
+    tile: Tile,
+    points: Points,
+    room: float,
+    cached: bool,
+    function: Callable[..., Result],
+    *arguments: object,
+) -> Result:
     kernel = LocalKernel(tile, points, _BLOCK_SHARE * room)
-    return function(cached_if_worthwhile(kernel, (1 - 2 * _BLOCK_SHARE) * room), *arguments)
+    return function(with_cache(kernel, (1 - 2 * _BLOCK_SHARE) * room * cached), *arguments)
 
 
-def _from_columns(tile: Tile, columns: Any, rows: Any, weights: np.ndarray) -> np.ndarray:
+def _from_columns(tile: Tile, columns: Points, rows: Points, weights: np.ndarray) -> np.ndarray:
     return tile.product(rows, columns, weights)
 
 
@@ -64,6 +73,7 @@ class KernelOperator:
     tile: Tile
     exact_tile: Tile  # in float64; it may be ``tile`` itself
     budget: Budget
+    cached: bool = False  # whether ``run`` keeps the rows of the kernel that it computes
 
     @classmethod
     def over(
@@ -72,7 +82,7 @@ class KernelOperator:
         tiles: list[Tile],
         budget: Budget,
         accuracy: float,
-        dtype: Any = None,
+        dtype: DTypeLike | None = None,
         hold: bool = True,
     ) -> "KernelOperator":
         """With the fastest of ``tiles`` whose typical entry is within ``accuracy``."""
@@ -204,15 +214,22 @@ class KernelOperator:
         calls = [(b, few, vectors[p]) for b, p in zip(self.points.blocks, parts, strict=True)]
         return sum(self.executor.map("kernel-product", partial(_from_columns, self.tile), calls))  # type: ignore[return-value]
 
-    def run(self, rows: np.ndarray, function: Callable[..., Any], *arguments: Any) -> Any:
+    def run(self, rows: np.ndarray, function: Callable[..., Result], *arguments: object) -> Result:
         """``function(kernel among rows, *arguments)``, computed in one place."""
         points = self.points_at(rows).joined()
         room = self.budget.blocks / self.budget.processes
         return self.executor.alone(
-            "solve-working-set", _run_locally, self.tile, points, room, function, *arguments
+            "solve-working-set",
+            _run_locally,
+            self.tile,
+            points,
+            room,
+            self.cached,
+            function,
+            *arguments,
         )
 
 
-def basis_memory(operator: KernelOperator) -> Any:
+def basis_memory(operator: KernelOperator) -> np.ndarray:
     """An array in the memory where a Krylov basis should be: the GPU's, if this process has it."""
     return np.zeros(0) if operator.executor.remote else operator.tile.resident(np.zeros(0))

@@ -12,6 +12,7 @@ import numpy as np
 
 from daskkernel.native.arrays import beside, on_device, to_host
 from daskkernel.native.jit import compiled, elementwise
+from daskkernel.native.types import Floats
 from daskkernel.solvers.problem import Problem
 
 _RELAXATION = 1.6
@@ -44,20 +45,27 @@ class Sums(NamedTuple):
 
 
 class State(NamedTuple):
-    v: Any
+    v: Floats
     carry: Any
-    problem: tuple[Any, Any, Any]  # these rows' targets and bounds, in the factor's memory
+    problem: tuple[Floats, Floats, Floats]  # these rows' targets and bounds, in the factor's memory
 
 
 @elementwise
-def _prox(v: Any, low: Any, high: Any, threshold: float) -> Any:
+def _prox(v: Floats, low: Floats, high: Floats, threshold: float) -> Floats:
     return np.minimum(np.maximum(v - np.minimum(np.maximum(v, -threshold), threshold), low), high)
 
 
 @elementwise
 def _advance(
-    x: Any, one: Any, v: Any, target: Any, low: Any, high: Any, epsilon: float, rho: float
-) -> Any:
+    x: Floats,
+    one: Floats,
+    v: Floats,
+    target: Floats,
+    low: Floats,
+    high: Floats,
+    epsilon: float,
+    rho: float,
+) -> tuple[Floats, Floats, tuple[Floats, ...]]:
     """The next state, the next right-hand side, and the terms of ``Sums``."""
     old = _prox(v, low, high, epsilon / rho)
     error = rho * (x - 2 * old + v)  # target - K x - intercept
@@ -84,8 +92,15 @@ def _advance(
 
 @compiled(reordering=True)
 def _advance_rows(
-    x: Any, ones: Any, v: Any, target: Any, low: Any, high: Any, epsilon: float, rho: float
-) -> Any:
+    x: Floats,
+    ones: Floats,
+    v: Floats,
+    target: Floats,
+    low: Floats,
+    high: Floats,
+    epsilon: float,
+    rho: float,
+) -> tuple[Floats, Floats, Floats]:
     new_v, right = np.empty(len(v)), np.empty(len(v))
     a = b = c = d = e = f = g = h = 0.0
     for i in range(len(v)):
@@ -103,7 +118,7 @@ def _advance_rows(
     return new_v, right, np.array((a, b, c, d, e, f, g, h))
 
 
-def _advance_all(x: Any, *rest: Any) -> Any:
+def _advance_all(x: Floats, *rest: Any) -> tuple[Floats, Floats, Floats]:
     if not on_device(x):
         return _advance_rows(x, *rest)
     v, right, terms = _advance(x, *rest)
@@ -123,7 +138,7 @@ def begin(
     z: np.ndarray,
     force: np.ndarray,
     rho: float,
-) -> tuple[list[State], tuple[Any, float]]:
+) -> tuple[list[State], tuple[Floats | int, float]]:
     """The state for an iterate and an unscaled multiplier, and the first upward pass."""
     v, right = z + force / rho, problem.target + rho * z - force
     states, message = [], 0
@@ -139,13 +154,13 @@ def begin(
 
 def sweep(
     pieces: list[Piece],
-    ones: Any,
+    ones: Floats,
     states: list[State],
     reply: Any,
     epsilon: float,
     rho: float,
     intercept: float,
-) -> tuple[list[State], tuple[Any, np.ndarray]]:
+) -> tuple[list[State], tuple[Floats | int, Floats]]:
     """Finish this iteration's solve, update the rows, and start the next solve."""
     new_states = []
     message = 0

@@ -1,11 +1,10 @@
 """FitContext the few numbers that turn held-out scores into probabilities."""
 
-from typing import Any
-
 import numpy as np
 import scipy.special
 
 from daskkernel.native.jit import compiled
+from daskkernel.native.types import Floats, Mask
 
 _USUAL_SLOPE, _LEAST_SLOPE = 2.0, 1e-3
 _PULL = 1e-2  # towards the usual slope and no shift; it decides only where rows are very few
@@ -13,7 +12,9 @@ _BIAS_PULL = 16.0  # on each class's own bias, which its few mistakes would othe
 
 
 @compiled
-def _log_loss(decisions: Any, wanted: Any, weights: Any, slope: float, shift: float) -> Any:
+def _log_loss(
+    decisions: Floats, wanted: Floats, weights: Floats, slope: float, shift: float
+) -> tuple[float, ...]:
     """The loss, its gradient and its Hessian."""
     loss = _PULL * ((slope - _USUAL_SLOPE) ** 2 + shift**2) / 2
     by_slope, by_shift = _PULL * (slope - _USUAL_SLOPE), _PULL * shift
@@ -31,7 +32,7 @@ def _log_loss(decisions: Any, wanted: Any, weights: Any, slope: float, shift: fl
 
 
 @compiled
-def platt(decisions: Any, positive: Any, weights: Any) -> tuple[float, float]:
+def platt(decisions: Floats, positive: Mask, weights: Floats) -> tuple[float, float]:
     """The slope and shift of Platt's sigmoid, by damped Newton steps.
 
     The targets are smoothed by Jeffreys' prior: his uniform one doubts a rare class too much.

@@ -37,7 +37,7 @@ class Limits:
             return MAX_ITER
         return MAX_TIME if time.monotonic() >= self.deadline else None
 
-    def __reduce__(self) -> Any:
+    def __reduce__(self) -> tuple[Callable[..., "Limits"], tuple[float, ...]]:
         return _limits_from_now, (self.iterations, self.deadline - time.monotonic(), self.work)
 
 
@@ -45,7 +45,7 @@ def _limits_from_now(iterations: float, seconds: float, work: float) -> Limits:
     return Limits(iterations, time.monotonic() + seconds, work)
 
 
-def _ignore(*arguments: Any) -> None:
+def _ignore(*arguments: object) -> None:
     return None
 
 

@@ -1,6 +1,6 @@
 """Working-set descent on rows that lie in one process, shrinking as it goes."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from daskkernel.solvers.smo import padded, smo
 from daskkernel.solvers.working_sets import (
     SET_OVERHEAD,
     WORKING_SET,
+    Columns,
     Effort,
     LocalOperator,
     working_set,
@@ -30,7 +31,7 @@ class Descent(NamedTuple):
 
 
 def absorb(
-    kernel: Any, rows: np.ndarray, part: Descent, coef: np.ndarray, residual: np.ndarray
+    kernel: Columns, rows: np.ndarray, part: Descent, coef: np.ndarray, residual: np.ndarray
 ) -> bool:
     """Take over the solution on some rows, and catch the others up. False if nothing moved."""
     change = part.coef - coef[rows]

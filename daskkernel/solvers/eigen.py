@@ -1,11 +1,12 @@
 """The largest eigenpairs of a symmetric operator, from block products alone."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from daskkernel.native.arrays import beside, namespace, to_host
 from daskkernel.native.threads import matmul
+from daskkernel.native.types import Floats
 from daskkernel.solvers.control import CONVERGED, Iteration, Limits, Monitor
 from daskkernel.solvers.subspace import Symmetric, completed, repeatable_signs
 
@@ -64,7 +65,7 @@ def lanczos(
     limits: Limits,
     monitor: Monitor,
     rng: np.random.Generator,
-    memory: Any,
+    memory: Floats,
 ) -> Eigenpairs:
     """Block Lanczos with full reorthogonalisation and thick restarts. The basis lies beside ``memory``."""
     size = len(operator)
@@ -101,7 +102,7 @@ def randomized(
     limits: Limits,
     monitor: Monitor,
     rng: np.random.Generator,
-    memory: Any,
+    memory: Floats,
 ) -> Eigenpairs:
     """Subspace iteration from a Gaussian sketch (Halko, Martinsson and Tropp, SIAM Review 2011)."""
     width = min(len(operator), basis_width(count, "randomized"))

@@ -7,14 +7,23 @@ with one distributed product. It stops by LIBSVM's rule over all rows.
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, Protocol
+from typing import Protocol, TypeVar
 
 import numpy as np
 
+from daskkernel.native.types import Floats, Indices
 from daskkernel.solvers.control import CONVERGED, STALLED, Iteration, Limits, Monitor
 from daskkernel.solvers.descent import REDUCTION, absorb, descend
-from daskkernel.solvers.optimality import Survey, best_rows, movable_rows, round_size, survey
+from daskkernel.solvers.optimality import (
+    Survey,
+    best_rows,
+    certain,
+    movable_rows,
+    round_size,
+    survey,
+)
 from daskkernel.solvers.problem import Problem
+from daskkernel.solvers.working_sets import Columns
 
 _ROUND_TIME = 4e8  # nanoseconds of work between two reports, at least
 _RESOLUTION = 1e-14  # of a residual, relative to the largest target
@@ -25,8 +34,10 @@ _ROUNDED_STEPS = 500
 _PROBES, _PROBE_MARGIN = 64, 16  # rows that rounding is measured on, and the factor for the others
 _REPAIRS = 4  # of a rounded residual, before the precision is raised or given up on
 
+Result = TypeVar("Result")
 
-class Operator(Protocol):
+
+class Operator(Columns, Protocol):
     @property
     def capacity(self) -> int:
         """The most rows that ``run`` can hold."""
@@ -44,12 +55,7 @@ class Operator(Protocol):
 
     def product_time(self, columns: int) -> float: ...
 
-    def times(
-        self, columns: np.ndarray, weights: np.ndarray, rows: np.ndarray | None = None
-    ) -> np.ndarray:
-        """``K[rows][:, columns] @ weights``."""
-
-    def run(self, rows: np.ndarray, function: Callable[..., Any], *arguments: Any) -> Any:
+    def run(self, rows: np.ndarray, function: Callable[..., Result], *arguments: object) -> Result:
         """``function(local operator among rows, *arguments)``."""
 
 
@@ -62,11 +68,11 @@ class Solution:
     objective: float
     duality_gap: float
     violation: float  # the largest, by any pair of rows
-    refined: bool  # it went on with the operator's float64 twin
+    operator: Operator  # that it ended on: the one given, or its float64 twin
 
 
 def _residual(
-    operator: Operator, problem: Problem, coef: np.ndarray, rows: Any = None
+    operator: Operator, problem: Problem, coef: np.ndarray, rows: Indices | None = None
 ) -> np.ndarray:
     support = np.flatnonzero(coef)
     target = problem.target if rows is None else problem.target[rows]
@@ -93,7 +99,7 @@ def _repair(
 
     error = recompute(_probes(coef))
     independent = operator.entry_error * np.linalg.norm(coef)
-    if state.gap + max(independent, _PROBE_MARGIN * error) <= tol:
+    if certain(state.gap, max(independent, _PROBE_MARGIN * error) / 2, tol):
         return
     slack = -state.violation
     done, band = -math.inf, max(4 * tol, _PROBE_MARGIN * error)
@@ -119,12 +125,17 @@ class _Finish:
     """The iterate, with what is known about its residual."""
 
     def __init__(
-        self, operator: Operator, problem: Problem, coef: np.ndarray, residual: Any, tol: float
+        self,
+        operator: Operator,
+        problem: Problem,
+        coef: np.ndarray,
+        residual: Floats | None,
+        tol: float,
     ) -> None:
         self.problem, self.coef, self.tol = problem, coef, tol
         self._use(operator, residual)
 
-    def _use(self, operator: Operator, residual: Any = None) -> None:
+    def _use(self, operator: Operator, residual: Floats | None = None) -> None:
         self.operator = operator
         self.residual = (
             _residual(operator, self.problem, self.coef) if residual is None else residual
@@ -139,10 +150,14 @@ class _Finish:
         share = 0.2 if self.problem.epsilon and len(self.problem) <= _SMALL_REGRESSION else 0.9
         return max(share * self.tol, _RESOLUTION * np.abs(self.problem.target).max())
 
-    def trusted(self) -> bool:
+    def trusted(self, gap: float) -> bool:
         """Whether the residual is checked, or so little has moved that it needs no check."""
         moved = self.moved + np.abs(self.coef).sum()
-        return self.repaired or not moved or self.operator.product_error * moved <= 0.05 * self.tol
+        return (
+            self.repaired
+            or not moved
+            or bool(certain(gap, self.operator.product_error * moved, self.tol))
+        )
 
     def repair(self) -> None:
         _repair(self.operator, self.problem, self.coef, self.residual, self.tol)
@@ -202,7 +217,7 @@ def finish(
         monitor.step(
             Iteration("finish", abs(run.coef.sum()), gap, objective), gap, tol, lambda: run.coef
         )
-        if gap <= run.goal and not run.trusted():
+        if gap <= run.goal and not run.trusted(gap):
             run.repair()
         elif gap <= tol and (run.repaired or gap <= run.goal):
             reason = CONVERGED
@@ -213,7 +228,5 @@ def finish(
             hint = None
         elif not run.raise_precision():
             reason = STALLED
-    refined = run.operator is not operator
-    return Solution(
-        run.coef, run.residual, state.intercept, reason, objective, duality_gap, gap, refined
-    )
+    figures = objective, duality_gap, gap
+    return Solution(run.coef, run.residual, state.intercept, reason, *figures, run.operator)

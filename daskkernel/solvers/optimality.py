@@ -1,10 +1,11 @@
 """How far each row is from the KKT conditions, and which rows to work on next."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from daskkernel.native.jit import compiled
+from daskkernel.native.types import Floats, Indices, Mask
 from daskkernel.solvers.problem import Problem
 from daskkernel.solvers.smo import slope_offsets
 
@@ -13,6 +14,8 @@ _ROUND_ROWS = 40_000  # with more, a working-set step outweighs a round remote a
 _ROUNDS = 12  # that a pass over very many rows is cut into, since each costs a product
 _WORST = 32  # violators from each side that are in every working set
 LEAST_SET = 2 * _WORST
+
+Measure = TypeVar("Measure", float, Floats)
 
 
 class Survey(NamedTuple):
@@ -25,7 +28,9 @@ class Survey(NamedTuple):
 
 
 @compiled(reordering=True)
-def _slopes(coef: Any, residual: Any, low: Any, high: Any, epsilon: float) -> Any:
+def _slopes(
+    coef: Floats, residual: Floats, low: Floats, high: Floats, epsilon: float
+) -> tuple[Floats, Floats, float, Mask, int]:
     """The gain from raising and from lowering each coefficient, and sums over the free rows."""
     raising, lowering = np.empty(len(coef)), np.empty(len(coef))
     free, total, broken = np.empty(len(coef), np.bool_), 0.0, 0
@@ -40,7 +45,7 @@ def _slopes(coef: Any, residual: Any, low: Any, high: Any, epsilon: float) -> An
 
 
 @compiled
-def _leaders(scores: Any) -> Any:
+def _leaders(scores: Floats) -> tuple[float, Indices]:
     best = np.full(_WORST, -np.inf)
     rows = np.zeros(_WORST, np.int64)
     bar = -np.inf
@@ -56,7 +61,9 @@ def _leaders(scores: Any) -> Any:
 
 
 @compiled
-def survey_arrays(coef: Any, residual: Any, low: Any, high: Any, epsilon: float) -> Any:
+def survey_arrays(
+    coef: Floats, residual: Floats, low: Floats, high: Floats, epsilon: float
+) -> tuple[float, float, Floats, Mask, Indices, Indices]:
     raising, lowering, total, free, broken = _slopes(coef, residual, low, high, epsilon)
     (gain, rising), (saving, falling) = _leaders(raising), _leaders(lowering)
     count = np.count_nonzero(free)
@@ -77,6 +84,11 @@ def survey(problem: Problem, coef: np.ndarray, residual: np.ndarray) -> Survey:
     return found
 
 
+def certain(gap: Measure, error: Measure, tol: float) -> bool | Mask:
+    """Whether a gap is within ``tol``, although each of its two residuals may err by that much."""
+    return gap + 2 * error <= tol
+
+
 def best_rows(scores: np.ndarray, count: int, state: Survey) -> np.ndarray:
     """The ``count`` rows that score highest, in order, the worst violators always among them."""
     scores[state.rising] = scores[state.falling] = np.inf
@@ -88,7 +100,7 @@ def best_rows(scores: np.ndarray, count: int, state: Survey) -> np.ndarray:
     return np.flatnonzero(chosen)
 
 
-def round_size(size: int, free: Any = 0) -> int:
+def round_size(size: int, free: Mask | int = 0) -> int:
     """The most rows to solve together before the others are caught up."""
     most = max(_ROUND_ROWS, size // _ROUNDS, 3 * int(np.count_nonzero(free)))
     return size if size < 1.5 * most else most

@@ -1,16 +1,22 @@
 """The one problem behind classification and regression."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from daskkernel.native.jit import compiled
+from daskkernel.native.types import Floats, Selection
 
 
 @compiled(reordering=True)
 def objective_and_gap(
-    target: Any, low: Any, high: Any, epsilon: float, coef: Any, residual: Any, intercept: float
+    target: Floats,
+    low: Floats,
+    high: Floats,
+    epsilon: float,
+    coef: Floats,
+    residual: Floats,
+    intercept: float,
 ) -> tuple[float, float]:
     norm = gain = loss = 0.0
     for i in range(len(coef)):
@@ -45,8 +51,12 @@ class Problem:
     def __len__(self) -> int:
         return len(self.target)
 
-    def take(self, rows: Any) -> "Problem":
+    def take(self, rows: Selection) -> "Problem":
         return Problem(self.target[rows], self.low[rows], self.high[rows], self.epsilon)
+
+    def scaled(self, factor: float) -> "Problem":
+        """With each row standing for that many."""
+        return Problem(self.target, factor * self.low, factor * self.high, self.epsilon)
 
     def assess(
         self, coef: np.ndarray, residual: np.ndarray, intercept: float

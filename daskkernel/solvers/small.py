@@ -1,12 +1,14 @@
 """Many small classifications on one kernel, solved without returning to Python."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from daskkernel.kernels.on_demand import begin, source_of, supply
+from daskkernel.kernels.on_demand import Computed, Demand, LookedUp, begin, source_of, supply
+from daskkernel.kernels.points import Points
 from daskkernel.kernels.tile import Tile
 from daskkernel.native.jit import compiled
+from daskkernel.native.types import Floats, Indices
 from daskkernel.solvers.optimality import survey_arrays
 from daskkernel.solvers.problem import Problem, objective_and_gap
 from daskkernel.solvers.smo import WORK_ROWS, iterate, padded
@@ -26,7 +28,9 @@ class Verdicts(NamedTuple):
 
 
 @compiled
-def _residual(demand: Any, places: Any, block: Any, target: Any, coef: Any) -> Any:
+def _residual(
+    demand: Demand, places: Indices, block: Floats, target: Floats, coef: Floats
+) -> Floats:
     residual = target.copy()
     for j in range(len(coef)):
         if coef[j]:
@@ -40,16 +44,16 @@ def _residual(demand: Any, places: Any, block: Any, target: Any, coef: Any) -> A
 
 @compiled
 def _solve(
-    source: Any,
-    rows: Any,
-    edges: Any,
-    widths: Any,
-    problems: Any,
-    coefs: Any,
+    source: Computed | LookedUp,
+    rows: Indices,
+    edges: Indices,
+    widths: Indices,
+    problems: tuple[Floats, Floats, Floats],
+    coefs: Floats,
     tol: float,
     most_steps: int,
-    memory: Any,
-) -> Any:
+    memory: Floats,
+) -> Floats:
     verdicts = np.empty((5, len(widths)))
     for k, width in enumerate(widths):
         own, size = slice(edges[k], edges[k + 1]), edges[k + 1] - edges[k]
@@ -72,7 +76,7 @@ def _solve(
 
 def solve_small(
     tile: Tile,
-    points: Any,
+    points: Points,
     rows: np.ndarray,
     edges: np.ndarray,
     problems: Problem,

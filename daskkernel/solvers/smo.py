@@ -1,20 +1,24 @@
 """Second-order SMO on one dense block of the kernel (Fan, Chen and Lin, JMLR 2005)."""
 
-from typing import Any
+from typing import TypeVar
 
 import numpy as np
 
-from daskkernel.kernels.on_demand import supply
+from daskkernel.kernels.on_demand import Demand, supply
 from daskkernel.native import simd
 from daskkernel.native.buffers import aligned_zeros
 from daskkernel.native.jit import compiled, inlined
+from daskkernel.native.types import Floats, Indices
 
 WORK_ROWS = 5
 _REGISTERS = 2  # two running maxima hide the latency of compare and select
 _FLATTEST = 1e-12  # curvature assumed along a direction that has none, or a negative one
 
 
-def padded(size: Any) -> Any:
+Size = TypeVar("Size", int, Indices)
+
+
+def padded(size: Size) -> Size:
     """The row length that a block of ``size`` rows must have: whole vectors in any precision."""
     return size + -size % simd.lanes(np.float32, _REGISTERS)
 
@@ -36,22 +40,22 @@ def _from_edge(
 
 
 @inlined
-def _argmax(best: Any, where: Any) -> Any:
+def _argmax(best: simd.Vector, where: simd.Vector) -> tuple[float, int]:
     top = simd.largest(best)
     return top, int(simd.largest(simd.if_greater(top, best, 0.0, where)))
 
 
 @compiled(borrowing=True)
 def iterate(
-    block: Any,
-    demand: Any,
-    places: Any,
-    coef: Any,
-    given: Any,
-    low: Any,
-    high: Any,
+    block: Floats,
+    demand: Demand | None,
+    places: Indices,
+    coef: Floats,
+    given: Floats,
+    low: Floats,
+    high: Floats,
     epsilon: float,
-    work: Any,
+    work: Floats,
     tol: float,
     limit: int,
 ) -> int:

@@ -1,6 +1,6 @@
 """Small dense steps that the Krylov and randomized solvers share."""
 
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 
@@ -34,7 +34,9 @@ def orthonormal(vectors: np.ndarray) -> np.ndarray:
     return matmul(vectors, beside(vectors, whitener(to_host(matmul(vectors.conj().T, vectors)))))
 
 
-def completed(vectors: np.ndarray, width: int, basis: Any, rng: np.random.Generator) -> np.ndarray:
+def completed(
+    vectors: np.ndarray, width: int, basis: np.ndarray | None, rng: np.random.Generator
+) -> np.ndarray:
     """``width`` orthonormal columns, orthogonal to ``basis``; random where ``vectors`` span too little."""
     settled = 0
     while settled < 2:

@@ -10,6 +10,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from daskkernel.native.types import Floats, Indices
 from daskkernel.solvers.optimality import NEAR, Survey, best_rows
 
 WORKING_SET = 1024  # rows, where SMO takes many steps: its block then stays in the L3 cache
@@ -25,7 +26,12 @@ _VIOLATORS = 0.4  # share that goes to the worst violators if they are not
 _VIOLATOR, _FREE, _URGENCY = 8, 4, np.float32(1e-6)
 
 
-class LocalOperator(Protocol):
+class Columns(Protocol):
+    def times(self, columns: Indices, weights: Floats, rows: Indices | None = None) -> Floats:
+        """``K[rows][:, columns] @ weights``."""
+
+
+class LocalOperator(Columns, Protocol):
     @property
     def entry_cost(self) -> float: ...
 
@@ -39,11 +45,6 @@ class LocalOperator(Protocol):
 
     def block(self, rows: np.ndarray, width: int) -> np.ndarray:
         """``K[rows][:, rows]``, padded with zeros to ``width`` columns."""
-
-    def times(
-        self, columns: np.ndarray, weights: np.ndarray, rows: np.ndarray | None = None
-    ) -> np.ndarray:
-        """``K[rows][:, columns] @ weights``."""
 
     def nearness(self, seeds: np.ndarray) -> np.ndarray:
         """A non-negative score that is highest for the rows most like the seeds."""

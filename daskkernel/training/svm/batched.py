@@ -1,50 +1,53 @@
 """Classifications so small that the interpreter would take longer than the solver."""
 
-import math
-from typing import Any
-
 import numpy as np
 
-from daskkernel.kernels.on_demand import can_supply
+from daskkernel.kernels.points import Points
 from daskkernel.matrix.operator import KernelOperator
 from daskkernel.native.threads import interruptible, slices
+from daskkernel.native.types import Indices
 from daskkernel.solvers.control import CONVERGED, STALLED, Limits
+from daskkernel.solvers.optimality import certain
 from daskkernel.solvers.problem import Problem
-from daskkernel.solvers.small import MOST_ROWS, solve_small
+from daskkernel.solvers.small import solve_small
+from daskkernel.training.route import Route
 from daskkernel.training.settings import Settings
 from daskkernel.training.svm.formulation import Formulation
 from daskkernel.training.svm.machine import Machine
-from daskkernel.training.svm.tabulating import LEAST_TINY
+from daskkernel.training.svm.routing import batch_rows
 
 _RUN_ROWS = 32_000  # that are solved between two looks at the clock
 
 
-def solve_tiny(
+def solve_batched(
+    route: Route,
     operator: KernelOperator,
     problems: Formulation,
-    batch: list[int],
+    batch: Indices,
     settings: Settings,
     limits: Limits,
 ) -> dict[int, Machine]:
-    """Fits of those in ``batch`` that suit. One that has not converged is for the finish to go on from."""
-    if len(problems) < LEAST_TINY or not operator.points.held:
-        return {}
-    most = min(MOST_ROWS, math.sqrt(operator.budget.blocks / operator.tile.dtype.itemsize))
-    chosen = [k for k in batch if problems.two_sided(k) and problems.size(k) <= most]
-    if not (chosen and can_supply(operator.tile, operator.points.blocks[0])):
+    """Those in ``batch`` that suit. One that has not converged is for the finish to go on from."""
+    chosen = batch[problems.two_sided[batch] & (problems.sizes[batch] <= batch_rows(operator))]
+    if len(chosen) == 0:
         return {}
     points = operator.points.fetch()
     fits: dict[int, Machine] = {}
-    for run in interruptible(slices(len(chosen), _RUN_ROWS // max(map(problems.size, chosen)))):
+    for run in interruptible(slices(len(chosen), _RUN_ROWS // problems.sizes[chosen].max())):
         if not limits.reached:
-            fits |= _solve_run(operator, points, problems, chosen[run], settings)
+            fits |= _solve_run(route, operator, points, problems, chosen[run].tolist(), settings)
     return fits
 
 
 def _solve_run(
-    operator: KernelOperator, points: Any, problems: Formulation, run: list[int], settings: Settings
+    route: Route,
+    operator: KernelOperator,
+    points: Points,
+    problems: Formulation,
+    run: list[int],
+    settings: Settings,
 ) -> dict[int, Machine]:
-    rows, sizes = problems.rows_in_turn(run), list(map(problems.size, run))
+    rows, sizes = problems.rows_in_turn(run), problems.sizes[run]
     edges = np.cumsum([0, *sizes])
     positives = np.repeat([problems.dichotomies[k][0] for k in run], sizes)  # type: ignore[index]
     laid_out = Problem.classification(problems.targets[rows] == positives, problems.costs[rows])
@@ -59,7 +62,7 @@ def _solve_run(
 
     # The solver sums in float64, so only the entries err; all alike, at worst.
     rounding = operator.entry_error * np.add.reduceat(np.abs(coef), edges[:-1])
-    sound = (found.violation + rounding <= settings.tol).tolist()
+    sound = np.asarray(certain(found.violation, rounding, settings.tol)).tolist()
     support = np.flatnonzero(coef)
     ends, rows, coef = support.searchsorted(edges).tolist(), rows[support], coef[support]
     return {
@@ -72,6 +75,7 @@ def _solve_run(
             objective=objective,
             duality_gap=gap,
             violation=max(violation, 0),
+            route=route,
         )
         for i, (intercept, steps, objective, gap, violation) in enumerate(
             np.transpose(found).tolist()

@@ -1,12 +1,10 @@
 """A start for very many rows from the solution on a sample of them, which needs no factor."""
 
-from dataclasses import replace
-from typing import Any
-
 import numpy as np
 
 from daskkernel.matrix.operator import KernelOperator
 from daskkernel.native.sampling import spread_sample
+from daskkernel.native.types import Floats
 from daskkernel.solvers.control import Limits, Monitor
 from daskkernel.solvers.finish import finish
 from daskkernel.solvers.problem import Problem
@@ -30,14 +28,15 @@ def _balancing_shift(problem: Problem, errors: np.ndarray) -> float:
     return cuts[order[np.searchsorted(np.cumsum(drops[order])[:-1], problem.high.sum())]]
 
 
-def coarse_start(operator: KernelOperator, problem: Problem, limits: Limits) -> tuple[Any, Any]:
+def coarse_start(
+    operator: KernelOperator, problem: Problem, limits: Limits
+) -> tuple[Floats | None, Floats | None]:
     """Coefficients at the bounds that the sample's model implies, and each row's error by it.
 
     A sampled row stands for several, so its bounds grow by as much.
     """
     rows = spread_sample(len(problem), len(problem) // _THINNING)
-    small, thinned = problem.take(rows), operator.take(rows)
-    small = replace(small, low=small.low * _THINNING, high=small.high * _THINNING)
+    small, thinned = problem.take(rows).scaled(_THINNING), operator.take(rows)
     if not (small.low.any() and small.high.any()):
         return None, None
     start, hint = (

@@ -4,10 +4,13 @@ import copy
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+import scipy.sparse as sp
 
+from daskkernel.native.types import Floats, Indices, Mask
+from daskkernel.solvers.admm import Iterate
 from daskkernel.solvers.problem import Problem
 
 REST = -1
@@ -19,11 +22,11 @@ class Start(NamedTuple):
     support: np.ndarray
     coef: np.ndarray
     fitted: np.ndarray | None = None  # the kernel times them, on the problem's rows
-    iterate: Any = None  # of ADMM, where a checkpoint has one
+    iterate: Iterate | None = None  # of ADMM, where a checkpoint has one
     iterations: int = 0  # of this fit, that led here
 
 
-def starts_from(matrix: Any) -> list[Start]:
+def starts_from(matrix: sp.csr_matrix) -> list[Start]:
     """One for each row of a CSR matrix."""
     return [
         Start(matrix.indices[first:last], matrix.data[first:last])
@@ -54,7 +57,7 @@ class Formulation:
         """Whether these are the pairs of more than two classes."""
         return not self._takes_all(0)
 
-    def scaled(self, factor: Any) -> "Formulation":
+    def scaled(self, factor: Floats) -> "Formulation":
         return replace(self, costs=self.costs * factor, starts={})
 
     def starting_from(self, starts: dict[int, Start], growth: float = 1.0) -> "Formulation":
@@ -78,17 +81,24 @@ class Formulation:
             self.dichotomies is None or len(self.dichotomies) == 1 or self.dichotomies[k][1] == REST
         )
 
-    def two_sided(self, k: int) -> bool:
-        """Whether it is a classification with rows on both sides."""
+    @cached_property
+    def _sides(self) -> tuple[Indices, Indices]:
+        """The positive and the negative rows of each problem, counted."""
         if self.dichotomies is None:
-            return False
-        return 0 < len(self._members[self.dichotomies[k][0]]) < self.size(k)
+            return np.array([len(self._paying)]), np.zeros(1, np.intp)
+        counts = np.array([len(members) for members in self._members])
+        positive, negative = np.transpose(self.dichotomies)
+        rest = len(self._paying) - counts[positive]
+        return counts[positive], np.where(negative == REST, rest, counts[negative])
 
-    def size(self, k: int) -> int:
-        if self.dichotomies is None or self._takes_all(k):
-            return len(self._paying)
-        first, second = self.dichotomies[k]
-        return len(self._members[first]) + len(self._members[second])
+    @cached_property
+    def sizes(self) -> Indices:
+        return np.add(*self._sides)
+
+    @cached_property
+    def two_sided(self) -> Mask:
+        """Which problems are classifications with rows on both sides."""
+        return np.minimum(*self._sides) > 0
 
     def rows(self, k: int) -> np.ndarray:
         return self._paying if self._takes_all(k) else self.rows_in_turn([k])
@@ -100,7 +110,7 @@ class Formulation:
         rows = np.concatenate(
             [self._members[side] for k in numbers for side in self.dichotomies[k]]
         )
-        starts = np.repeat(np.arange(len(numbers)) * len(self.costs), list(map(self.size, numbers)))
+        starts = np.repeat(np.arange(len(numbers)) * len(self.costs), self.sizes[numbers])
         return np.sort(rows + starts, kind="stable") - starts
 
     def problem(self, k: int, rows: np.ndarray) -> Problem:
@@ -111,7 +121,9 @@ class Formulation:
             self.targets[chosen] == self.dichotomies[k][0], self.costs[chosen]
         )
 
-    def start(self, k: int, rows: np.ndarray, problem: Problem) -> tuple[Any, Any]:
+    def start(
+        self, k: int, rows: np.ndarray, problem: Problem
+    ) -> tuple[Floats | None, Floats | None]:
         """Feasible coefficients and their residual, each None where it is not known.
 
         If most were at a bound, they all grow with ``C``, since such rows mostly stay there.

@@ -2,13 +2,13 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
 from daskkernel.io.job import Job
 from daskkernel.matrix.operator import KernelOperator
+from daskkernel.native.types import Floats, Matrix
 from daskkernel.solvers.admm import Iterate
 from daskkernel.training.checkpoints import checkpoints_for
 from daskkernel.training.settings import Settings
@@ -18,7 +18,7 @@ from daskkernel.training.svm.machine import Machine
 _NO_START = Start(np.zeros(0, np.intp), np.zeros(0))
 
 
-def coefficient_matrix(rows: list[tuple[np.ndarray, np.ndarray]], size: int) -> Any:
+def coefficient_matrix(rows: list[tuple[np.ndarray, np.ndarray]], size: int) -> sp.csr_matrix:
     """CSR, of shape (problems, size), from each problem's support and its coefficients."""
     supports, values = zip(*rows, strict=True)
     parts = np.concatenate(values), np.concatenate(supports), np.cumsum([0, *map(len, supports)])
@@ -43,7 +43,9 @@ class SvmJournal:
                 starts[int(current)] = _NO_START._replace(iterate=iterate)
             self.problems = problems.starting_from(starts)
 
-    def _state(self, current: int = -1, state: Callable[[], Any] | None = None) -> dict[str, Any]:
+    def _state(
+        self, current: int = -1, state: Callable[[], Floats | Iterate] | None = None
+    ) -> dict[str, Matrix]:
         """``state`` gives the ``current`` problem's coefficients, or ADMM's iterate."""
         problems, now = self.problems, state and state()
         known = (
@@ -57,7 +59,7 @@ class SvmJournal:
             arrays |= {"admm": np.array([current, now.rho]), "z": now.z, "force": now.force}
         return arrays
 
-    def offer(self, current: int, state: Callable[[], Any]) -> None:
+    def offer(self, current: int, state: Callable[[], Floats | Iterate]) -> None:
         if self._checkpoints:
             self._checkpoints.offer(partial(self._state, current, state))
 

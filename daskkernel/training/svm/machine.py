@@ -1,21 +1,24 @@
 """Solving one SVM problem: ADMM on a compressed kernel where that pays, then the finish."""
 
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from daskkernel.solvers.admm import admm, cold_start
+from daskkernel.matrix.operator import KernelOperator
+from daskkernel.native.types import Floats
+from daskkernel.solvers.admm import Compressed, Iterate, admm, cold_start
 from daskkernel.solvers.control import CONVERGED, MAX_ITER, STALLED, Iteration, Limits, Monitor
-from daskkernel.solvers.finish import finish
+from daskkernel.solvers.finish import Operator, finish
 from daskkernel.solvers.problem import Problem
 from daskkernel.training.report import Stopwatch
+from daskkernel.training.route import Route
 from daskkernel.training.settings import Settings
 from daskkernel.training.svm.coarse import coarse_start
 from daskkernel.training.svm.formulation import Formulation, Start
-from daskkernel.training.svm.routing import Route
+from daskkernel.training.svm.matrices import Matrices
+from daskkernel.training.svm.routing import with_start
 
 # By then ADMM has nearly every row at the right bound, and the finish is the faster way on.
 _START_GAP, _START_ITERATIONS = 7e-4, 100
@@ -36,36 +39,26 @@ class Machine:
     objective: float
     duality_gap: float
     violation: float
-    compression: str = "none"
+    route: Route
     rank: int = 0
     history: Sequence[Iteration] = ()
     fitted: np.ndarray | None = None  # the kernel times the coefficients, if the settings keep it
-    refined: bool = False  # it went on in float64
 
     def as_start(self, iterations: int = 0) -> Start:
         """For a later solve, which ``iterations`` already count against."""
         return Start(self.support, self.coef, self.fitted, iterations=iterations)
 
 
-def _one_sided(problem: Problem) -> Machine:
-    """One side has no rows, so the other wins everywhere."""
-    intercept = ONE_SIDED * (int(problem.high.any()) - int(problem.low.any()))
-    return Machine(np.zeros(0, np.intp), np.zeros(0), intercept, CONVERGED, 0, 0.0, 0.0, 0.0)
-
-
 def _admm_start(
-    route: Route,
+    matrix: Compressed,
     problem: Problem,
-    resumed: Any,
-    settings: Settings,
+    start: Iterate,
+    adapt: bool,
     limits: Limits,
     monitor: Monitor,
-) -> tuple[np.ndarray, Any]:
-    own = Limits(min(_START_ITERATIONS, limits.iterations), limits.deadline)
-    allowed = own.iterations
-    start = resumed or cold_start(problem, settings.rho)
-    adapt = settings.rho is None and route.compression != "hss"  # HSS would be factored again
-    iterate = admm(route.matrix, problem, start, _START_GAP, own, monitor, adapt).iterate
+) -> tuple[Floats, Floats]:
+    own = Limits(allowed := min(_START_ITERATIONS, limits.iterations), limits.deadline)
+    iterate = admm(matrix, problem, start, _START_GAP, own, monitor, adapt).iterate
     limits.iterations -= allowed - own.iterations
     return problem.feasible(iterate.z), iterate.force
 
@@ -73,38 +66,49 @@ def _admm_start(
 def solve(
     problems: Formulation,
     k: int,
-    choose: Callable[..., Route],
+    route: Route,
+    matrices: Matrices | KernelOperator,
     settings: Settings,
     deadline: float,
     monitor: Monitor,
     watch: Stopwatch,
 ) -> Machine:
-    """Solve problem ``k`` by the route that ``choose(rows, problem, cold)`` gives."""
+    """Solve problem ``k``. Inside a task, ``matrices`` is the one that the finish runs on."""
     rows = problems.rows(k)
     problem = problems.problem(k, rows)
-    if not (problem.high.any() and problem.low.any()):
-        return _one_sided(problem)
+    if not (problem.high.any() and problem.low.any()):  # one side wins everywhere
+        intercept = ONE_SIDED * (int(problem.high.any()) - int(problem.low.any()))
+        return Machine(rows[:0], np.zeros(0), intercept, CONVERGED, 0, 0.0, 0.0, 0.0, route)
     allowed = settings.max_iter
     if allowed == math.inf:
         allowed = max(_LEAST_STEPS, _STEPS_PER_ROW * len(problem))
-    given, hint = problems.starts.get(k), None
+    given, hint, rank = problems.starts.get(k), None, 0
     limits = Limits(allowed - (given.iterations if given else 0), deadline)
     start, residual = problems.start(k, rows, problem)
-    cold = start is None
-    with watch("compress"):
-        route = choose(rows, problem, cold and not limits.reached)
-    if route.matrix is not None:
-        with watch("admm"):
-            start, hint = _admm_start(
-                route, problem, given and given.iterate, settings, limits, monitor
-            )
-    elif route.coarse:
-        with watch("coarse"):
-            start, hint = coarse_start(route.operator, problem, limits)
+    if start is not None:
+        route = replace(route, start="previous")
+    if isinstance(matrices, KernelOperator):
+        operator: Operator = matrices.take(rows)
+    else:
+        with watch("compress"):
+            if start is None and not limits.reached:
+                route = with_start(route, matrices, rows, problem)
+            operator = matrices.for_finish(route, rows)
+            compressed = matrices.for_admm(route, rows) if route.start == "admm" else None
+        if compressed is not None:
+            iterate = (given and given.iterate) or cold_start(problem, settings.rho)
+            adapt = settings.rho is None and route.compression != "hss"  # HSS is slow to factor
+            with watch("admm"):
+                start, hint = _admm_start(compressed, problem, iterate, adapt, limits, monitor)
+        elif route.start == "sample":
+            with watch("coarse"):
+                start, hint = coarse_start(matrices.whole(route).take(rows), problem, limits)
+        rank = matrices.rank(route)
     with watch("finish"):
-        found = finish(
-            route.operator, problem, start, settings.tol, limits, monitor, hint, residual
-        )
+        found = finish(operator, problem, start, settings.tol, limits, monitor, hint, residual)
+    if isinstance(found.operator, KernelOperator) and found.operator is not operator:
+        reasons = *route.reasons, "it went on in float64: rounding hid the last of the gap"
+        route = replace(route, entries="recomputed", tile=str(found.operator.tile), reasons=reasons)
     gave_up = found.stop_reason == MAX_ITER and settings.max_iter == math.inf
     support = np.flatnonzero(found.coef)
     return Machine(
@@ -116,9 +120,8 @@ def solve(
         found.objective,
         found.duality_gap,
         found.violation,
-        route.compression,
-        route.rank,
+        route,
+        rank,
         monitor.history,
         problem.target - found.residual if settings.keep_fitted else None,
-        found.refined,
     )

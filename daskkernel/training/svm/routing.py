@@ -1,191 +1,162 @@
-"""Choosing the compressed kernel that ADMM runs on, and the kernel that the finish runs on."""
+"""Every choice of an SVM's fit: first those that all its problems share, then each one's start."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Any, NamedTuple
+import math
+from dataclasses import replace
 
 import numpy as np
 
-from daskkernel.compression.hss.build import build
-from daskkernel.compression.hss.operator import HssOperator
-from daskkernel.compression.low_rank import LowRankMatrix
-from daskkernel.io.job import Job
+from daskkernel.kernels.on_demand import can_supply
 from daskkernel.kernels.spatial import DifferenceTile
+from daskkernel.matrix.cache import LEAST_CACHED_ROWS, WORTH_CACHING
 from daskkernel.matrix.operator import KernelOperator
-from daskkernel.matrix.tabulated import is_tabulated, tabulated
+from daskkernel.matrix.tabulated import can_tabulate, is_tabulated
 from daskkernel.native.sampling import spread_sample
+from daskkernel.native.types import Indices
 from daskkernel.solvers.control import Limits
 from daskkernel.solvers.descent import descend
+from daskkernel.solvers.optimality import round_size
 from daskkernel.solvers.problem import Problem
+from daskkernel.solvers.small import MOST_ROWS
 from daskkernel.solvers.working_sets import WORKING_SET
-from daskkernel.training.low_rank import LowRank, held_rank
-from daskkernel.training.settings import Settings
+from daskkernel.training.route import Route
 from daskkernel.training.svm import coarse
 from daskkernel.training.svm.formulation import Formulation
-from daskkernel.training.svm.tabulating import table_pays
+from daskkernel.training.svm.matrices import Matrices
 
+# An entry's rounding error, alone and times the largest cost. Beyond either, repairing a float32
+# solution takes longer than solving in float64.
+_ENTRY_ERROR, _COST_ERROR = 1e-4, 1e-2
 # ADMM repays its factor only where the finish would need many rounds, and only a nearly exact
 # factor puts the rows at the right bounds.
-_LEAST_ROWS = 60_000
-_LEAST_BOUND_SHARE = 0.1
-_USEFUL_ERROR = 1e-3
-# Default rank cap and tolerance, for a start and for a final model.
-_NYSTROM = {True: (256, 3e-5), False: (1000, 1e-5)}
-_FOURIER_RANK = 1024
-_HSS_TOL = {True: 1e-3, False: 1e-5}
-_HSS_LEAF = 128
+_ADMM_ROWS, _LEAST_BOUND_SHARE, _USEFUL_ERROR = 60_000, 0.1, 1e-3
 # A final model uses HSS where landmarks leave out this much of the trace, and its ranks stay low.
 _POOR_ERROR, _HSS_FEATURES = 0.05, 3
+# A fit evaluates about this many rows of its kernel: all of a small one, and a share of a large one.
+_DENSE_ROWS, _USED_SHARE = 300, 0.15
+_LEAST_BATCH = 6  # problems; fewer do not repay compiling their own solver
+_TINY_ROWS = 512  # in a problem, up to which even a cheap kernel is worth a table
 
 
-class Route(NamedTuple):
-    """How one problem is solved."""
-
-    operator: Any  # for the finish
-    matrix: Any = None  # for ADMM, if it runs
-    compression: str = "none"
-    rank: int = 0
-    coarse: bool = False  # start from the solution on a sample
+def entry_accuracy(largest_cost: float) -> float:
+    """Which tile is accurate enough, for a cost in units of the target."""
+    return min(_ENTRY_ERROR, _COST_ERROR / largest_cost)
 
 
-@dataclass(frozen=True, eq=False)
-class _HssFinish:
-    """The finish on an HSS matrix: its products judge the rows, and true entries propose steps."""
+def expected_entries(sizes: Indices) -> float:
+    """How many entries of their kernel problems of those sizes need."""
+    return float(np.minimum(sizes, _DENSE_ROWS + _USED_SHARE * sizes) @ sizes)
 
-    matrix: HssOperator
-    true: KernelOperator
-    entry_error = product_error = np.inf  # so that the residual of a step is always computed again
 
-    @property
-    def capacity(self) -> int:
-        return self.true.capacity
+def worth_taking_turns(operator: KernelOperator) -> bool:
+    """Whether fits that share a table, one after another, beat fits side by side without one."""
+    return operator.tile.cost > 2 * WORTH_CACHING and can_tabulate(operator)
 
-    @property
-    def exact(self) -> "_HssFinish":
-        return self
 
-    def product_time(self, columns: int) -> float:
-        return self.matrix.nbytes / 4
+def shared_route(matrices: Matrices, problems: Formulation, uses: int) -> Route:
+    """For a fit that is one of ``uses`` on this kernel."""
+    settings, true = matrices.settings, matrices.true
+    if settings.polish:
+        route = Route("smo").choosing("matrix", "exact", "polish=True")
+        plain = settings.compression in ("auto", "none")
+    else:
+        route = Route("smo").choosing("matrix", *_approximation(matrices))
+        route, plain = replace(route, compression=route.matrix), route.matrix != "hss"
+    factor = matrices.final_factor(route)
+    operator = factor.compressed if factor else matrices.fastest
+    route = route.choosing("entries", *_entries(operator, problems, uses * (plain and not factor)))
+    route = replace(route, tile=str(true.tile))
+    if not plain:
+        return route.choosing("schedule", "together", "each problem has its own compression")
+    operator = matrices.whole(route, problems.targets if problems.paired else None)
+    return route.choosing("schedule", *_schedule(operator, problems))
 
-    def times(self, columns: np.ndarray, weights: np.ndarray, rows: Any = None) -> np.ndarray:
-        vector = np.zeros(len(self.matrix))
-        vector[columns] = weights
-        return (self.matrix @ vector)[slice(None) if rows is None else rows]
 
-    def run(self, rows: np.ndarray, function: Callable[..., Any], *arguments: Any) -> Any:
-        return self.true.run(rows, function, *arguments)
+def _approximation(matrices: Matrices) -> tuple[str, str]:
+    settings, tile = matrices.settings, matrices.true.tile
+    if settings.compression != "auto":
+        return settings.compression, "polish=False, with that compression"
+    spatial = isinstance(tile, DifferenceTile) and tile.features <= _HSS_FEATURES
+    factor = matrices.low_rank
+    if spatial and not settings.rank and factor and factor.feature_map.error > _POOR_ERROR:
+        return "hss", "polish=False, the features are few, and landmarks leave much out"
+    return "nystrom", "polish=False"
+
+
+def _entries(operator: KernelOperator, problems: Formulation, uses: int) -> tuple[str, str]:
+    """``uses`` is the number of such fits that a table would serve."""
+    tile, sizes = operator.tile, problems.sizes
+    if is_tabulated(operator) or tile.kernel.precomputed:
+        return operator.residence, "the matrix is there already"
+    largest = int(sizes.max())
+    if can_tabulate(operator) and uses * expected_entries(sizes) > len(operator) ** 2 / 2:
+        if tile.cost > WORTH_CACHING:
+            return "held", "entries are costly, and the problems share most of them"
+        if np.sum(sizes <= _TINY_ROWS) >= _LEAST_BATCH and not isinstance(tile, DifferenceTile):
+            return "held", "tiny problems are batched from a table"
+    costly = tile.product_time(largest, WORKING_SET) > largest * WORKING_SET * WORTH_CACHING
+    if costly and largest >= LEAST_CACHED_ROWS:
+        return "cached", "entries are costly"
+    return "recomputed", "that is faster than reading them"
+
+
+def side_by_side(operator: KernelOperator, problems: Formulation) -> Indices:
+    """The problems that are better solved each on one thread than in turn on all of them."""
+    executor, budget, sizes = operator.executor, operator.budget, problems.sizes
+    held = operator.rows.held * operator.rows.nbytes + operator.points.held * operator.points.nbytes
+    if executor.remote and held > budget.rows / budget.processes:
+        return np.zeros(0, np.intp)
+    small = sizes <= replace(operator, budget=budget.inside_task()).capacity
+    if len(problems) < 2 * executor.slots:
+        small &= [size == round_size(size) for size in sizes]
+    return np.flatnonzero(small)
+
+
+def batch_rows(operator: KernelOperator) -> float:
+    """The most rows in a batched problem, for a task's operator."""
+    return min(MOST_ROWS, math.sqrt(operator.budget.blocks / operator.tile.dtype.itemsize))
+
+
+def _schedule(operator: KernelOperator, problems: Formulation) -> tuple[str, str]:
+    if len(problems) == 1 or len(side_by_side(operator, problems)) == 0:
+        return "together", "there is one problem, or each is too large for a task"
+    supplied = operator.points.held and can_supply(operator.tile, operator.points.blocks[0])
+    if supplied and len(problems) >= _LEAST_BATCH and problems.sizes.min() <= MOST_ROWS:
+        return "batched", "many problems are tiny"
+    return "side-by-side", "there are several problems, and they fit in a task"
 
 
 def _bound_share(operator: KernelOperator, problem: Problem) -> float:
     """The share of rows at a bound, in a small problem with a like balance of loss and norm."""
     rows = spread_sample(len(problem), WORKING_SET)
-    small = problem.take(rows)
-    growth = min(len(problem) / len(rows), 30)
-    small = replace(small, low=small.low * growth, high=small.high * growth)
-    coef = operator.run(
-        rows, descend, small, np.zeros(len(rows)), small.target, 0.1, Limits(10 * len(rows))
-    ).coef
+    small = problem.take(rows).scaled(min(len(problem) / len(rows), 30))
+    start = np.zeros(len(rows)), small.target
+    coef = operator.run(rows, descend, small, *start, 0.1, Limits(10 * len(rows))).coef
     return float(np.mean((coef != 0) & ((coef == small.low) | (coef == small.high))))
 
 
-class Router:
-    """Builds each compression once, and only when a problem asks for it."""
+def with_start(route: Route, matrices: Matrices, rows: Indices, problem: Problem) -> Route:
+    """For a problem that all workers solve together, from nothing."""
+    route = route.choosing("start", *_start(route, matrices, rows, problem))
+    if route.start != "admm" or route.matrix != "exact":
+        return route
+    asked = matrices.settings.compression
+    return replace(route, compression="nystrom" if asked in ("auto", "none") else asked)
 
-    def __init__(self, job: Job, operator: KernelOperator, settings: Settings) -> None:
-        self.job, self.true, self.settings = job, operator, settings
-        self.fastest = operator  # the true kernel too; tabulated, once that pays
-        self._hss: tuple[np.ndarray, HssOperator] | None = None
 
-    @cached_property
-    def low_rank(self) -> LowRank | None:
-        """None where the fit is to use HSS, or no compression."""
-        settings, true = self.settings, self.true
-        most, tol = _NYSTROM[settings.polish]
-        most = settings.rank or (_FOURIER_RANK if settings.compression == "fourier" else most)
-        if settings.polish:
-            most = min(most, held_rank(true))
-        if settings.compression in ("hss", "none") or most < 1:
-            return None
-        chosen = LowRank.choose(self.job, true, settings.compression, most, tol, settings.seed)
-        if settings.compression != "auto":
-            return chosen
-        if settings.polish:
-            return chosen if chosen.feature_map.error <= _USEFUL_ERROR else None
-        spatial = isinstance(true.tile, DifferenceTile) and true.tile.features <= _HSS_FEATURES
-        return (
-            None
-            if spatial and not settings.rank and chosen.feature_map.error > _POOR_ERROR
-            else chosen
-        )
-
-    @property
-    def final_factor(self) -> LowRank | None:
-        """The factor on which the model is to be optimal, if it is such a model."""
-        return None if self.settings.polish else self.low_rank
-
-    @property
-    def plain(self) -> bool:
-        """Whether the settings leave it open to run the finish alone on the true kernel."""
-        return self.settings.polish and self.settings.compression in ("auto", "none")
-
-    def plain_route(self, problems: Formulation, uses: int) -> Route | None:
-        """For small problems, which need no ADMM; None if the settings ask for it all the same."""
-        if (factor := self.final_factor) is not None:
-            return Route(factor.compressed, None, factor.name, factor.rank)
-        if not self.plain:
-            return None
-        if table_pays(self.fastest, problems, uses):
-            self.fastest = tabulated(self.true, problems.targets if problems.paired else None)
-        return Route(self.fastest)
-
-    def _hss_over(self, rows: np.ndarray) -> HssOperator:
-        if self._hss is None or not np.array_equal(self._hss[0], rows):
-            self._hss, settings = None, self.settings
-            options = (
-                _HSS_TOL[settings.polish],
-                settings.leaf_size or _HSS_LEAF,
-                settings.rank,
-                settings.seed,
-            )
-            self._hss = (
-                rows,
-                build(self.job, self.true.take(rows), *options, insist=not settings.polish),
-            )
-        return self._hss[1]
-
-    def route(self, rows: np.ndarray, problem: Problem, cold: bool) -> Route:
-        settings, true = self.settings, self.true.take(rows)
-        if self.plain and is_tabulated(self.fastest):
-            return Route(self.fastest.take(rows))
-        if settings.polish and (not cold or settings.compression == "none"):
-            return Route(true)
-        if settings.polish and settings.compression == "auto":
-            pays = len(rows) >= _LEAST_ROWS and _bound_share(true, problem) >= _LEAST_BOUND_SHARE
-            if not pays:
-                return Route(true)
-        if (factor := self.low_rank) is not None:
-            features = factor.features.take(rows)
-            held = cold and features.held
-            matrix = (
-                LowRankMatrix(
-                    features if len(rows) == len(self.true) else features.hold("take-factor")
-                )
-                if held
-                else None
-            )
-            return Route(
-                true if settings.polish else factor.compressed.take(rows),
-                matrix,
-                factor.name,
-                factor.rank,
-            )
-        if settings.polish and settings.compression != "hss":
-            return Route(true, coarse=len(rows) >= coarse.LEAST_ROWS)
-        hss = self._hss_over(rows)
-        return Route(
-            true if settings.polish else _HssFinish(hss, true),
-            hss if cold else None,
-            "hss",
-            int(hss.ranks.max()),
-        )
+def _start(route: Route, matrices: Matrices, rows: Indices, problem: Problem) -> tuple[str, str]:
+    asked = matrices.settings.compression
+    if "hss" in (asked, route.matrix):
+        return "admm", "it runs on the HSS matrix"
+    if route.matrix != "exact" or asked in ("nystrom", "fourier"):
+        if matrices.low_rank and matrices.low_rank.features.held:
+            return "admm", "the factor fits in memory"
+        return "zero", "the factor does not fit in memory"
+    if asked == "none" or is_tabulated(matrices.fastest) or len(rows) < _ADMM_ROWS:
+        return "zero", "the finish alone is fastest, or was asked for"
+    if _bound_share(matrices.true.take(rows), problem) < _LEAST_BOUND_SHARE:
+        return "zero", "few rows of a sample end at a bound"
+    if matrices.low_rank and matrices.low_rank.feature_map.error <= _USEFUL_ERROR:
+        return "admm", "many rows end at a bound, and a small factor is nearly exact"
+    if len(rows) >= coarse.LEAST_ROWS:
+        return "sample", "very many rows end at a bound, and no small factor is good"
+    return "zero", "no small factor is good"

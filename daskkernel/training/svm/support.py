@@ -1,7 +1,6 @@
 """The solutions of all problems as one set of support vectors."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
@@ -10,6 +9,7 @@ from daskkernel.kernels.definition import Kernel
 from daskkernel.models.expansion import Function
 from daskkernel.models.voting import PairExpansion
 from daskkernel.native.jit import compiled
+from daskkernel.native.types import Matrix
 from daskkernel.training.assembly import expansion, is_short_linear
 from daskkernel.training.svm.formulation import Formulation
 
@@ -36,12 +36,12 @@ class SupportVectors:
     """The solutions of a model's problems, laid out as LIBSVM does."""
 
     support: np.ndarray  # sorted by class, if there are classes
-    coef: Any  # sparse, (problems, support)
+    coef: sp.csr_matrix  # sparse, (problems, support)
     dual_coef: np.ndarray  # the same; for one-vs-one, (classes - 1, support)
     sizes: np.ndarray  # support vectors of each class
 
     @classmethod
-    def of(cls, problems: Formulation, coef: Any) -> "SupportVectors":
+    def of(cls, problems: Formulation, coef: sp.csr_matrix) -> "SupportVectors":
         support = np.flatnonzero(np.bincount(coef.indices, minlength=coef.shape[1]))
         codes = (
             np.zeros(len(support), np.intp)
@@ -64,7 +64,7 @@ class SupportVectors:
         _lay_out_pairs(coef.data, coef.indices, coef.indptr, sums, codes, dual_coef)
         return cls(support, coef, dual_coef, sizes)
 
-    def function(self, kernel: Kernel, rows: Any, paired: bool, accuracy: float) -> Function:
+    def function(self, kernel: Kernel, rows: Matrix, paired: bool, accuracy: float) -> Function:
         direct = (
             kernel.precomputed
             or len(self.support) == 0

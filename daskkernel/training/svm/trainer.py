@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,17 +10,20 @@ from daskkernel.compression.low_rank import project
 from daskkernel.io.job import Job
 from daskkernel.matrix.operator import KernelOperator
 from daskkernel.models.expansion import Function
+from daskkernel.native.types import Matrix
 from daskkernel.runtime.blocks import RowBlocks
 from daskkernel.runtime.progress import Progress
 from daskkernel.solvers.control import CONVERGED, Monitor
 from daskkernel.training.assembly import fetch_rows, model_bytes
 from daskkernel.training.report import FitReport, Stopwatch
+from daskkernel.training.route import Route
 from daskkernel.training.settings import Settings
 from daskkernel.training.svm.formulation import Formulation
 from daskkernel.training.svm.held_out import HeldOut
 from daskkernel.training.svm.journal import SvmJournal, coefficient_matrix
 from daskkernel.training.svm.machine import Machine, solve
-from daskkernel.training.svm.routing import Router
+from daskkernel.training.svm.matrices import Matrices
+from daskkernel.training.svm.routing import shared_route
 from daskkernel.training.svm.side_by_side import solve_side_by_side
 from daskkernel.training.svm.support import SupportVectors
 
@@ -33,14 +36,14 @@ _WEIGHT_BYTES = 40  # for a weight on a compression's feature
 
 class Model(NamedTuple):
     vectors: SupportVectors
-    rows: Any  # the support vectors themselves
+    rows: Matrix  # the support vectors themselves
     function: Function
     intercepts: np.ndarray
 
 
 @dataclass(frozen=True, eq=False)
 class Trainer:
-    router: Router
+    matrices: Matrices
     queries: RowBlocks  # the rows, as a model takes them
     uses: int  # how many such fits will share this kernel
     deadline: float
@@ -50,43 +53,48 @@ class Trainer:
 
     @property
     def job(self) -> Job:
-        return self.router.job
+        return self.matrices.job
 
     @property
     def operator(self) -> KernelOperator:
-        return self.router.true
+        return self.matrices.true
 
     @property
     def settings(self) -> Settings:
-        settings = self.router.settings
+        settings = self.matrices.settings
         return settings if settings.tol >= self.least_tol else replace(settings, tol=self.least_tol)
 
     def fit(self, problems: Formulation) -> list[Machine]:
-        """Each problem goes the way that suits its size: in batches, side by side, or alone."""
-        numbers = range(len(problems))
+        """First the problems that are solved side by side, and then each of the others."""
         with self.watch("compress"):
-            plain = self.router.plain_route(problems, self.uses)
-        self._require_room(problems, {})
+            route = shared_route(self.matrices, problems, self.uses)
+        self._require_room(route, problems, {})
         journal = SvmJournal(self.job, self.operator, self.settings, problems)
         problems, fits = journal.problems, journal.fits
-        if plain:
+        how = self.settings, self.deadline
+        if route.schedule != "together":
+            own = replace(route, start="previous") if problems.starts else route
             with self.watch("finish"):
-                for wave in solve_side_by_side(plain, problems, self.settings, self.deadline):
+                for wave in solve_side_by_side(own, self.matrices.whole(route), problems, *how):
                     journal.add(wave)
-                    self._require_room(problems, fits)
+                    self._require_room(route, problems, fits)
                     self.progress.count("problems", len(fits), len(problems))
-        for k in numbers:
+        route = replace(route, schedule="together")
+        for k in range(len(problems)):
             if k not in fits:
-                journal.add({k: self._solve_alone(problems, k, partial(journal.offer, k))})
-        return [fits[k] for k in numbers]
+                monitor = Monitor(self.progress, partial(journal.offer, k))
+                journal.add(
+                    {k: solve(problems, k, route, self.matrices, *how, monitor, self.watch)}
+                )
+        return [fits[k] for k in range(len(problems))]
 
-    def _require_room(self, problems: Formulation, fits: dict[int, Machine]) -> None:
+    def _require_room(self, route: Route, problems: Formulation, fits: dict[int, Machine]) -> None:
         """Refuse a model of many problems as soon as those that are solved show its size."""
         if len(problems) == 1:
             return
         terms = sum(len(fit.support) for fit in fits.values()) * len(problems) / (len(fits) or 1)
         table = problems.classes * min(terms, len(self.operator))
-        factor = self.router.final_factor
+        factor = self.matrices.final_factor(route)
         weights = len(problems) * (factor.rank if factor else 0)
         self.job.budget.reserve(
             f"A model of {problems.classes:,} classes",
@@ -97,14 +105,10 @@ class Trainer:
             ", or pass multi_class='ovr'" * problems.paired,
         )
 
-    def _solve_alone(self, problems: Formulation, k: int, save: Any) -> Machine:
-        route, monitor = self.router.route, Monitor(self.progress, save)
-        return solve(problems, k, route, self.settings, self.deadline, monitor, self.watch)
-
     def model(
         self, problems: Formulation, fits: list[Machine], accuracy: float, for_user: bool = True
     ) -> Model:
-        operator, factor = self.operator, self.router.final_factor
+        operator, factor = self.operator, self.matrices.final_factor(fits[0].route)
         coef = coefficient_matrix([(fit.support, fit.coef) for fit in fits], len(operator))
         vectors = SupportVectors.of(problems, coef)
         intercepts = np.array([fit.intercept for fit in fits])
@@ -134,22 +138,24 @@ class Trainer:
         """The model's values on those rows, where this trainer has a shorter way to them."""
         if not self.settings.polish:
             return None
-        operator = self.router.fastest
+        operator = self.matrices.fastest
         return own.values(operator, vectors, problems.paired, accuracy, problems.growth)
 
     def report(self, fits: list[Machine]) -> FitReport:
         reason = next((fit.stop_reason for fit in fits if fit.stop_reason != CONVERGED), CONVERGED)
         longest = max(fits, key=lambda fit: fit.iterations)
-        widest = max(fits, key=lambda fit: fit.rank)
-        refined = any(fit.refined for fit in fits)
+        route = max(
+            fits, key=lambda fit: (fit.rank, "float64" in fit.route.tile, fit.iterations)
+        ).route
         return FitReport(
             converged=reason == CONVERGED,
             stop_reason=reason,
-            approximate=not self.settings.polish,
-            compression=widest.compression,
-            rank=widest.rank,
-            precision="float64" if refined else self.operator.tile.dtype.name,
-            blocks=(self.operator if refined else self.router.fastest).residence,
+            approximate=route.matrix != "exact",
+            compression=route.compression,
+            rank=max(self.matrices.rank(route), *(fit.rank for fit in fits)),
+            precision="float64" if "float64" in route.tile else "float32",
+            blocks="recomputed" if route.entries == "cached" else route.entries,
+            route=route.logged(),
             device=self.operator.tile.device,
             duality_gap=max(fit.duality_gap for fit in fits),
             kkt_violation=max(fit.violation for fit in fits),
