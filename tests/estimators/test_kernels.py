@@ -14,6 +14,8 @@ MODELS = [dk.SVC(tol=1e-5), dk.SVR(tol=1e-5), dk.KernelDiscriminantAnalysis(alph
 
 
 def outputs(model, rows):
+    if isinstance(model, dk.KernelDiscriminantAnalysis):  # its calibration is an estimate
+        return np.hstack([model.transform(rows), np.asarray(model.predict_proba(rows)) / 5])
     return np.asarray(
         model.set_params(
             **({"decision_function_shape": "ovo"} if isinstance(model, dk.SVC) else {})
@@ -40,11 +42,7 @@ def test_a_supplied_kernel_gives_the_model_of_the_named_one(anywhere, model, giv
         train, test = da.from_array(train, chunks=250), da.from_array(test, chunks=150)
     elif given == "stored":
         train = dk.KernelMatrix(rows, "laplacian", 0.3).to_zarr(tmp_path / "K")
-    np.testing.assert_allclose(
-        outputs(model.fit(train, labels), test),
-        expected,
-        atol=3e-2 if "Discr" in str(model) else 2e-3,
-    )
+    np.testing.assert_allclose(outputs(model.fit(train, labels), test), expected, atol=2e-3)
 
 
 @pytest.mark.parametrize(
