@@ -10,6 +10,7 @@ import scipy.sparse as sp
 import sklearn.svm
 from distributed import LocalCluster
 from scipy.spatial.distance import cdist
+from sklearn.gaussian_process.kernels import Matern
 
 import daskkernel as dk
 from daskkernel.training.settings import Settings
@@ -40,8 +41,10 @@ def blobs(rows, classes, features=4, seed=0, spread=1.0):
     return centres[y] + spread * rng.standard_normal((rows, features)), y
 
 
-def dense_kernel(A, B, kernel="rbf", gamma=1.0, degree=3, coef0=0.0):
+def dense_kernel(A, B, kernel="rbf", gamma=1.0, degree=3, coef0=0.0, smoothness=1.5):
     A, B = (np.asarray(M.toarray() if sp.issparse(M) else M, np.float64) for M in (A, B))
+    if kernel == "matern":
+        return Matern(1 / gamma, nu=smoothness)(A, B)
     if kernel in ("rbf", "laplacian"):
         return np.exp(-gamma * cdist(A, B, "sqeuclidean" if kernel == "rbf" else "cityblock"))
     if kernel == "linear":

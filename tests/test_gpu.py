@@ -1,7 +1,6 @@
 """The CPU's contracts on a GPU, and what can be checked without one."""
 
 import os
-import shutil
 import subprocess
 import sys
 
@@ -12,26 +11,12 @@ import scipy.sparse as sp
 import sklearn.svm
 
 import daskkernel as dk
-from daskkernel.kernels import cuda, cuda_source, fused
+from daskkernel.kernels.cuda import tile as cuda
 from tests.estimators.test_kda import dense_pencil
 from tests.kernels.test_tiles import tiles_for
 from tests.support import blobs, dense_kernel, kkt_violation, relative_error, wave
 
 gpu = pytest.mark.skipif(cuda.unavailable() is not None, reason=str(cuda.unavailable()))
-
-
-@pytest.mark.skipif(not shutil.which("nvcc"), reason="needs nvcc")
-@pytest.mark.parametrize(
-    ("itemsize", "kind", "differences", "features", "vectors"),
-    [(4, fused.GAUSSIAN, True, 8, 1), (8, fused.SIGMOID, False, 64, 16)],
-)
-def test_the_source_compiles(tmp_path, itemsize, kind, differences, features, vectors):
-    (tmp_path / "tile.cu").write_text(
-        cuda_source.source(itemsize, fused.Link(kind, 3, 0.0), differences, features, vectors)
-        + cuda_source.GATHER
-    )
-    subprocess.run(["nvcc", "--cubin", "-arch=sm_90", "tile.cu"], cwd=tmp_path, check=True)
-    assert b"link_in_place" in (tmp_path / "tile.cubin").read_bytes()
 
 
 @pytest.mark.skipif(cuda.unavailable() is None, reason="there is a GPU")
@@ -42,7 +27,7 @@ def test_without_a_gpu_a_fit_says_how_to_get_one(anywhere, kind):
 
 
 @gpu
-@pytest.mark.parametrize("name", ["rbf", "laplacian", "linear", "poly", "sigmoid"])
+@pytest.mark.parametrize("name", ["rbf", "laplacian", "matern", "linear", "poly", "sigmoid"])
 @pytest.mark.parametrize(("features", "vectors"), [(3, 1), (64, 17), (150, 2)])
 def test_tiles(name, features, vectors):
     rng = np.random.default_rng(0)

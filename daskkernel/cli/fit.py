@@ -11,12 +11,6 @@ from daskkernel.cli import options as shared
 from daskkernel.cli.options import say
 
 _MODELS = {"svc": "SVC", "svr": "SVR", "kda": "KernelDiscriminantAnalysis"}
-# The kernels that use each of these.
-_KERNELS = {
-    "gamma": ("rbf", "poly", "sigmoid", "laplacian"),
-    "degree": ("poly",),
-    "coef0": ("poly", "sigmoid"),
-}
 
 
 def _number_or_word(text: str) -> float | str:
@@ -27,6 +21,7 @@ def _number_or_word(text: str) -> float | str:
 
 def _estimator(kind: str, given: dict[str, Any]) -> Any:
     from daskkernel.estimators.parameters import check_parameters
+    from daskkernel.kernels.families import FAMILIES
 
     model = dk.SVR(C="scale", epsilon="scale") if kind == "svr" else getattr(dk, _MODELS[kind])()
     given = {name: value for name, value in given.items() if value is not None}
@@ -34,7 +29,8 @@ def _estimator(kind: str, given: dict[str, Any]) -> Any:
         option = min(foreign).replace("_", "-")
         raise ValueError(f"--{option} does not apply to --model {kind}. Leave it out.")
     check_parameters(model.set_params(**given).get_params())
-    for name, kernels in _KERNELS.items():
+    for name in "gamma", "degree", "coef0", "smoothness":
+        kernels = [kernel for kernel, family in FAMILIES.items() if name in family.parameters]
         if name in given and model.kernel not in kernels:
             raise ValueError(
                 f"--{name} does not apply to the {model.kernel} kernel. Leave it out, or pass --kernel {kernels[0]}."
@@ -69,10 +65,13 @@ def _estimator(kind: str, given: dict[str, Any]) -> Any:
     metavar="FLOAT|scale",
     help="Cost of an error: 1 for svc; for svr, the target's standard deviation.",
 )
-@click.option("--kernel", type=click.Choice(["rbf", "linear", "poly", "sigmoid", "laplacian"]))
+@click.option(
+    "--kernel", type=click.Choice(["rbf", "linear", "poly", "sigmoid", "laplacian", "matern"])
+)
 @click.option("--gamma", type=_number_or_word, metavar="FLOAT|scale|auto")
 @click.option("--degree", type=int)
 @click.option("--coef0", type=float)
+@click.option("--smoothness", type=float, metavar="0.5|1.5|2.5", help="Of the matern kernel.")
 @click.option(
     "--epsilon",
     type=_number_or_word,

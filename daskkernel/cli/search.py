@@ -9,6 +9,7 @@ from sklearn.model_selection import KFold, StratifiedKFold
 import daskkernel as dk
 from daskkernel.cli.options import say
 from daskkernel.estimators.svr import spread_of
+from daskkernel.kernels.definition import Kernel
 
 _FOLDS = 3
 _LEAST_GAIN = 1e-4  # of the score, for a new value to displace the best so far
@@ -31,11 +32,12 @@ def _axes(model: Any, fixed: set[str], X: Any, unit: float) -> dict[str, Axis]:
     if hasattr(model, "C") and "C" not in fixed:
         costs = [unit * step * 10.0**power for power in range(-3, 5) for step in (1, 3)]
         axes["C"] = Axis(costs[:-1], range(5, 11))  # 0.3 to 100, of 0.001 to 10,000
-    if model.kernel != "linear" and "gamma" not in fixed:
+    family = Kernel(model.kernel).family
+    if "gamma" in family.parameters and "gamma" not in fixed:
         usual = (
-            1 / X.shape[1]
+            family.usual_gamma(1 / X.shape[1])
             if model.standardize
-            else dk.KernelMatrix(X, memory_limit=model.memory_limit).kernel.gamma
+            else dk.KernelMatrix(X, model.kernel, memory_limit=model.memory_limit).kernel.gamma
         )
         axes["gamma"] = Axis([usual * 4.0**power for power in range(-6, 7)], range(5, 8), True)
     if not axes:

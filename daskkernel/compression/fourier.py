@@ -1,4 +1,4 @@
-"""Random Fourier features (Rahimi and Recht, NIPS 2007) for the RBF and Laplacian kernels."""
+"""Random Fourier features (Rahimi and Recht, NIPS 2007) for the stationary kernels."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -8,6 +8,7 @@ import scipy.sparse as sp
 
 from daskkernel.matrix.operator import KernelOperator
 from daskkernel.native.arrays import beside
+from daskkernel.native.types import Matrix
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,16 +24,10 @@ class FourierMap:
         tile: Any = operator.tile
         kernel = tile.kernel
         shape = (tile.features, max(1, rank // 2))
+        what = f"{rank} Fourier features of {tile.features:,} columns"
         shortfall = 8 * shape[0] * shape[1] - operator.budget.task
-        operator.budget.require(
-            f"{rank} Fourier features of {tile.features:,} columns",
-            shortfall,
-            ", or use compression='nystrom'",
-        )
-        if kernel.function == "rbf":
-            frequencies = np.sqrt(2 * kernel.gamma) * rng.standard_normal(shape)
-        else:
-            frequencies = kernel.gamma * rng.standard_cauchy(shape)
+        operator.budget.require(what, shortfall, ", or use compression='nystrom'")
+        frequencies = kernel.family.frequencies(rng, shape)
         scale = 1.0 if kernel.scale is None else kernel.scale[:, None]
         return cls(tile.centre.dense(tile.features), frequencies / scale)
 
@@ -40,7 +35,7 @@ class FourierMap:
     def rank(self) -> int:
         return 2 * self.frequencies.shape[1]
 
-    def features(self, rows: Any) -> np.ndarray:
+    def features(self, rows: Matrix) -> np.ndarray:
         """Of rows as given, not of packed points."""
         if sp.issparse(rows):
             turns = rows @ self.frequencies - self.centre @ self.frequencies

@@ -1,12 +1,12 @@
 """The features of the linear kernel: the columns themselves."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-import scipy.sparse as sp
 
 from daskkernel.kernels.definition import Kernel
+from daskkernel.native.arrays import densified
+from daskkernel.native.types import Matrix
 
 
 @dataclass(frozen=True, eq=False)
@@ -15,5 +15,5 @@ class IdentityMap:
     rank: int
     name = "none"
 
-    def features(self, rows: Any) -> np.ndarray:
-        return self.kernel.standardized(rows.toarray() if sp.issparse(rows) else rows)
+    def features(self, rows: Matrix) -> np.ndarray:
+        return self.kernel.standardized(densified(rows))

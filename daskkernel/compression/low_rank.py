@@ -1,24 +1,33 @@
 """``K ~ F F'`` with ``F`` in row blocks on the workers: what Nystrom and Fourier features share."""
 
 import uuid
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property, partial, reduce
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
+import scipy.sparse as sp
+from numpy.typing import DTypeLike
 
 from daskkernel.compression.two_pass import TwoPassMap
 from daskkernel.io.workspace import Spill
+from daskkernel.native import costs
 from daskkernel.native.arrays import beside, namespace, on_device, to_host
 from daskkernel.native.threads import even_slices, interruptible, slices
+from daskkernel.native.types import Floats
 from daskkernel.runtime.blocks import RowBlocks, row_count, take_rows
-from daskkernel.runtime.executor import Executor, defer
+from daskkernel.runtime.executor import Deferred, Executor, defer
 
-_SLAB_BYTES = 3_000_000  # read twice in a row, the second time from the cache
-_DEVICE_SLAB_BYTES = 250_000_000
+Transform = Callable[[np.ndarray], np.ndarray]  # of the sum of the blocks' messages
 
 
 class FeatureMap(Protocol):
+    """Rows of ``F``: from packed points for Nystrom's, and from rows as given for the others."""
+
+    @property
+    def name(self) -> str: ...
+
     @property
     def rank(self) -> int: ...
 
@@ -35,31 +44,27 @@ class Slab(NamedTuple):
     def size(self) -> int:
         return len(self.features)
 
-    def up(self, right: np.ndarray) -> tuple[Any, Any]:
+    def up(self, right: np.ndarray) -> tuple[Floats, Floats]:
         right = beside(self.features, right)
-        return right, to_host(right.T.astype(self.features.dtype) @ self.features).T.astype(
-            np.float64
-        )
+        sums = right.T.astype(self.features.dtype) @ self.features
+        return right, to_host(sums).T.astype(np.float64)
 
-    def down(self, carry: Any, reply: Any) -> np.ndarray:
-        weights, own = reply
-        return own * carry + self.features @ beside(
-            self.features, weights.astype(self.features.dtype)
-        )
+    def down(self, carry: Floats, reply: tuple[Floats, float]) -> np.ndarray:
+        weights = beside(self.features, reply[0].astype(self.features.dtype))
+        return reply[1] * carry + self.features @ weights
 
 
-def _runs(features: Any) -> list[slice]:
+def _runs(features: Floats) -> list[slice]:
     size, rank = features.shape
-    return slices(
-        size, max(512, (_DEVICE_SLAB_BYTES if on_device(features) else _SLAB_BYTES) // (4 * rank))
-    )
+    slab_bytes = costs.GPU_SLAB_BYTES if on_device(features) else costs.SLAB_BYTES
+    return slices(size, max(512, slab_bytes // (4 * rank)))
 
 
 def _slabs(features: np.ndarray) -> list[Slab]:
     return [Slab(features[rows]) for rows in _runs(features)]
 
 
-def _features(points: Any, feature_map: FeatureMap, dtype: Any) -> np.ndarray:
+def _features(points: Any, feature_map: FeatureMap, dtype: DTypeLike) -> np.ndarray:
     memory = namespace(points.values if isinstance(points, tuple) else points)  # type: ignore[attr-defined]
     out = memory.empty((row_count(points), feature_map.rank), dtype)
     for rows in interruptible(_runs(out)):
@@ -68,8 +73,13 @@ def _features(points: Any, feature_map: FeatureMap, dtype: Any) -> np.ndarray:
 
 
 def _spilled_features(
-    points: Any, feature_map: FeatureMap, dtype: Any, parts: list[slice], spill: Spill, name: str
-) -> list[Any]:
+    points: Any,
+    feature_map: FeatureMap,
+    dtype: DTypeLike,
+    parts: list[slice],
+    spill: Spill,
+    name: str,
+) -> list[Deferred]:
     return [
         spill.put(f"{name}-{p.start}", _features(take_rows(points, p), feature_map, dtype))
         for p in parts
@@ -79,7 +89,7 @@ def _spilled_features(
 def feature_rows(
     points: RowBlocks,
     feature_map: FeatureMap,
-    dtype: Any,
+    dtype: DTypeLike,
     spill: Spill | None = None,
     block_bytes: float = 0,
 ) -> RowBlocks:
@@ -105,14 +115,14 @@ def feature_rows(
     return RowBlocks(executor, blocks, sizes, row_bytes, held=False)
 
 
-def _project(features: np.ndarray, coef: Any) -> np.ndarray:
+def _project(features: np.ndarray, coef: sp.csr_matrix) -> np.ndarray:
     parts = _runs(features)
     return np.transpose(
         sum(coef[:, rows] @ to_host(features[rows]).astype(np.float64) for rows in parts)
     )
 
 
-def project(features: RowBlocks, coef: Any) -> np.ndarray:
+def project(features: RowBlocks, coef: sp.csr_matrix) -> np.ndarray:
     """``F' coef'`` in float64, for sparse coefficients of shape (outputs, rows)."""
     coef = coef.tocsc()
     calls = [
@@ -126,8 +136,10 @@ def _gram(slabs: list[Slab]) -> np.ndarray:
     return to_host(sum((wide := slab.features.astype(np.float64)).T @ wide for slab in slabs))  # type: ignore[return-value]
 
 
-def _broadcast(transform: Any, own: float, messages: list[Any]) -> list[Any]:
-    return [(transform(sum(messages)), own)] * len(messages)
+def _broadcast(
+    transform: Transform, own: float, messages: list[Floats]
+) -> list[tuple[Floats, float]]:
+    return [(transform(reduce(np.add, messages)), own)] * len(messages)
 
 
 @dataclass(frozen=True, eq=False)
@@ -146,7 +158,7 @@ class LowRankMatrix:
         return self.features.slices
 
     @property
-    def _blocks(self) -> list[Any]:
+    def _blocks(self) -> list[Deferred]:
         return [defer(_slabs, block) for block in self.features.blocks]
 
     @cached_property
@@ -156,7 +168,7 @@ class LowRankMatrix:
         values, vectors = np.linalg.eigh(sum(grams))
         return np.maximum(values, 0), vectors
 
-    def _map(self, name: str, transform: Any, own: float) -> TwoPassMap:
+    def _map(self, name: str, transform: Transform, own: float) -> TwoPassMap:
         replies = partial(_broadcast, transform, own)
         return TwoPassMap(name, self.executor, self._blocks, self.members, len(self), replies)
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from daskkernel.kernels.points import count
+from daskkernel.kernels.points import Points, count
 from daskkernel.kernels.tile import Tile
 from daskkernel.matrix.local import threaded_block
 from daskkernel.matrix.operator import KernelOperator
@@ -21,7 +21,7 @@ _LEAST_CANDIDATES = 3000
 
 
 def _draw_pivots(
-    tile: Tile, sample: Any, most: int, tol: float, rng: np.random.Generator
+    tile: Tile, sample: Points, most: int, tol: float, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray, float]:
     """Randomly pivoted Cholesky, a block at a time: the pivots, their triangle, and what is left.
 
@@ -63,30 +63,19 @@ class NystromMap(Cached):
     ) -> "NystromMap":
         """At most ``most`` landmarks, and no more than leave out ``tol`` of the trace."""
         wanted = max(_LEAST_CANDIDATES, _CANDIDATES_PER_LANDMARK * most)
-        affordable = int(
-            operator.budget.task
-            * operator.budget.threads
-            / (8 * most + 2 * operator.tile.row_bytes)
-        )
+        room = operator.budget.task * operator.budget.threads
+        affordable = int(room / (8 * most + 2 * operator.tile.row_bytes))
         size = min(len(operator), wanted, max(affordable, most))
         candidates = np.sort(rng.choice(len(operator), size, replace=False))
         points = operator.points_at(candidates).joined()
-        return operator.executor.alone(
-            "choose-landmarks",
-            cls._among,
-            operator.tile,
-            points,
-            candidates,
-            min(most, size),
-            tol,
-            rng,
-        )
+        call = operator.tile, points, candidates, min(most, size), tol, rng
+        return operator.executor.alone("choose-landmarks", cls._among, *call)
 
     @classmethod
     def _among(
         cls,
         tile: Tile,
-        points: Any,
+        points: Points,
         rows: np.ndarray,
         most: int,
         tol: float,
@@ -109,6 +98,6 @@ class NystromMap(Cached):
         landmarks = self.landmarks._make(map(self.tile.resident, self.landmarks))
         return landmarks, self.tile.resident(self.whitener)
 
-    def features(self, points: Any) -> np.ndarray:
+    def features(self, points: Points) -> np.ndarray:
         landmarks, whitener = self._resident
         return self.tile.resident_block(points, landmarks) @ whitener

@@ -4,18 +4,21 @@
 weights. The factor catches the large eigenvalues, and the leaves the local detail that it misses.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from daskkernel.compression.low_rank import FeatureMap
 from daskkernel.compression.two_pass import TwoPassMap
+from daskkernel.kernels.points import Points
 from daskkernel.kernels.tile import Tile
 from daskkernel.matrix.operator import KernelOperator, basis_memory
 from daskkernel.native.arrays import beside, namespace, to_host
 from daskkernel.native.lapack import signed_root
 from daskkernel.native.threads import even_slices, interruptible
+from daskkernel.native.types import Matrix
 from daskkernel.runtime.executor import defer
 
 
@@ -36,12 +39,12 @@ class Leaf(NamedTuple):
 
 
 def _leaves(
-    points: Any,
-    rows: Any,
+    points: Points,
+    rows: Matrix | None,
     order: list[np.ndarray],
     roots: list[np.ndarray],
     tile: Tile,
-    feature_map: Any,
+    feature_map: FeatureMap,
     shift: float,
 ) -> tuple[list[Leaf], np.ndarray]:
     """``rows`` is None unless the features are random, and so made from the rows as given."""
@@ -87,7 +90,7 @@ class LeafFactor:
 
     executor: Any
     tile: Tile
-    feature_map: Any
+    feature_map: FeatureMap
     shift: float
     blocks: list[Any]
     members: list[np.ndarray]
@@ -95,7 +98,7 @@ class LeafFactor:
     leaves: int = 0
 
     @classmethod
-    def empty(cls, tile: Tile, feature_map: Any, shift: float) -> "LeafFactor":
+    def empty(cls, tile: Tile, feature_map: FeatureMap, shift: float) -> "LeafFactor":
         return cls(None, tile, feature_map, shift, [], [], np.eye(feature_map.rank))
 
     def __len__(self) -> int:
@@ -125,16 +128,13 @@ class LeafFactor:
             for batch, union in zip(batches, unions, strict=True)
         ]
         blocks, grams = executor.keep_and_return("factor-leaves", _leaves, calls, spread=True)
-        members = [*self.members, *map(np.concatenate, batches)]
-        return LeafFactor(
-            executor,
-            self.tile,
-            self.feature_map,
-            self.shift,
-            [*self.blocks, *blocks],
-            members,
-            beside(basis_memory(operator), to_host(self.gram) + sum(grams)),
-            self.leaves + len(leaves),
+        return replace(
+            self,
+            executor=executor,
+            blocks=[*self.blocks, *blocks],
+            members=[*self.members, *map(np.concatenate, batches)],
+            gram=beside(basis_memory(operator), to_host(self.gram) + sum(grams)),
+            leaves=self.leaves + len(leaves),
         )
 
     def _points(self, operator: KernelOperator, rows: np.ndarray) -> Any:
@@ -151,12 +151,7 @@ class LeafFactor:
     def inverse(self) -> TwoPassMap:
         replies = partial(_replies, self._core_root)
         return TwoPassMap(
-            "precondition",
-            self.executor,
-            self.blocks,
-            self.members,
-            len(self),
-            replies,
+            "precondition", self.executor, self.blocks, self.members, len(self), replies
         )
 
     def inverse_diagonal(self) -> np.ndarray:
@@ -171,7 +166,7 @@ class LeafFactor:
 class CentredInverse:
     """The inverse of ``P M P`` on the vectors that ``P`` keeps, from the inverse of ``M``."""
 
-    def __init__(self, inverse: Any, roots: np.ndarray) -> None:
+    def __init__(self, inverse: TwoPassMap, roots: np.ndarray) -> None:
         self._inverse, self._roots = inverse, roots
         solved = inverse(roots)
         self._solved = solved / (solved @ roots)

@@ -5,14 +5,14 @@ keeps the halves equal whatever duplicates, clumps or outliers there are. The cl
 sample of each node, and one number for each row.
 """
 
-from typing import Any
-
 import numpy as np
 import scipy.sparse as sp
 
 from daskkernel.matrix.moments import used_columns
+from daskkernel.native.arrays import densified
 from daskkernel.native.sampling import spread_sample
 from daskkernel.native.threads import parallel_map
+from daskkernel.native.types import Floats, Matrix
 from daskkernel.runtime.blocks import RowBlocks, take_rows
 
 _SAMPLE_ROWS, _SAMPLE_COPIES = 128, 8
@@ -25,7 +25,7 @@ def depth_for(size: int, leaf_size: float) -> int:
     return min((int(np.ceil(size / leaf_size)) - 1).bit_length(), size.bit_length() - 1)
 
 
-def _direction(sample: Any, scale: Any) -> Any:
+def _direction(sample: Matrix, scale: Floats | float) -> Matrix:
     """Of shape (features, 1), and sparse if the sample is."""
     if not sp.issparse(sample):
         sample = (sample - np.median(sample, axis=0)) / scale
@@ -34,31 +34,28 @@ def _direction(sample: Any, scale: Any) -> Any:
             return np.eye(sample.shape[1])[:, [spread.argmax()]]
         # Rows of equal length, so that no outlier decides.
         sample = sample / (np.linalg.norm(sample, axis=1, keepdims=True) + 1e-300)
-    gram = sample @ sample.T
-    gram = gram.toarray() if sp.issparse(gram) else gram
-    mix = np.linalg.eigh(gram - gram.mean(axis=0) - gram.mean(axis=1)[:, None] + gram.mean())[1][
-        :, -1:
-    ]
-    return (
-        sample.T @ sp.csr_matrix(mix)
-        if sp.issparse(sample)
-        else sample.T @ mix / np.reshape(scale, (-1, 1))
-    )
+    gram = densified(sample @ sample.T)
+    centred = gram - gram.mean(axis=0) - gram.mean(axis=1)[:, None] + gram.mean()
+    mix = np.linalg.eigh(centred)[1][:, -1:]
+    if sp.issparse(sample):
+        return sample.T @ sp.csr_matrix(mix)
+    return sample.T @ mix / np.reshape(scale, (-1, 1))
 
 
-def _positions(block: Any, nodes: np.ndarray, directions: list[Any]) -> np.ndarray:
+def _positions(block: Matrix, nodes: np.ndarray, directions: list[Matrix]) -> np.ndarray:
     if isinstance(block, np.ndarray) and len(directions) <= min(_AT_ONCE, block.shape[1]):
         return (block @ np.hstack(directions))[np.arange(len(nodes)), nodes]
     out = np.empty(len(nodes))
     order = np.argsort(nodes, kind="stable")
     groups = np.split(order, np.cumsum(np.bincount(nodes))[:-1])
     for rows, direction in zip(groups, directions, strict=False):
-        along = take_rows(block, rows) @ direction
-        out[rows] = (along.toarray() if sp.issparse(along) else along)[:, 0]
+        out[rows] = densified(take_rows(block, rows) @ direction)[:, 0]
     return out
 
 
-def _halve(rows: RowBlocks, groups: list[np.ndarray], scale: Any, room: float) -> list[np.ndarray]:
+def _halve(
+    rows: RowBlocks, groups: list[np.ndarray], scale: Floats | float, room: float
+) -> list[np.ndarray]:
     nodes = np.empty(len(rows), np.int32)
     for number, group in enumerate(groups):
         nodes[group] = number

@@ -4,13 +4,14 @@ Products and solves with low-rank and HSS matrices all have this shape: each blo
 up, the client turns the messages into replies, and each block finishes its own rows.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from daskkernel.native.arrays import namespace, on_device, to_host
+from daskkernel.native.types import Floats, Selection
 from daskkernel.runtime.executor import Executor
 from daskkernel.solvers.admm_sweep import Piece, spans
 
@@ -43,7 +44,7 @@ class TwoPassMap:
     name: str
     executor: Executor
     blocks: list[Any]  # each a list of pieces
-    members: list[Any]  # the rows of each block
+    members: Sequence[Selection]  # the rows of each block
     size: int
     replies: Callable[[list[Any]], list[Any]]
     definite: bool = True
@@ -58,7 +59,7 @@ class TwoPassMap:
         blocks, sums = self.executor.keep_and_return(f"{self.name}-down", _down_and_sum, calls)
         return blocks, sum(sums)
 
-    def __call__(self, vectors: Any) -> np.ndarray:
+    def __call__(self, vectors: Floats) -> np.ndarray:
         """The image, in the memory where ``vectors`` are."""
         down = _down if on_device(vectors) else _down_to_host
         calls = self._ascend(self.executor.place([vectors[rows] for rows in self.members]))

@@ -43,6 +43,7 @@ class KernelEstimator(BaseEstimator):
     gamma: Any
     degree: int
     coef0: float
+    smoothness: float = 1.5  # which a pickle of 0.1.0 lacks
     tol: float
     max_iter: int | None
     max_time: float | None
@@ -131,12 +132,20 @@ class KernelEstimator(BaseEstimator):
             kernel.gamma,
             kernel.degree,
             kernel.coef0,
+            kernel.smoothness,
             kernel.scale is not None,
         )
-        if (self.kernel, gamma, self.degree, self.coef0, self.standardize) != fitted:
+        if (
+            self.kernel,
+            gamma,
+            self.degree,
+            self.coef0,
+            self.smoothness,
+            self.standardize,
+        ) != fitted:
             raise ValueError(
-                "partial_fit keeps the first batch's kernel, but kernel, gamma, degree, coef0 or "
-                "standardize has changed since. Set it back, or call fit with all the rows."
+                "partial_fit keeps the first batch's kernel, but kernel, gamma, degree, coef0, "
+                "smoothness or standardize has changed since. Set it back, or call fit with all the rows."
             )
 
     def _rows_to_continue_from(self, context: FitContext) -> Seen | None:
@@ -239,7 +248,13 @@ class KernelEstimator(BaseEstimator):
     def _plan(self, context: FitContext, weights: Any) -> Callable[..., KernelOperator]:
         """Fix the kernel. The result makes its operator, given the accuracy of an entry."""
         choice = KernelChoice(
-            self.kernel, self.gamma, self.degree, self.coef0, self.standardize, shift_invariant=True
+            self.kernel,
+            self.gamma,
+            self.degree,
+            self.coef0,
+            self.standardize,
+            shift_invariant=True,
+            smoothness=self.smoothness,
         )
         with context.watch("ingest"):
             plan = Plan.of(context.rows, self._kernel if context.continues else choice, weights)

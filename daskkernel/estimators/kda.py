@@ -51,7 +51,7 @@ class KernelDiscriminantAnalysis(
         Exact, or on the top ``rank`` eigenvectors.
     priors : array of shape (classes,) or None
         For classification; None is the classes' shares of the weight.
-    kernel, gamma, degree, coef0
+    kernel, gamma, degree, coef0, smoothness
         As in ``SVC``.
     tol : float
         Relative residual of the linear system behind the directions; for "randomized", of the
@@ -86,6 +86,7 @@ class KernelDiscriminantAnalysis(
         gamma: float | str = "scale",
         degree: int = 3,
         coef0: float = 0.0,
+        smoothness: float = 1.5,
         tol: float = 1e-2,
         max_iter: int | None = -1,
         max_time: float | None = None,

@@ -53,8 +53,8 @@ def checked_csr(parts: list[np.ndarray], shape: list[int]) -> sp.csr_matrix:
 
 def _kernel(kernel: Kernel, features: int) -> None:
     _require(isinstance(kernel, Kernel) and is_number(kernel.gamma), "kernel")
-    check_kernel(kernel.function, kernel.gamma, kernel.degree, kernel.coef0)
-    _require(kernel.function != "poly" or kernel.degree < 2**63, "degree")
+    check_kernel(kernel.function, kernel.gamma, kernel.degree, kernel.coef0, kernel.smoothness)
+    _require("degree" not in kernel.family.parameters or kernel.degree < 2**63, "degree")
     if kernel.mean is not None:
         _numbers("means", kernel.mean, features)
     if kernel.scale is not None:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from daskkernel.kernels.definition import check_kernel, is_number
+from daskkernel.kernels.definition import Kernel, check_kernel, is_number
 from daskkernel.runtime.memory import parse_limit
 
 
@@ -72,13 +72,15 @@ def check_parameters(parameters: Mapping[str, Any]) -> None:
     for name, rule in (_RULES | regression).items():
         if name in parameters and not rule.holds(parameters[name]):
             raise ValueError(f"{name} must be {rule.wanted}; got {parameters[name]!r}.")
-    check_kernel(*(parameters[name] for name in ("kernel", "gamma", "degree", "coef0")))
+    check_kernel(
+        *(parameters[name] for name in ("kernel", "gamma", "degree", "coef0", "smoothness"))
+    )
     parse_limit(parameters["memory_limit"])
-    if parameters["compression"] == "fourier" and parameters["kernel"] not in ("rbf", "laplacian"):
+    if parameters["compression"] == "fourier" and not Kernel(parameters["kernel"]).stationary:
         raise ValueError(
-            "compression='fourier' needs the rbf or the laplacian kernel. Use 'nystrom'."
+            "compression='fourier' needs the rbf, laplacian or matern kernel. Use 'nystrom'."
         )
-    if parameters["standardize"] and parameters["kernel"] == "precomputed":
+    if parameters["standardize"] and Kernel(parameters["kernel"]).precomputed:
         raise ValueError(
             "standardize=True cannot act on a precomputed kernel. Scale the columns before "
             "computing it, and pass standardize=False."

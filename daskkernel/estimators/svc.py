@@ -35,7 +35,9 @@ class SVC(ClassifierMixin, SupportVectorMachine):
     Parameters
     ----------
     C, kernel, gamma, degree, coef0, tol, class_weight, decision_function_shape
-        As in ``sklearn.svm.SVC``. ``kernel`` may also be "laplacian".
+        As in ``sklearn.svm.SVC``. ``kernel`` may also be "laplacian" or "matern".
+    smoothness : 0.5, 1.5 or 2.5
+        Of the Matern kernel, whose ``gamma`` is one over its length scale.
     probability : bool
         Calibrate ``predict_proba`` on held-out decisions.
     multi_class : "ovo" or "ovr"
@@ -87,6 +89,7 @@ class SVC(ClassifierMixin, SupportVectorMachine):
         gamma: float | str = "scale",
         degree: int = 3,
         coef0: float = 0.0,
+        smoothness: float = 1.5,
         tol: float = 1e-3,
         class_weight: Any = None,
         probability: bool = False,

@@ -53,6 +53,7 @@ class SVR(RegressorMixin, SupportVectorMachine):
         gamma: float | str = "scale",
         degree: int = 3,
         coef0: float = 0.0,
+        smoothness: float = 1.5,
         tol: float = 1e-3,
         warm_start: bool = False,
         max_iter: int | None = -1,

@@ -5,29 +5,25 @@ it one by one, at a cost proportional to their non-zero entries. Dense rows are 
 differences, which loses nothing to cancellation; sparse rows by their inner products.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from daskkernel.kernels.points import DensePoints
+from daskkernel.kernels.families import Link, apply
+from daskkernel.kernels.points import DensePoints, Packed, SparsePoints
 from daskkernel.native import simd
 from daskkernel.native.jit import by_type, compiled, inlined
+from daskkernel.native.simd import Vector
+from daskkernel.native.types import Floats
 
-GAUSSIAN, LAPLACIAN, POLYNOMIAL, SIGMOID = range(4)
 ARGUMENT = -1  # as a link's degree: ``block`` writes the link's argument, not its value
 
 PANEL_REGISTERS = 8  # independent sums that keep two FMA units of latency four busy
 STRIP = 32  # rows run against a panel before their values are used; 16 kB
-_FLOOR = -80.0  # exponents are clipped here, so that no product is denormal
 GROUP = 32  # strips under one outer bounding box
 
 
-class Link(NamedTuple):
-    """The function that turns a distance or an inner product into a kernel value."""
-
-    kind: int
-    degree: int
-    cutoff: float  # blocks whose exponents are all below minus this are skipped
+Boxes = tuple[Floats, ...]  # of the panels, the strips and the groups of strips
 
 
 class Scratch(NamedTuple):
@@ -38,31 +34,18 @@ class Scratch(NamedTuple):
 
 
 @inlined
-def _absolute(x: Any) -> Any:
+def _absolute(x: Vector) -> Vector:
     return simd.if_greater(x, 0.0, x, 0.0 - x)
 
 
-@inlined
-def apply(link: Link, x: Any) -> Any:
-    if link.kind <= LAPLACIAN:
-        return simd.exp2(simd.if_greater(x, _FLOOR, simd.if_greater(x, 0.0, 0.0, x), _FLOOR))
-    if link.kind == SIGMOID:
-        x = simd.if_greater(x, _FLOOR, simd.if_greater(x, -_FLOOR, -_FLOOR, x), _FLOOR)
-        return 1.0 - 2.0 / (simd.exp2(x) + 1.0)
-    power = simd.if_greater(x, x, 1.0, 1.0)
-    for _ in range(link.degree):
-        power = power * x
-    return power
-
-
-def _fill_dense(points: Any, first: Any, last: Any, scratch: Any) -> None:
+def _fill_dense(points: DensePoints, first: int, last: int, scratch: Scratch) -> None:
     lanes = len(scratch.offsets)
     for k in range(points.values.shape[1]):
         for i in range(first, last):
             scratch.panel[np.uint64(k * lanes + i - first)] = points.values[np.uint64(i), k]
 
 
-def _fill_sparse(points: Any, first: Any, last: Any, scratch: Any) -> None:
+def _fill_sparse(points: SparsePoints, first: int, last: int, scratch: Scratch) -> None:
     lanes, used = len(scratch.offsets), 0
     blank = simd.zeros(scratch.panel, PANEL_REGISTERS)
     for i in range(first, last):
@@ -76,21 +59,21 @@ def _fill_sparse(points: Any, first: Any, last: Any, scratch: Any) -> None:
             scratch.panel[np.uint64(scratch.slots[column] + i - first)] = points.values[k]
 
 
-def _release_dense(points: Any, first: Any, last: Any, scratch: Any) -> None:
+def _release_dense(points: DensePoints, first: int, last: int, scratch: Scratch) -> None:
     return None
 
 
-def _release_sparse(points: Any, first: Any, last: Any, scratch: Any) -> None:
+def _release_sparse(points: SparsePoints, first: int, last: int, scratch: Scratch) -> None:
     for k in range(np.uint64(points.starts[first]), np.uint64(points.starts[last])):
         scratch.slots[points.columns[k]] = 0
 
 
 @inlined
-def differences(values: Any, row: Any, panels: Any, at: Any, link: Any) -> Any:
+def differences(values: Floats, row: int, panels: Floats, at: int, link: Link) -> Vector:
     """Minus the distances from a row of ``values`` to those of the panel that starts ``at``."""
     total = simd.zeros(panels, PANEL_REGISTERS)
     lanes, i = simd.width(total), np.uint64(row)
-    if link.kind == LAPLACIAN:
+    if link.manhattan:
         for k in range(values.shape[1]):
             total = total - _absolute(simd.load(panels, at + k * lanes, total) - values[i, k])
     else:
@@ -100,16 +83,16 @@ def differences(values: Any, row: Any, panels: Any, at: Any, link: Any) -> Any:
     return total
 
 
-def _argument_dense(points: Any, row: Any, scratch: Any, link: Any) -> Any:
+def _argument_dense(points: DensePoints, row: int, scratch: Scratch, link: Link) -> Vector:
     return differences(points.values, row, scratch.panel, 0, link)
 
 
-def _argument_sparse(points: Any, row: Any, scratch: Any, link: Any) -> Any:
+def _argument_sparse(points: SparsePoints, row: int, scratch: Scratch, link: Link) -> Vector:
     like = simd.zeros(scratch.panel, PANEL_REGISTERS)
     total = simd.load(scratch.offsets, 0, like) + points.offsets[np.uint64(row)]
     first = np.uint64(points.starts[np.uint64(row)])
     last = np.uint64(points.starts[np.uint64(row + 1)])
-    if link.kind == LAPLACIAN:
+    if link.manhattan:
         for k in range(first, last):
             a = simd.load(scratch.panel, scratch.slots[points.columns[k]], like)
             b = points.values[k]
@@ -127,7 +110,7 @@ _argument = by_type(DensePoints, _argument_dense, _argument_sparse)
 
 
 @compiled
-def bounding_boxes(values: Any, size: int) -> Any:
+def bounding_boxes(values: Floats, size: int) -> Floats:
     """The (low, high) corners of each run of ``size`` rows, as (runs, 2, features)."""
     boxes = np.empty((-(-len(values) // size), 2, values.shape[1]), values.dtype)
     for run in range(len(boxes)):
@@ -140,17 +123,23 @@ def bounding_boxes(values: Any, size: int) -> Any:
 
 
 @inlined
-def _far(boxes: Any, i: int, others: Any, j: int, link: Link) -> bool:
+def _far(boxes: Floats, i: int, others: Floats, j: int, link: Link) -> bool:
     distance = 0.0
     for k in range(boxes.shape[2]):
         gap = max(boxes[i, 0, k] - others[j, 1, k], others[j, 0, k] - boxes[i, 1, k], 0.0)
-        distance += gap if link.kind == LAPLACIAN else gap * gap
+        distance += gap if link.manhattan else gap * gap
     return distance > link.cutoff
 
 
 @compiled(borrowing=True)
 def product(
-    left: Any, right: Any, weights: Any, link: Link, scratch: Scratch, boxes: Any, out: Any
+    left: Packed,
+    right: Packed,
+    weights: Floats,
+    link: Link,
+    scratch: Scratch,
+    boxes: Boxes,
+    out: Floats,
 ) -> None:
     """Add ``k(left, right) @ weights`` to ``out``: (vectors, rows of ``left`` in whole panels).
 
@@ -185,7 +174,7 @@ def product(
 
 
 @compiled(borrowing=True)
-def block(left: Any, right: Any, link: Link, scratch: Scratch, out: Any) -> None:
+def block(left: Packed, right: Packed, link: Link, scratch: Scratch, out: Floats) -> None:
     """Write ``k(left, right)`` into the first columns of the contiguous ``out``."""
     lanes = len(scratch.offsets)
     columns = len(right.offsets)
@@ -208,7 +197,7 @@ def block(left: Any, right: Any, link: Link, scratch: Scratch, out: Any) -> None
 
 @compiled(borrowing=True)
 def link_in_place(
-    inner: Any, left_offsets: Any, right_offsets: Any, link: Link, spare: Any
+    inner: Floats, left_offsets: Floats, right_offsets: Floats, link: Link, spare: Floats
 ) -> None:
     """Turn the inner products in the first columns of ``inner`` into kernel values."""
     like = simd.zeros(inner, 2)

@@ -10,51 +10,45 @@ import scipy.sparse as sp
 from daskkernel.kernels.definition import Kernel
 from daskkernel.kernels.points import count
 from daskkernel.kernels.tile import Tile
+from daskkernel.native import costs
+from daskkernel.native.arrays import densified
 from daskkernel.native.jit import compiled
+from daskkernel.native.types import Floats, Indices, Matrix, Selection
 
-_CALL_COST, _FEATURE_COST, _LOOKUP_COST = 8.0, 0.03, 1.0  # nanoseconds for an entry
-_WORTH_SPANNING = 16  # entries in a cache line, which is read whole anyway
 _ROUNDING = 1e-16
 
 
 class RawPoints(NamedTuple):
-    values: Any  # an array or a CSR matrix
+    values: Matrix  # an array or a CSR matrix
     offsets: np.ndarray  # unused, but for its length
 
-    def take(self, rows: Any) -> "RawPoints":
+    def take(self, rows: Selection) -> "RawPoints":
         return RawPoints(self.values[rows], self.offsets[rows])
 
     @staticmethod
     def join(pieces: Sequence["RawPoints"]) -> "RawPoints":
         values, offsets = zip(*pieces, strict=True)
         sparse = any(map(sp.issparse, values))
-        return RawPoints(
-            sp.vstack(list(map(sp.csr_matrix, values)), "csr")
-            if sparse
-            else np.concatenate(values),
-            np.concatenate(offsets),
-        )
+        rows = sp.vstack([*map(sp.csr_matrix, values)], "csr") if sparse else np.concatenate(values)
+        return RawPoints(rows, np.concatenate(offsets))
 
 
 @dataclass(frozen=True, eq=False)
-class CallableTile(Tile):
+class CallableTile(Tile[RawPoints]):
     @classmethod
     def of(cls, kernel: Kernel, features: int, row_bytes: float) -> "CallableTile":
-        cost = _CALL_COST + _FEATURE_COST * row_bytes / 8
+        cost = costs.CALL + costs.CALL_FEATURE * row_bytes / 8
         return cls(kernel, np.dtype(np.float64), features, cost, _ROUNDING, _ROUNDING, row_bytes)
 
-    def pack(self, rows: Any) -> RawPoints:
-        return RawPoints(
-            self.kernel.standardized(rows).astype(np.float64, copy=False),
-            np.zeros(rows.shape[0], bool),
-        )
+    def pack(self, rows: Matrix) -> RawPoints:
+        values = self.kernel.standardized(rows).astype(np.float64, copy=False)
+        return RawPoints(values, np.zeros(rows.shape[0], bool))
 
-    def fill(self, left: Any, right: Any, out: np.ndarray) -> None:
+    def fill(self, left: RawPoints, right: RawPoints, out: np.ndarray) -> None:
         shape = count(left), count(right)
         if 0 in shape:
             return
-        block = self.kernel.function(left.values, right.values)  # type: ignore[operator]
-        block = block.toarray() if sp.issparse(block) else np.asarray(block)
+        block = np.asarray(densified(self.kernel.function(left.values, right.values)))  # type: ignore[operator]
         if block.shape != shape or not np.isfinite(block).all():
             raise ValueError(
                 f"The kernel must return a finite matrix of shape {shape} for that many rows on each "
@@ -74,7 +68,7 @@ class TablePoints(NamedTuple):
     def rows(self) -> np.ndarray:
         return self.offsets if self.whole else np.arange(len(self.offsets))
 
-    def take(self, rows: Any) -> "TablePoints":
+    def take(self, rows: Selection) -> "TablePoints":
         return TablePoints(
             self.values if self.whole else self.values[rows], self.offsets[rows], self.whole
         )
@@ -93,7 +87,7 @@ def entries(points: TablePoints) -> np.ndarray:
 
 
 @compiled
-def look_up(table: Any, rows: Any, columns: Any, out: Any) -> None:
+def look_up(table: Floats, rows: Indices, columns: Indices, out: Floats) -> None:
     for i in range(len(rows)):
         row = table[rows[i]]
         for j in range(len(columns)):
@@ -101,7 +95,7 @@ def look_up(table: Any, rows: Any, columns: Any, out: Any) -> None:
 
 
 @compiled(reordering=True)
-def _table_product(table: Any, rows: Any, columns: Any, weights: Any) -> Any:
+def _table_product(table: Floats, rows: Indices, columns: Indices, weights: Floats) -> Floats:
     out = np.empty(len(rows))
     for i in range(len(rows)):
         row, total = table[rows[i]], 0.0
@@ -112,7 +106,7 @@ def _table_product(table: Any, rows: Any, columns: Any, weights: Any) -> Any:
 
 
 @compiled
-def add_rows(table: Any, rows: Any, weights: Any, first: int, out: Any) -> None:
+def add_rows(table: Floats, rows: Indices, weights: Floats, first: int, out: Floats) -> None:
     """Add a combination of rows to ``out``, which stands for the columns from ``first`` on."""
     span = slice(first, first + len(out))
     for k in range(0, len(rows) - 3, 4):  # several streams at once keep memory busier than one
@@ -128,27 +122,27 @@ def add_rows(table: Any, rows: Any, weights: Any, first: int, out: Any) -> None:
 
 
 @dataclass(frozen=True, eq=False)
-class TableTile(Tile):
+class TableTile(Tile[TablePoints]):
     @classmethod
     def of(cls, kernel: Kernel, size: int, row_bytes: float) -> "TableTile":
         return cls(
-            kernel, np.dtype(np.float64), size, _LOOKUP_COST, _ROUNDING, _ROUNDING, row_bytes
+            kernel, np.dtype(np.float64), size, costs.LOOKUP, _ROUNDING, _ROUNDING, row_bytes
         )
 
     def pack(self, rows: Any) -> TablePoints:
         return rows
 
-    def as_columns(self, points: Any) -> TablePoints:
+    def as_columns(self, points: TablePoints) -> TablePoints:
         return TablePoints(np.empty((count(points), 0)), points.offsets, False)
 
-    def fill(self, left: Any, right: Any, out: np.ndarray) -> None:
+    def fill(self, left: TablePoints, right: TablePoints, out: np.ndarray) -> None:
         look_up(left.values, left.rows, right.offsets, out)
 
-    def product(self, left: Any, right: Any, weights: np.ndarray) -> np.ndarray:
+    def product(self, left: TablePoints, right: TablePoints, weights: np.ndarray) -> np.ndarray:
         if weights.shape[1] > 1 or count(left) == 0:
             return super().product(left, right, weights)
         rows, vector = left.rows, weights.ravel().astype(np.float64)
-        if not (left.whole and 0 < np.ptp(rows) < _WORTH_SPANNING * len(rows)):
+        if not (left.whole and 0 < np.ptp(rows) < costs.LINE_ENTRIES * len(rows)):
             return _table_product(left.values, rows, right.offsets, vector)[:, None]
         # By symmetry, which reads stretches of whole rows in place of scattered entries.
         sums = np.zeros(np.ptp(rows) + 1)

@@ -8,28 +8,32 @@ and spacing put every entry within the rounding error of the points' dtype.
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from daskkernel.kernels.fused import bounding_boxes
-from daskkernel.native import simd
+from daskkernel.native import costs, simd
 from daskkernel.native.jit import compiled, inlined
 from daskkernel.native.threads import interruptible, slices
+from daskkernel.native.types import Floats
 
 MOST_FEATURES = 3
 MOST_CELLS = 2_000_000
 _UNINTERRUPTED_POINTS = 1 << 17
 
 
-def _window(dtype: Any) -> int:
+def _window(dtype: DTypeLike) -> int:
     """Cells along each axis; the error is about ``exp(-1.1 window)``."""
     return 4 * np.dtype(dtype).itemsize
 
 
-def point_time(features: int, dtype: Any) -> float:
+def point_time(features: int, dtype: DTypeLike) -> float:
     """Nanoseconds to spread or to read one point."""
-    return _window(dtype) * features + 0.06 * _window(dtype) ** features
+    return (
+        costs.GRID_AXIS * _window(dtype) * features + costs.GRID_CELL * _window(dtype) ** features
+    )
 
 
 class Grid(NamedTuple):
@@ -54,9 +58,8 @@ class Grid(NamedTuple):
 
     def spread(self, values: np.ndarray, weights: np.ndarray) -> np.ndarray:
         field = np.zeros(self.cells)
-        weights = weights * (2 * self.spacing * math.sqrt(math.log(2) / math.pi)) ** len(
-            self.origin
-        )
+        gain = 2 * self.spacing * math.sqrt(math.log(2) / math.pi)
+        weights = weights * gain ** len(self.origin)
         for part in interruptible(slices(len(values), _UNINTERRUPTED_POINTS)):
             _exchange(self, field, values[part], weights[part], True)
         return field
@@ -69,7 +72,7 @@ class Grid(NamedTuple):
 
 
 @inlined
-def _locate(grid: Grid, values: Any, i: int, profiles: Any) -> int:
+def _locate(grid: Grid, values: Floats, i: int, profiles: Floats) -> int:
     """Write ``g`` along each axis of a point's window; return its first cell, or -1 if outside."""
     zero = simd.zeros(profiles, 1)
     features = values.shape[1]
@@ -88,7 +91,7 @@ def _locate(grid: Grid, values: Any, i: int, profiles: Any) -> int:
 
 
 @compiled
-def _exchange(grid: Grid, field: Any, values: Any, amounts: Any, spreading: bool) -> None:
+def _exchange(grid: Grid, field: Floats, values: Floats, amounts: Floats, spreading: bool) -> None:
     """Add ``amounts`` to the field at the points, or else read them from it."""
     window, features = grid.window, values.shape[1]
     profiles = np.ones((MOST_FEATURES, window))
@@ -108,16 +111,13 @@ def _exchange(grid: Grid, field: Any, values: Any, amounts: Any, spreading: bool
                     across = across * amounts[i]
                     for line in range(lines):
                         cell = at + line * line_stride
-                        simd.store(
-                            field, cell, simd.load(field, cell, zero) + across * profiles[1, line]
-                        )
+                        held = simd.load(field, cell, zero)
+                        simd.store(field, cell, held + across * profiles[1, line])
                 else:
                     partial = zero
                     for line in range(lines):
-                        partial = (
-                            partial
-                            + simd.load(field, at + line * line_stride, zero) * profiles[1, line]
-                        )
+                        held = simd.load(field, at + line * line_stride, zero)
+                        partial = partial + held * profiles[1, line]
                     total = total + partial * across
         if not spreading:
             amounts[i] = simd.total(total)

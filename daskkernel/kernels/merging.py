@@ -1,4 +1,4 @@
-"""The RBF tile for sparse rows so long that their inner products cancel, such as those with a price.
+"""Euclidean distances of sparse rows so long that inner products cancel, such as those with a price.
 
 Inner products still show which pairs are far apart, and those are most. The distance of each other
 pair is taken from the differences of its entries, so the rows are never made dense.
@@ -10,7 +10,8 @@ import numpy as np
 
 from daskkernel.kernels import fused
 from daskkernel.kernels.builtin import SparseTile
-from daskkernel.kernels.points import Points, SparsePoints
+from daskkernel.kernels.families import Link
+from daskkernel.kernels.points import SparsePoints, count
 from daskkernel.kernels.tile import Tile
 from daskkernel.native.jit import compiled, inlined
 
@@ -31,8 +32,8 @@ def _distance(left: SparsePoints, i: int, right: SparsePoints, j: int) -> float:
 
 
 @compiled(borrowing=True)
-def _correct(left: SparsePoints, right: SparsePoints, link: fused.Link, out: np.ndarray) -> None:
-    """Replace the exponents of near pairs in ``out`` by exact ones."""
+def _correct(left: SparsePoints, right: SparsePoints, link: Link, out: np.ndarray) -> None:
+    """Replace the distances of near pairs in ``out`` by exact ones."""
     for i in range(len(left.offsets)):
         for j in range(len(right.offsets)):
             error = -_CANCELLATION * (left.offsets[i] + right.offsets[j])
@@ -43,11 +44,12 @@ def _correct(left: SparsePoints, right: SparsePoints, link: fused.Link, out: np.
 @dataclass(frozen=True, eq=False)
 class MergingTile(SparseTile):
     def fill(self, left: SparsePoints, right: SparsePoints, out: np.ndarray) -> None:
-        exponents = self.link._replace(degree=fused.ARGUMENT)
-        fused.block(left, right, exponents, self._scratch(right), out)
+        arguments = self.link._replace(degree=fused.ARGUMENT)
+        fused.block(left, right, arguments, self._scratch(right), out)
         _correct(left, right, self.link, out)
-        entries = out[:, : len(right.offsets)]
-        np.exp2(np.maximum(entries, -2 * self.link.cutoff, out=entries), out=entries)
+        self._apply_link(out, np.zeros(count(left)), np.zeros(count(right)))
 
-    def _tiled_product(self, left: Points, right: Points, weights: np.ndarray) -> np.ndarray:
+    def _tiled_product(
+        self, left: SparsePoints, right: SparsePoints, weights: np.ndarray
+    ) -> np.ndarray:
         return Tile.product(self, left, right, weights)

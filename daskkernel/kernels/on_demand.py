@@ -7,13 +7,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from daskkernel.kernels.fused import PANEL_REGISTERS, Link, apply, differences
+from daskkernel.kernels.families import Link, apply
+from daskkernel.kernels.fused import PANEL_REGISTERS, differences
 from daskkernel.kernels.given import TableTile
 from daskkernel.kernels.spatial import DifferenceTile
 from daskkernel.kernels.tile import Tile
 from daskkernel.native import simd
 from daskkernel.native.buffers import aligned_zeros
 from daskkernel.native.jit import by_type, compiled, inlined
+from daskkernel.native.types import Floats, Indices
 
 
 class Computed(NamedTuple):
@@ -29,7 +31,7 @@ class LookedUp(NamedTuple):
 
 
 class Demand(NamedTuple):
-    source: Any
+    source: Computed | LookedUp
     members: np.ndarray  # the block's rows, among the source's
 
 
@@ -37,7 +39,9 @@ def can_supply(tile: Tile, points: Any) -> bool:
     return isinstance(tile, DifferenceTile) or (isinstance(tile, TableTile) and points.whole)
 
 
-def source_of(tile: Any, points: Any, most_rows: int) -> tuple[Any, np.ndarray, int]:
+def source_of(
+    tile: Any, points: Any, most_rows: int
+) -> tuple[Computed | LookedUp, np.ndarray, int]:
     """The source, each point's row in it, and the number that a block's width is a multiple of."""
     if isinstance(tile, TableTile):
         return LookedUp(points.values), points.offsets, 1
@@ -45,7 +49,7 @@ def source_of(tile: Any, points: Any, most_rows: int) -> tuple[Any, np.ndarray, 
     return Computed(points.values, tile.link, panels), np.arange(len(points.values)), tile.lanes
 
 
-def _begin_computed(source: Any, members: Any, diagonal: Any) -> None:
+def _begin_computed(source: Computed, members: Indices, diagonal: Floats) -> None:
     lanes = simd.width(simd.zeros(source.panels, PANEL_REGISTERS))
     features = source.values.shape[1]
     for i in range(len(members)):
@@ -54,12 +58,14 @@ def _begin_computed(source: Any, members: Any, diagonal: Any) -> None:
             source.panels[np.uint64(at + k * lanes)] = source.values[np.uint64(members[i]), k]
 
 
-def _begin_looked_up(source: Any, members: Any, diagonal: Any) -> None:
+def _begin_looked_up(source: LookedUp, members: Indices, diagonal: Floats) -> None:
     for i in range(len(members)):
         diagonal[i] = source.table[members[i], members[i]]
 
 
-def _write_computed(source: Any, members: Any, row: Any, block: Any, place: Any) -> None:
+def _write_computed(
+    source: Computed, members: Indices, row: int, block: Floats, place: int
+) -> None:
     lanes = simd.width(simd.zeros(source.panels, PANEL_REGISTERS))
     features = source.values.shape[1]
     for first in range(0, len(members), lanes):
@@ -69,7 +75,9 @@ def _write_computed(source: Any, members: Any, row: Any, block: Any, place: Any)
         simd.store(block, place * block.shape[1] + first, apply(source.link, exponents))
 
 
-def _write_looked_up(source: Any, members: Any, row: Any, block: Any, place: Any) -> None:
+def _write_looked_up(
+    source: LookedUp, members: Indices, row: int, block: Floats, place: int
+) -> None:
     for j in range(len(members)):
         block[np.uint64(place), j] = source.table[np.uint64(members[row]), np.uint64(members[j])]
 
@@ -79,7 +87,9 @@ _write = by_type(Computed, _write_computed, _write_looked_up)
 
 
 @compiled
-def begin(source: Any, members: Any, diagonal: Any) -> Any:
+def begin(
+    source: Computed | LookedUp, members: Indices, diagonal: Floats
+) -> tuple[Demand, Indices]:
     """The demand for a block that has no rows yet, and their places. Also writes its diagonal."""
     _begin(source, members, diagonal)
     places = np.full(len(members) + 1, -1, np.int64)
@@ -88,7 +98,7 @@ def begin(source: Any, members: Any, diagonal: Any) -> Any:
 
 
 @inlined
-def supply(demand: Any, places: Any, row: int, block: Any) -> None:
+def supply(demand: Demand | None, places: Indices, row: int, block: Floats) -> None:
     """Write a row of the kernel at the block's next place. The last of ``places`` counts them."""
     if demand is not None:
         places[row] = places[-1]

@@ -1,16 +1,15 @@
 """An order of points in which every run of consecutive ones is compact in space."""
 
-from typing import Any
-
 import numpy as np
 
 from daskkernel.native.jit import compiled
+from daskkernel.native.types import Floats, Indices
 
 _SAMPLED = 32  # points that decide which coordinate of a run is cut
 
 
 @compiled
-def _select(keys: Any, order: Any, first: int, last: int, rank: int) -> None:
+def _select(keys: Floats, order: Indices, first: int, last: int, rank: int) -> None:
     """Hoare's selection: reorder both arrays so that no key before ``rank`` exceeds one after it."""
     last -= 1
     while first < last:
@@ -32,7 +31,7 @@ def _select(keys: Any, order: Any, first: int, last: int, rank: int) -> None:
 
 
 @compiled
-def _widest_axis(values: Any, rows: Any) -> int:
+def _widest_axis(values: Floats, rows: Indices) -> int:
     """By the mean distance between sampled pairs, which an outlier seldom sways."""
     widest, axis = -1.0, 0
     for k in range(values.shape[1]):
@@ -47,7 +46,7 @@ def _widest_axis(values: Any, rows: Any) -> int:
 
 
 @compiled
-def tree_order(values: Any, edges: Any) -> Any:
+def tree_order(values: Floats, edges: Indices) -> Indices:
     """The points of a k-d tree whose leaves, a power of two in number, end at ``edges``."""
     order = np.arange(len(values))
     keys = np.empty(len(values), values.dtype)

@@ -1,13 +1,16 @@
 """Turning rows into points: ``(x - centre) * factor`` in float64, then rounded once."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
+from numpy.typing import DTypeLike
 
 from daskkernel.kernels.points import DensePoints, SparsePoints
+from daskkernel.native.arrays import densified
 from daskkernel.native.jit import compiled
 from daskkernel.native.threads import slices
+from daskkernel.native.types import Floats, Indices, Matrix
 
 _DENSIFIED_VALUES = 1 << 20  # sparse rows are made dense this many values at a time
 
@@ -51,14 +54,14 @@ class Scaling(NamedTuple):
 
 
 @compiled
-def _shift(rows: Any, centre: Any, factor: Any, out: Any) -> None:
+def _shift(rows: Matrix, centre: Floats, factor: Floats, out: Floats) -> None:
     for i in range(rows.shape[0]):
         for k in range(rows.shape[1]):
             out[i, k] = (rows[i, k] - centre[k]) * factor[k]
 
 
 @compiled
-def _count_shifted(rows: Any, centre: Any) -> Any:
+def _count_shifted(rows: Matrix, centre: Floats) -> Indices:
     starts = np.zeros(len(rows) + 1, np.int64)
     for i in range(rows.shape[0]):
         found = 0
@@ -69,7 +72,9 @@ def _count_shifted(rows: Any, centre: Any) -> Any:
 
 
 @compiled
-def _shift_sparsely(rows: Any, centre: Any, factor: Any, values: Any, columns: Any) -> None:
+def _shift_sparsely(
+    rows: Matrix, centre: Floats, factor: Floats, values: Floats, columns: Indices
+) -> None:
     at = np.uint64(0)
     for i in range(rows.shape[0]):
         first = at
@@ -82,7 +87,7 @@ def _shift_sparsely(rows: Any, centre: Any, factor: Any, values: Any, columns: A
 
 
 @compiled
-def _sparse_offsets(values: Any, starts: Any, offset: Offset) -> Any:
+def _sparse_offsets(values: Floats, starts: Indices, offset: Offset) -> Floats:
     offsets = np.empty(len(starts) - 1, values.dtype)
     for i in range(len(offsets)):
         total = offset.constant
@@ -94,7 +99,7 @@ def _sparse_offsets(values: Any, starts: Any, offset: Offset) -> Any:
 
 
 def pack_dense(
-    rows: Any, centre: Centre, scaling: Scaling, offset: Offset, dtype: Any
+    rows: Matrix, centre: Centre, scaling: Scaling, offset: Offset, dtype: DTypeLike
 ) -> DensePoints:
     size, features = rows.shape
     origin = centre.dense(features)
@@ -105,9 +110,7 @@ def pack_dense(
         return DensePoints(rows, offsets)
     values = np.empty(rows.shape, dtype)
     for part in slices(size, max(1, _DENSIFIED_VALUES // features)):
-        _shift(
-            rows[part].toarray() if sp.issparse(rows) else rows[part], origin, factors, values[part]
-        )
+        _shift(densified(rows[part]), origin, factors, values[part])
         if offset.square:
             with np.errstate(over="ignore"):
                 offsets[part] = offset.square * np.vecdot(values[part], values[part])
@@ -115,14 +118,14 @@ def pack_dense(
 
 
 def pack_sparse(
-    rows: Any, centre: Centre, scaling: Scaling, offset: Offset, dtype: Any
+    rows: Matrix, centre: Centre, scaling: Scaling, offset: Offset, dtype: DTypeLike
 ) -> SparsePoints:
     size, features = rows.shape
-    if sp.issparse(rows):
+    if not isinstance(rows, np.ndarray):
         if len(centre.columns):
             parts = centre.values, centre.columns, [0, len(centre.columns)]
             origin = sp.csr_matrix(parts, shape=(1, features))
-            rows = rows - origin[np.zeros(size, np.intp)]
+            rows = sp.csr_matrix(rows - origin[np.zeros(size, np.intp)])
         if not rows.has_sorted_indices:
             rows = rows.sorted_indices()
         with np.errstate(over="ignore"):

@@ -1,19 +1,20 @@
 """Rows in the form that a tile reads: centred, scaled, and in its working precision."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol, Self, TypeAlias, TypeVar
 
 import numpy as np
 
 from daskkernel.native import threads
 from daskkernel.native.jit import compiled
+from daskkernel.native.types import Floats, Indices, Matrix, Selection
 
 
 class DensePoints(NamedTuple):
-    values: Any  # (rows, features)
-    offsets: Any  # (rows,): each row's own term in a kernel's argument
+    values: Floats  # (rows, features)
+    offsets: Floats  # (rows,): each row's own term in a kernel's argument
 
-    def take(self, rows: Any) -> "DensePoints":
+    def take(self, rows: Selection) -> "DensePoints":
         if isinstance(rows, slice):
             return DensePoints(self.values[rows], self.offsets[rows])
         return DensePoints(self.values.take(rows, axis=0), self.offsets.take(rows))
@@ -31,7 +32,7 @@ class SparsePoints(NamedTuple):
     starts: np.ndarray
     offsets: np.ndarray
 
-    def take(self, rows: Any) -> "SparsePoints":
+    def take(self, rows: Selection) -> "SparsePoints":
         if isinstance(rows, slice):
             first, last, _ = rows.indices(len(self.offsets))
             return self._replace(starts=self.starts[first : last + 1], offsets=self.offsets[rows])
@@ -48,28 +49,38 @@ class SparsePoints(NamedTuple):
         )
 
 
+Packed: TypeAlias = DensePoints | SparsePoints
+
+
 class Points(Protocol):
-    """A named tuple with a number for each point in ``offsets``, and a static ``join``."""
+    """A named tuple of arrays, with a number for each point in ``offsets``."""
 
     @property
-    def values(self) -> Any: ...
+    def values(self) -> Matrix: ...
 
     @property
-    def offsets(self) -> Any: ...
+    def offsets(self) -> np.ndarray: ...
 
-    def take(self, rows: Any) -> Any: ...
+    def take(self, rows: Selection) -> Self: ...
+
+    def join(self, pieces: Sequence[Self]) -> Self: ...
+
+
+P = TypeVar("P", bound=Points)
 
 
 def count(points: Points) -> int:
     return len(points.offsets)
 
 
-def concatenate(pieces: Sequence[Any]) -> Points:
+def concatenate(pieces: Sequence[P]) -> P:
     return pieces[0] if len(pieces) == 1 else pieces[0].join(pieces)
 
 
 @compiled
-def _take_sparse(values: Any, columns: Any, starts: Any, rows: Any) -> Any:
+def _take_sparse(
+    values: Floats, columns: Indices, starts: Indices, rows: Indices
+) -> tuple[Floats, Indices, Indices]:
     new_starts = np.zeros(len(rows) + 1, np.int64)
     for i, row in enumerate(rows):
         new_starts[i + 1] = new_starts[i] + starts[row + 1] - starts[row]

@@ -2,23 +2,23 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Any
+from typing import Generic
 
 import numpy as np
 
 from daskkernel.kernels.definition import Kernel
-from daskkernel.kernels.points import Points, count
+from daskkernel.kernels.points import P, count
+from daskkernel.native import costs
 from daskkernel.native.buffers import buffer
 from daskkernel.native.threads import interruptible, slices
+from daskkernel.native.types import Floats, Matrix
 
-_EDGE = 768  # of a block inside a product: large enough for GEMM's peak, small enough for the cache
-_WORTH_TILING = 0.8  # nanoseconds for an entry
 _ENTRY_MARGIN = 4  # times ``worst_error``, which no entry exceeds
 _SUM_ROUNDOFFS = 64  # of a weight, and of the partial sums that are taken before float64
 
 
 @dataclass(frozen=True, eq=False)
-class Tile(ABC):
+class Tile(ABC, Generic[P]):
     """One way to evaluate a kernel. Its methods are pure, and run on the calling thread."""
 
     kernel: Kernel
@@ -30,7 +30,7 @@ class Tile(ABC):
     row_bytes: float  # size of a packed row
 
     device = "cpu"
-    edge = 1024  # of a held tile, which is used twice in a row, the second time from the cache
+    edge = costs.HELD_EDGE
 
     def __str__(self) -> str:
         layout = type(self).__name__.removesuffix("Tile").lower()
@@ -39,7 +39,7 @@ class Tile(ABC):
     @property
     def worth_tiling(self) -> bool:
         """Whether symmetry saves more in a whole product than a second pass over each tile costs."""
-        return self.cost > _WORTH_TILING
+        return self.cost > costs.WORTH_TILING
 
     @property
     def product_error(self) -> float:
@@ -53,14 +53,14 @@ class Tile(ABC):
         return 0.0
 
     @abstractmethod
-    def pack(self, rows: Any) -> Points:
+    def pack(self, rows: Matrix) -> P:
         """Points from a float array or a CSR matrix."""
 
     @abstractmethod
-    def fill(self, left: Any, right: Any, out: np.ndarray) -> None:
+    def fill(self, left: P, right: P, out: np.ndarray) -> None:
         """Write ``k(left, right)`` into the first columns of the contiguous ``out``."""
 
-    def block(self, left: Points, right: Points) -> np.ndarray:
+    def block(self, left: P, right: P) -> np.ndarray:
         out = np.empty((count(left), count(right)), self.dtype)
         self.fill(left, right, out)
         return out
@@ -69,31 +69,31 @@ class Tile(ABC):
         """The host's memory that ``fill`` writes fastest. It is valid until the next call."""
         return buffer("staging", shape, self.dtype)
 
-    def resident(self, array: Any) -> Any:
+    def resident(self, array: Floats) -> Floats:
         """An array in the memory where the points are."""
         return array
 
-    def resident_block(self, left: Points, right: Points) -> Any:
+    def resident_block(self, left: P, right: P) -> Floats:
         """``block``, left in the memory where the points are."""
         return self.block(left, right)
 
-    def diagonal(self, points: Points) -> np.ndarray:
+    def diagonal(self, points: P) -> np.ndarray:
         if self.kernel.stationary:
             return np.ones(count(points))
         runs = (points.take(rows) for rows in slices(count(points), 64))
         return np.concatenate([self.block(run, run).diagonal() for run in runs]).astype(np.float64)
 
-    def as_columns(self, points: Points) -> Points:
+    def as_columns(self, points: P) -> P:
         """What is needed of points that stand only on the right."""
         return points
 
-    def product(self, left: Points, right: Points, weights: np.ndarray) -> np.ndarray:
+    def product(self, left: P, right: P, weights: np.ndarray) -> np.ndarray:
         """``k(left, right) @ weights`` for a matrix of weights, summed in float64."""
         out = np.zeros((count(left), weights.shape[1]))
         weights = weights.astype(self.dtype)
-        for columns in slices(count(right), _EDGE):
+        for columns in slices(count(right), costs.BLOCK_EDGE):
             sources = right.take(columns)
-            for rows in interruptible(slices(count(left), _EDGE * _EDGE // count(sources))):
+            for rows in interruptible(slices(count(left), costs.BLOCK_EDGE**2 // count(sources))):
                 block = buffer("product", (rows.stop - rows.start, count(sources)), self.dtype)
                 self.fill(left.take(rows), sources, block)
                 out[rows] += block @ weights[columns]

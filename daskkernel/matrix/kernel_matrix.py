@@ -43,6 +43,8 @@ class KernelMatrix(SymmetricMatrix):
     memory_limit : str, int or None
         Cap on each process's memory.
     device : "cpu" or "cuda"
+    smoothness : 0.5, 1.5 or 2.5
+        Of the Matern kernel.
     """
 
     def __init__(
@@ -55,8 +57,9 @@ class KernelMatrix(SymmetricMatrix):
         dtype: Any = None,
         memory_limit: Any = None,
         device: str = "cpu",
+        smoothness: float = 1.5,
     ) -> None:
-        check_kernel(kernel, gamma, degree, coef0)
+        check_kernel(kernel, gamma, degree, coef0, smoothness)
         if dtype is not None and np.dtype(dtype) not in (np.float32, np.float64):
             raise ValueError(f"dtype must be float32, float64 or None; got {dtype!r}.")
         if device not in ("cpu", "cuda"):
@@ -64,7 +67,7 @@ class KernelMatrix(SymmetricMatrix):
         self._X, self._device = as_matrix(X), device
         check_shape(self._X)
         self._parameters: tuple[Any, Any, int, float] = kernel, gamma, degree, coef0
-        self._dtype = dtype
+        self._dtype, self._smoothness = dtype, smoothness
         self._memory_limit = parse_limit(memory_limit)
         self._prepared: tuple[Job, KernelOperator] | None = None
 
@@ -78,7 +81,7 @@ class KernelMatrix(SymmetricMatrix):
         return self._prepared
 
     def _operator_over(self, rows: RowBlocks, job: Job) -> KernelOperator:
-        plan = Plan.of(rows, KernelChoice(*self._parameters))
+        plan = Plan.of(rows, KernelChoice(*self._parameters, smoothness=self._smoothness))
         return plan.operator(job.budget, _ACCURACY, self._dtype)
 
     def _job(self) -> Job:
@@ -170,6 +173,7 @@ class StoredKernelMatrix(KernelMatrix):
             kernel["coef0"],
         )
         self._prepared, self._device = None, "cpu"
+        self._smoothness = kernel.get("smoothness", Kernel.smoothness)
 
     def _rows(self, job: Job) -> RowBlocks:
         if self._parameters[0] == "callable":
@@ -193,7 +197,7 @@ class StoredKernelMatrix(KernelMatrix):
 
         If it is interrupted, the store still holds the old matrix, and the same call resumes.
         """
-        if self._parameters[0] == "precomputed":
+        if self.kernel.precomputed:
             raise ValueError(
                 "Rows cannot be appended to a precomputed kernel. Store the larger matrix."
             )
@@ -210,7 +214,7 @@ class StoredKernelMatrix(KernelMatrix):
 
     @property
     def kernel(self) -> Kernel:
-        return Kernel(*self._parameters)
+        return Kernel(*self._parameters, smoothness=self._smoothness)
 
     @property
     def shape(self) -> tuple[int, int]:

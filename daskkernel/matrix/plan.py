@@ -44,27 +44,29 @@ class KernelChoice:
     coef0: float
     standardize: bool = False
     shift_invariant: bool = False  # the coefficients sum to zero, so linear rows may be centred
+    smoothness: float = 1.5
 
     def resolve(self, rows: RowBlocks, described: Outline, weights: np.ndarray | None) -> Kernel:
         """A weight counts as that many copies of its row."""
         mean = scale = entries = None
         features = described.sample.shape[1]
         dense = not sp.issparse(described.sample)
-        gamma = self.gamma
+        gamma, named = self.gamma, Kernel(self.function)
         if self.standardize and dense:
             columns = moments(rows, weights, features)
             mean, scale = columns.mean, _scale(columns)
             entries = pooled(Moments(columns.weight, 0 * mean, columns.variance / scale**2))
         elif self.standardize:
             scale, entries = _sparse_scale(rows, weights, features)
-        elif self.shift_invariant and self.function == "linear" and dense:
+        elif self.shift_invariant and named.linear and dense:
             mean = np.quantile(described.sample, 0.5, axis=0, method="lower").astype(np.float64)
         if isinstance(gamma, str):
             variance = 1.0
-            if gamma == "scale" and self.function in ("rbf", "poly", "sigmoid", "laplacian"):
+            if gamma == "scale" and "gamma" in named.family.parameters:
                 variance = float((entries or moments(rows, weights, None)).variance[0])
-            gamma = 1 / (features * variance) if variance > 0 else 1.0
-        return Kernel(self.function, float(gamma), int(self.degree), float(self.coef0), mean, scale)
+            gamma = named.family.usual_gamma(1 / (features * variance)) if variance > 0 else 1.0
+        numbers = float(gamma), int(self.degree), float(self.coef0)
+        return Kernel(self.function, *numbers, mean, scale, float(self.smoothness))
 
 
 @dataclass(frozen=True, eq=False)

@@ -59,7 +59,7 @@ def describe_kernel(kernel: Kernel) -> dict[str, Any]:
         "gamma": kernel.gamma,
         "degree": kernel.degree,
         "coef0": kernel.coef0,
-    }
+    } | ({"smoothness": kernel.smoothness} if "smoothness" in kernel.family.parameters else {})
 
 
 def _own_block(tile: Tile, points: Any) -> np.ndarray:

@@ -9,9 +9,9 @@ from daskkernel.kernels.points import count
 from daskkernel.matrix.cache import store_mirrored
 from daskkernel.matrix.operator import KernelOperator
 from daskkernel.matrix.tiled import Place, lower_places
+from daskkernel.native import costs
 from daskkernel.native.threads import parallel_map
 
-_EDGE = 768
 _MOST_BYTES = 2e9  # paging in more takes longer than it saves
 
 
@@ -44,7 +44,7 @@ def tabulated(operator: KernelOperator, classes: np.ndarray | None = None) -> Ke
         if place.rows != place.columns:
             store_mirrored(block, table, np.arange(size)[place.columns], place.rows.start)
 
-    parallel_map(fill, lower_places(0, size, _EDGE))
+    parallel_map(fill, lower_places(0, size, costs.BLOCK_EDGE))
     places = np.argsort(order)
     blocks = [TablePoints(table, places[part], True) for part in operator.rows.slices]
     lookup = replace(

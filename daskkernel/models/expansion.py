@@ -4,19 +4,20 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 
 from daskkernel.io.rows import block_bytes
 from daskkernel.kernels.cuda import tile as cuda
 from daskkernel.kernels.definition import Kernel
-from daskkernel.kernels.planning import candidate_tiles
+from daskkernel.kernels.planning import candidate_tiles, choose_tile
 from daskkernel.kernels.points import Points
 from daskkernel.kernels.tile import Tile
 from daskkernel.matrix.outline import block_outline
 from daskkernel.native.cached import Cached
 from daskkernel.native.threads import slices
+from daskkernel.native.types import Matrix
 
 _SMALL_MODEL = 20_000  # values in the rows; under this, float32 would save no noticeable time
 _ROUGH_ERROR = 0.3  # of a decision; beyond it, too many rows would have to be evaluated twice
@@ -25,7 +26,7 @@ _ROUGH_ERROR = 0.3  # of a decision; beyond it, too many rows would have to be e
 class Function(Protocol):
     """What a model evaluates on a checked block of rows."""
 
-    def __call__(self, block: Any) -> np.ndarray:
+    def __call__(self, block: Matrix) -> np.ndarray:
         """Of shape (rows, outputs), in float64."""
 
     def time(self, rows: int) -> float:
@@ -39,7 +40,7 @@ class Function(Protocol):
 @dataclass(frozen=True, eq=False)
 class Expansion(Cached):
     kernel: Kernel
-    rows: Any  # (terms, features), dense or CSR
+    rows: Matrix  # (terms, features), dense or CSR
     weights: np.ndarray  # (terms, outputs)
     accuracy: float  # allowed rounding error of an output
     device: str = field(default="cpu", kw_only=True)  # where it runs, if that is there
@@ -52,18 +53,15 @@ class Expansion(Cached):
 
     @cached_property
     def _tiles(self) -> list[Tile]:
-        """Away from the rows only a stationary kernel is bounded, so the others use float64."""
         tiles = candidate_tiles(self.kernel, block_outline(self.rows))
-        if self.device == "cuda" and not cuda.unavailable():
-            tiles = cuda.CudaTile.twins(tiles)
-        rough = self.kernel.stationary and self.rows.size > _SMALL_MODEL
-        return [tile for tile in tiles if rough or tile.dtype == np.float64]
+        on_gpu = self.device == "cuda" and not cuda.unavailable()
+        return cuda.CudaTile.twins(tiles) if on_gpu else tiles
 
     @cached_property
     def tile(self) -> Tile:
-        least = min(tile.product_error for tile in self._tiles)
-        allowed = max(self.accuracy / max(1.0, self.mass), least)
-        return next(tile for tile in self._tiles if not tile.product_error > allowed)
+        """Away from the rows only a stationary kernel is bounded, so the others use float64."""
+        dtype = None if self.kernel.stationary and self.rows.size > _SMALL_MODEL else np.float64
+        return choose_tile(self._tiles, self.accuracy / max(1.0, self.mass), dtype, bounded=True)
 
     @property
     def error(self) -> float:
@@ -109,7 +107,7 @@ class Expansion(Cached):
     def query_bytes(self) -> float:
         return 2 * self.tile.row_bytes
 
-    def __call__(self, block: Any) -> np.ndarray:
+    def __call__(self, block: Matrix) -> np.ndarray:
         queries = self.tile.pack(block)
         parts = (self.tile.product(queries, own, self.weights[run]) for run, own in self.terms())
         return reduce(np.add, parts)
@@ -125,5 +123,5 @@ class Zero:
     def time(self, rows: int) -> float:
         return rows
 
-    def __call__(self, block: Any) -> np.ndarray:
+    def __call__(self, block: Matrix) -> np.ndarray:
         return np.zeros((block.shape[0], self.outputs))

@@ -1,14 +1,16 @@
 """Linear functions: of random features, or of the columns themselves."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
 from daskkernel.compression.fourier import FourierMap
 from daskkernel.kernels.definition import Kernel
+from daskkernel.native import costs
+from daskkernel.native.arrays import densified
 from daskkernel.native.threads import slices
+from daskkernel.native.types import Matrix
 
 _RUN = 1024
 
@@ -23,9 +25,11 @@ class FourierFunction:
         return 16 * self.feature_map.rank
 
     def time(self, rows: int) -> float:
-        return rows * self.feature_map.rank * (3 + 0.01 * len(self.feature_map.centre))
+        return (
+            rows * self.feature_map.rank * (costs.SINE + costs.GEMM * len(self.feature_map.centre))
+        )
 
-    def __call__(self, block: Any) -> np.ndarray:
+    def __call__(self, block: Matrix) -> np.ndarray:
         out = np.empty((block.shape[0], self.weights.shape[1]))
         for rows in slices(len(out), _RUN):
             out[rows] = self.feature_map.features(block[rows]) @ self.weights
@@ -43,17 +47,17 @@ class LinearFunction:
     @classmethod
     def of(cls, kernel: Kernel, weights: np.ndarray) -> "LinearFunction":
         """From weights on the standardized columns."""
-        return cls(
-            kernel.mean,
-            np.ascontiguousarray(
-                weights if kernel.scale is None else weights / kernel.scale[:, None]
-            ),
-        )
+        weights = weights if kernel.scale is None else weights / kernel.scale[:, None]
+        return cls(kernel.mean, np.ascontiguousarray(weights))
 
     def time(self, rows: int) -> float:
-        return rows * min(len(self.weights), 1000) * (1 + 0.02 * self.weights.shape[1])
+        return (
+            rows
+            * min(len(self.weights), 1000)
+            * (costs.LOOKUP + costs.MULTIPLY * self.weights.shape[1])
+        )
 
-    def __call__(self, block: Any) -> np.ndarray:
+    def __call__(self, block: Matrix) -> np.ndarray:
         if self.origin is None:
             return block @ self.weights
         if sp.issparse(block):
@@ -66,17 +70,14 @@ class ColumnFunction:
     """An expansion in a precomputed kernel: some of a query's columns, times weights."""
 
     columns: np.ndarray
-    weights: Any  # (columns, outputs), dense or sparse
+    weights: Matrix  # (columns, outputs), dense or sparse
 
     @property
     def query_bytes(self) -> float:
         return 24 * len(self.columns)
 
     def time(self, rows: int) -> float:
-        return rows * (len(self.columns) + 0.1 * self.weights.size)
+        return rows * (costs.LOOKUP * len(self.columns) + costs.GATHERED * self.weights.size)
 
-    def __call__(self, block: Any) -> np.ndarray:
-        chosen = block[:, self.columns]
-        return np.asarray(
-            (chosen.toarray() if sp.issparse(chosen) else chosen) @ self.weights, np.float64
-        )
+    def __call__(self, block: Matrix) -> np.ndarray:
+        return np.asarray(densified(block[:, self.columns]) @ self.weights, np.float64)

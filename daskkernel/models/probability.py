@@ -1,19 +1,19 @@
 """Class probabilities from an SVM's decisions, calibrated to the classes' true frequencies."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import scipy.special
 
 from daskkernel.models.decisions import Decisions
 from daskkernel.native.jit import compiled
+from daskkernel.native.types import Floats
 
 _SURE = 20.0  # a contest's log odds, beyond which they grow only by their logarithm
 
 
 @compiled
-def _coupling_matrices(wins: Any, classes: int) -> Any:
+def _coupling_matrices(wins: Floats, classes: int) -> Floats:
     """Wu, Lin and Weng's quadratic form (JMLR 2004), plus all ones for the constraint on the sum."""
     matrices = np.ones((len(wins), classes, classes))
     for row in range(len(wins)):

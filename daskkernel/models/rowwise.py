@@ -9,7 +9,8 @@ import scipy.sparse as sp
 
 from daskkernel.io.rows import as_block
 from daskkernel.models.expansion import Expansion, Function
-from daskkernel.native import threads
+from daskkernel.native import costs, threads
+from daskkernel.native.types import Labels, Matrix
 from daskkernel.runtime.current import current_executor, local_executor
 from daskkernel.runtime.executor import Executor
 from daskkernel.runtime.graphs import unique_name
@@ -18,8 +19,6 @@ from daskkernel.runtime.memory import Budget
 # The rows that are evaluated together, if the budget allows: that many bytes, or that many rows.
 _RUN_BYTES, _RUN_ROWS = 48e6, 256
 _OUTPUT_COPIES = 5  # that are alive at once while outputs become labels or probabilities
-_WORTH_THREADS = 5e5  # nanoseconds
-_WORTH_A_CLUSTER = 2e9
 _WORTH_A_BUDGET = 8e6  # bytes
 
 
@@ -51,18 +50,15 @@ class RowFunction:
         """Sized to the budget, of which the model itself takes its share."""
         function, what = self.function, "Predicting with this model"
         if isinstance(function, Expansion):
-            budget = budget.reserve_in_each_thread(
-                what,
-                function.nbytes / budget.threads
-                + function.tile.scratch_bytes(len(function.weights)),
-            )
+            scratch = function.tile.scratch_bytes(len(function.weights))
+            budget = budget.reserve_in_each_thread(what, function.nbytes / budget.threads + scratch)
             if function.packed_bytes > (room := budget.blocks / budget.processes):
                 function = replace(function, room=room / budget.threads)
         room = budget.task + budget.rows / budget.processes / budget.threads
         budget.require_share(what, row_bytes, room)
         return replace(self, function=function, room=room)
 
-    def _values(self, block: Any) -> np.ndarray:
+    def _values(self, block: Matrix) -> np.ndarray:
         function = self.function
         if self.margins is None or not isinstance(function, Expansion) or function.rough is None:
             return function(block)
@@ -129,16 +125,16 @@ def _apply_on_workers(
     return out
 
 
-def apply_now(model: RowFunction, X: Any, label: str, memory_limit: Any) -> np.ndarray:
+def apply_now(model: RowFunction, X: Any, label: str, memory_limit: str | int | None) -> np.ndarray:
     time = model.function.time(X.shape[0])
-    if time < _WORTH_THREADS and model.is_small(X):
+    if time < costs.WORTH_THREADS and model.is_small(X):
         return model.evaluate(X)
-    executor = current_executor() if time > _WORTH_A_CLUSTER else local_executor()
+    executor = current_executor() if time > costs.WORTH_A_CLUSTER else local_executor()
     budget = Budget.of(executor, memory_limit).reserve("daskkernel")
     model = model.within(budget, model.row_bytes(X))
     if executor.remote:
         return _apply_on_workers(model, X, label, executor, budget)
-    with threads.using(executor.slots if time > _WORTH_THREADS else 1):
+    with threads.using(executor.slots if time > costs.WORTH_THREADS else 1):
         return model(X)
 
 
@@ -161,7 +157,7 @@ def _label_dtype(classes: np.ndarray) -> Any:
     return pd.StringDtype("pyarrow") if pa.types.is_string(kind) else pd.ArrowDtype(kind)
 
 
-def _apply_to_partition(partition: Any, model: RowFunction, names: Any) -> Any:
+def _apply_to_partition(partition: Any, model: RowFunction, names: Labels | None) -> Any:
     import pandas as pd
 
     values = _apply_to_chunk(partition, model)
@@ -172,7 +168,11 @@ def _apply_to_partition(partition: Any, model: RowFunction, names: Any) -> Any:
 
 
 def apply_lazily(
-    model: RowFunction, X: Any, label: str, memory_limit: Any, names: Any = None
+    model: RowFunction,
+    X: Any,
+    label: str,
+    memory_limit: str | int | None,
+    names: Labels | None = None,
 ) -> Any:
     """A Dask array for an array; a series or frame with the same index for a frame.
 

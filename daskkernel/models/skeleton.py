@@ -24,11 +24,8 @@ def compacted(expansion: Expansion) -> Expansion:
     """A skeleton of ``expansion`` within twice its accuracy, or else the expansion itself."""
     rows, weights = expansion.rows, expansion.weights
     # With more features ranks are high, and checking the bound would cost as much as the fit.
-    if (
-        len(weights) < _LEAST_TERMS
-        or expansion.kernel.function != "rbf"
-        or rows.shape[1] > MOST_FEATURES
-    ):
+    smooth = expansion.kernel.family.gridded and rows.shape[1] <= MOST_FEATURES
+    if len(weights) < _LEAST_TERMS or not smooth:
         return expansion
     tile = replace(expansion, accuracy=1e-30).tile
     points = tile.pack(rows)

@@ -7,14 +7,14 @@ from dataclasses import dataclass
 from functools import cached_property, reduce
 from itertools import pairwise
 from operator import iadd
-from typing import Any
 
 import numpy as np
 
-from daskkernel.kernels.points import count
+from daskkernel.kernels.points import Points, count
 from daskkernel.kernels.tile import Tile
 from daskkernel.models.expansion import Expansion
 from daskkernel.native.jit import compiled
+from daskkernel.native.types import Floats, Indices, Matrix
 
 _FEW_QUERIES = 8  # for which a call for each class costs more than the entries
 
@@ -37,7 +37,7 @@ class PairExpansion(Expansion):
             for first, last in pairwise(np.cumsum([0, *self.sizes]).tolist())
         )
 
-    def __call__(self, block: Any) -> np.ndarray:
+    def __call__(self, block: Matrix) -> np.ndarray:
         queries, edges = self.tile.pack(block), np.cumsum([0, *self.sizes])
         parts = (
             pair_values(
@@ -49,7 +49,7 @@ class PairExpansion(Expansion):
 
 
 def pair_values(
-    tile: Tile, queries: Any, points: Any, weights: np.ndarray, sizes: np.ndarray
+    tile: Tile, queries: Points, points: Points, weights: np.ndarray, sizes: np.ndarray
 ) -> np.ndarray:
     """The value of each pair's function, of shape (queries, pairs)."""
     if count(queries) <= _FEW_QUERIES:
@@ -61,7 +61,7 @@ def pair_values(
 
 
 @compiled
-def _sums_by_class(block: Any, weights: Any, sizes: Any) -> Any:
+def _sums_by_class(block: Matrix, weights: Floats, sizes: Indices) -> Floats:
     sums = np.zeros((len(sizes), len(block), weights.shape[1]))
     owners = np.repeat(np.arange(len(sizes)), sizes)
     for row in range(len(block)):
@@ -72,7 +72,7 @@ def _sums_by_class(block: Any, weights: Any, sizes: Any) -> Any:
 
 
 @compiled
-def _add_sides(sums: Any) -> Any:
+def _add_sides(sums: Floats) -> Floats:
     classes, rows = sums.shape[:2]
     decisions = np.empty((rows, classes * (classes - 1) // 2))
     for row in range(rows):
@@ -85,7 +85,7 @@ def _add_sides(sums: Any) -> Any:
 
 
 @compiled
-def tally(decisions: Any, classes: int) -> Any:
+def tally(decisions: Floats, classes: int) -> Floats:
     """Each class's votes, plus under a third of a vote for its summed confidence."""
     scores = np.empty((len(decisions), classes))
     for row in range(len(decisions)):

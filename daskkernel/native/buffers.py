@@ -2,14 +2,14 @@
 
 import math
 import threading
-from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 _buffers = threading.local()
 
 
-def aligned_zeros(size: int, dtype: Any) -> np.ndarray:
+def aligned_zeros(size: int, dtype: DTypeLike) -> np.ndarray:
     """A vector that starts on a cache line: a load that straddles two costs double."""
     itemsize = np.dtype(dtype).itemsize
     spare = np.zeros(size + 64 // itemsize, dtype)
@@ -17,7 +17,7 @@ def aligned_zeros(size: int, dtype: Any) -> np.ndarray:
     return spare[start : start + size]
 
 
-def buffer(name: str, shape: tuple[int, ...], dtype: Any) -> np.ndarray:
+def buffer(name: str, shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
     """Memory that the calling thread reuses under that name; zero when new."""
     size = math.prod(shape)
     key = f"{name}-{np.dtype(dtype).char}"

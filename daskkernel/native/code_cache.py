@@ -18,7 +18,10 @@ from typing import Any
 
 import numba
 import numpy as np
+from numba.core.base import BaseContext
 from numba.core.caching import CompileResultCacheImpl, NullCache
+from numba.core.codegen import Codegen
+from numba.core.compiler import CompileResult
 from numba.core.serialize import dumps
 
 from daskkernel import __version__
@@ -78,7 +81,7 @@ class CodeCache(NullCache):
     def cache_path(self) -> str:
         return self._format.locator.get_cache_path()
 
-    def _entry(self, signature: object, codegen: Any) -> Path:
+    def _entry(self, signature: object, codegen: Codegen) -> Path:
         versions = __version__, numba.__version__, np.__version__, sys.version
         target = codegen.magic_tuple(), numba.config.BOUNDSCHECK
         key = _digest(
@@ -86,7 +89,7 @@ class CodeCache(NullCache):
         )
         return Path(self.cache_path, f"{self._name}-{self._stamp}-{key}.loop")
 
-    def load_overload(self, signature: object, context: Any) -> Any:
+    def load_overload(self, signature: object, context: BaseContext) -> CompileResult | None:
         context.refresh()
         entry = self._entry(signature, context.codegen())
         with suppress(Exception):  # whatever is wrong with an entry, compiling again mends it
@@ -95,7 +98,7 @@ class CodeCache(NullCache):
                 return self._format.rebuild(context, pickle.loads(data))
         return None
 
-    def save_overload(self, signature: object, result: Any) -> None:
+    def save_overload(self, signature: object, result: CompileResult) -> None:
         if not self._format.check_cachable(result):
             return
         entry, data = self._entry(signature, result.codegen), dumps(self._format.reduce(result))

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 import numba
+from numba.core.dispatcher import Dispatcher
 from numba.extending import overload, register_jitable
 
 from daskkernel.native.code_cache import CodeCache
@@ -30,7 +31,7 @@ def compiled(function: Any = None, *, reordering: bool = False, borrowing: bool 
     return loop
 
 
-def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
+def inlined(function: Callable[..., Any]) -> Dispatcher:
     """Compile into the calling loop, so that vectors stay in registers. It may make no arrays."""
     return numba.njit(no_cpython_wrapper=True, **_INLINED)(function)
 

@@ -4,27 +4,31 @@ Arrays are C-ordered, so LAPACK sees each one transposed.
 """
 
 import ctypes
+from collections.abc import Callable
 from functools import cache
-from typing import Any
 
 import numpy as np
 from numba.extending import get_cython_function_address
+from numpy.typing import DTypeLike
 
 from daskkernel.native.arrays import beside, namespace, on_device, to_host
 from daskkernel.native.jit import compiled
+from daskkernel.native.types import Floats
 
 
 @cache
-def _routine(library: str, name: str, arity: int) -> Any:
+def _routine(library: str, name: str, arity: int) -> Callable[..., None]:
     address = get_cython_function_address(f"scipy.linalg.cython_{library}", name)
     return ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * arity)(address)
 
 
-def _call(library: str, name: str, dtype: Any, *arguments: Any) -> None:
-    def boxed(value: Any) -> np.ndarray:
+def _call(library: str, name: str, dtype: DTypeLike, *arguments: np.ndarray | str | float) -> None:
+    kinds: dict[type, DTypeLike] = {str: "S1", int: np.int32, float: dtype}
+
+    def boxed(value: np.ndarray | str | float) -> np.ndarray:
         if isinstance(value, np.ndarray):
             return value
-        return np.array(value, {str: "S1", int: np.int32, float: dtype}[type(value)])
+        return np.array(value, kinds[type(value)])
 
     boxes = [boxed(value) for value in arguments]
     prefix = "s" if dtype == np.float32 else "d"
@@ -96,6 +100,6 @@ def signed_root(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 @compiled
-def _clear_lower(matrix: Any) -> None:
+def _clear_lower(matrix: Floats) -> None:
     for row in range(len(matrix)):
         matrix[row, :row] = 0

@@ -7,13 +7,21 @@ support ``+ - * /`` with each other and with scalars. Loads and stores are not b
 
 import math
 import operator
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
 import numpy as np
 from llvmlite import binding, ir
+from llvmlite.ir import IRBuilder as Builder
+from llvmlite.ir import Value
 from numba import config, types
+from numba.core import cgutils
+from numba.core.base import BaseContext as Target
+from numba.core.datamodel import DataModelManager
+from numba.core.types import Array, Type
+from numba.core.typing import Context, Signature
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numpy.typing import DTypeLike
 
 
 def _register_bytes() -> int:
@@ -26,38 +34,48 @@ def _register_bytes() -> int:
 REGISTER_BYTES = _register_bytes()
 
 
-def lanes(dtype: Any, registers: int) -> int:
+def lanes(dtype: DTypeLike, registers: int) -> int:
     """How many values of ``dtype`` fill that many registers."""
     return registers * REGISTER_BYTES // np.dtype(dtype).itemsize
 
 
-class Vector(types.Type):
-    def __init__(self, dtype: Any, count: int) -> None:
+Values: TypeAlias = Sequence[Value]
+Intrinsic: TypeAlias = tuple[Signature, Callable[..., Value]]  # its type, and what emits its code
+
+
+class Vector(Type):
+    def __init__(self, dtype: types.Float, count: int) -> None:
         self.dtype, self.count = dtype, count
         super().__init__(f"Vector({dtype}, {count})")
+
+    if TYPE_CHECKING:  # it also annotates its values
+
+        def __add__(self, other: Self | float) -> Self: ...
+
+        __mul__ = __rsub__ = __add__
 
 
 @register_model(Vector)
 class _VectorModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, vector: Vector) -> None:
+    def __init__(self, manager: DataModelManager, vector: Vector) -> None:
         element = manager.lookup(vector.dtype).get_value_type()
         super().__init__(manager, vector, ir.VectorType(element, vector.count))
 
 
-def _widest(*operands: Any) -> Vector | None:
+def _widest(*operands: Type) -> Vector | None:
     return next((operand for operand in operands if isinstance(operand, Vector)), None)
 
 
-def _shuffle(builder: Any, value: Any, order: Any) -> Any:
+def _shuffle(builder: Builder, value: Value, order: Sequence[int]) -> Value:
     mask = ir.Constant(ir.VectorType(ir.IntType(32), len(order)), list(order))
     return builder.shuffle_vector(value, value, mask)
 
 
-def _broadcast(context: Any, builder: Any, signature: Any, arguments: Any) -> list[Any]:
+def _broadcast(context: Target, builder: Builder, signature: Signature, values: Values) -> Values:
     """The arguments as vectors of the result's type."""
     vector = signature.return_type
 
-    def widen(kind: Any, value: Any) -> Any:
+    def widen(kind: Type, value: Value) -> Value:
         if isinstance(kind, Vector):
             return value
         blank = ir.Constant(context.get_value_type(vector), ir.Undefined)
@@ -65,12 +83,12 @@ def _broadcast(context: Any, builder: Any, signature: Any, arguments: Any) -> li
         first = builder.insert_element(blank, scalar, ir.IntType(32)(0))
         return _shuffle(builder, first, [0] * vector.count)
 
-    return [widen(kind, value) for kind, value in zip(signature.args, arguments, strict=True)]
+    return [widen(kind, value) for kind, value in zip(signature.args, values, strict=True)]
 
 
-def _register_operator(symbol: Callable[..., Any], instruction: str) -> None:
-    def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        operands = _broadcast(context, builder, signature, arguments)
+def _register_operator(symbol: Callable[..., Vector], instruction: str) -> None:
+    def lower(context: Target, builder: Builder, signature: Signature, values: Values) -> Value:
+        operands = _broadcast(context, builder, signature, values)
         return getattr(builder, instruction)(*operands, flags=("contract",))
 
     type_callable(symbol)(lambda context: lambda left, right: _widest(left, right))
@@ -84,14 +102,21 @@ _register_operator(operator.mul, "fmul")
 _register_operator(operator.truediv, "fdiv")
 
 
-def _address(context: Any, builder: Any, array: Any, value: Any, index: Any, count: int) -> Any:
+def _address(
+    context: Target,
+    builder: Builder,
+    array: Array,
+    value: Value,
+    index: Type,
+    count: int,
+) -> Value:
     data = context.make_array(array)(context, builder, value).data
     vector = context.get_value_type(Vector(array.dtype, count))
     return builder.bitcast(builder.gep(data, [index]), vector.as_pointer())
 
 
 @intrinsic(prefer_literal=True)
-def zeros(typing: Any, array: Any, registers: Any) -> Any:
+def zeros(typing: Context, array: Array, registers: Type) -> Intrinsic | None:
     """Zeros of the array's dtype that fill a constant number of registers."""
     if not isinstance(registers, types.IntegerLiteral):
         return None
@@ -100,67 +125,77 @@ def zeros(typing: Any, array: Any, registers: Any) -> Any:
 
 
 @intrinsic
-def width(typing: Any, vector: Any) -> Any:
+def width(typing: Context, vector: Vector) -> Intrinsic:
     """The number of lanes."""
     return types.intp(vector), lambda context, *_: context.get_constant(types.intp, vector.count)
 
 
 @intrinsic
-def lane_numbers(typing: Any, like: Any) -> Any:
+def lane_numbers(typing: Context, like: Vector) -> Intrinsic:
     """The vector 0, 1, 2, ..."""
     numbers = [float(lane) for lane in range(like.count)]
     return like(like), lambda context, *_: ir.Constant(context.get_value_type(like), numbers)
 
 
 @intrinsic
-def load(typing: Any, array: Any, index: Any, like: Any) -> Any:
+def load(typing: Context, array: Array, index: Type, like: Vector) -> Intrinsic:
     """As many values as ``like`` has, from a flat position in a contiguous array."""
 
-    def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        address = _address(context, builder, array, arguments[0], arguments[1], like.count)
+    def lower(context: Target, builder: Builder, signature: Signature, values: Values) -> Value:
+        address = _address(context, builder, array, values[0], values[1], like.count)
         return builder.load(address, align=4)
 
     return Vector(array.dtype, like.count)(array, types.intp, like), lower
 
 
 @intrinsic
-def store(typing: Any, array: Any, index: Any, vector: Any) -> Any:
+def store(typing: Context, array: Array, index: Type, vector: Vector) -> Intrinsic:
     """Write a vector of the array's dtype at a flat position."""
 
-    def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        address = _address(context, builder, array, arguments[0], arguments[1], vector.count)
-        builder.store(arguments[2], address, align=4)
+    def lower(context: Target, builder: Builder, signature: Signature, values: Values) -> Value:
+        address = _address(context, builder, array, values[0], values[1], vector.count)
+        builder.store(values[2], address, align=4)
 
     return types.void(array, types.intp, Vector(array.dtype, vector.count)), lower
 
 
 @intrinsic
-def as_float64(typing: Any, vector: Any) -> Any:
+def as_float64(typing: Context, vector: Vector) -> Intrinsic:
     wide = Vector(types.float64, vector.count)
 
-    def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    def lower(context: Target, builder: Builder, signature: Signature, values: Values) -> Value:
         if wide == vector:
-            return arguments[0]
-        return builder.fpext(arguments[0], context.get_value_type(wide))
+            return values[0]
+        return builder.fpext(values[0], context.get_value_type(wide))
 
     return wide(vector), lower
 
 
 @intrinsic
-def if_greater(typing: Any, left: Any, right: Any, then: Any, otherwise: Any) -> Any:
+def if_greater(typing: Context, left: Type, right: Type, then: Type, otherwise: Type) -> Intrinsic:
     """Lane by lane, ``then if left > right else otherwise``. NaN is never greater."""
 
-    def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        a, b, yes, no = _broadcast(context, builder, signature, arguments)
+    def lower(context: Target, builder: Builder, signature: Signature, values: Values) -> Value:
+        a, b, yes, no = _broadcast(context, builder, signature, values)
         return builder.select(builder.fcmp_ordered(">", a, b), yes, no)
 
     vector: Any = _widest(left, right, then, otherwise)
     return vector(left, right, then, otherwise), lower
 
 
-def _reduction(vector: Vector, combine: Callable[[Any, Any, Any], Any]) -> Any:
-    def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        value, count = arguments[0], vector.count
+@intrinsic
+def sqrt(typing: Context, vector: Vector) -> Intrinsic:
+    def lower(context: Target, builder: Builder, signature: Signature, values: Values) -> Value:
+        kind, name = values[0].type, f"llvm.sqrt.v{vector.count}f{vector.dtype.bitwidth}"
+        root = cgutils.get_or_insert_function(builder.module, ir.FunctionType(kind, [kind]), name)
+        return builder.call(root, values)
+
+    return vector(vector), lower
+
+
+def _reduction(vector: Vector, combine: Callable[..., Value]) -> Intrinsic:
+    def lower(context: Target, builder: Builder, signature: Signature, values: Values) -> Value:
+        value, count = values[0], vector.count
         while count > 1:
             count //= 2
             low = _shuffle(builder, value, range(count))
@@ -171,13 +206,13 @@ def _reduction(vector: Vector, combine: Callable[[Any, Any, Any], Any]) -> Any:
 
 
 @intrinsic
-def largest(typing: Any, vector: Any) -> Any:
+def largest(typing: Context, vector: Vector) -> Intrinsic:
     """The largest lane."""
     return _reduction(vector, lambda code, a, b: code.select(code.fcmp_ordered(">", a, b), a, b))
 
 
 @intrinsic
-def total(typing: Any, vector: Any) -> Any:
+def total(typing: Context, vector: Vector) -> Intrinsic:
     """The sum of the lanes."""
     return _reduction(vector, lambda code, a, b: code.fadd(a, b))
 
@@ -192,16 +227,16 @@ def _exp2_coefficients(bits: int) -> list[float]:
 
 
 @intrinsic
-def exp2(typing: Any, vector: Any) -> Any:
+def exp2(typing: Context, vector: Vector) -> Intrinsic:
     """2^x to within two rounding errors, for x inside the dtype's range of exponents."""
     bits = vector.dtype.bitwidth
     mantissa = 23 if bits == 32 else 52
 
-    def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        x = arguments[0]
+    def lower(context: Target, builder: Builder, signature: Signature, values: Values) -> Value:
+        x = values[0]
         integers = ir.VectorType(ir.IntType(bits), vector.count)
 
-        def constant(value: float, kind: Any = x.type) -> Any:
+        def constant(value: float, kind: ir.Type = x.type) -> Value:
             return ir.Constant(kind, [value] * vector.count)
 
         # Adding this rounds x to an integer and leaves that integer in the low bits.

@@ -17,9 +17,9 @@ import numpy as np
 import scipy.linalg  # noqa: F401  (its BLAS must be loaded before the controller looks)
 from threadpoolctl import ThreadpoolController
 
-_THREAD_TIME = 75_000  # nanoseconds to wake a thread and set its share up, one after another
-_MULTIPLY_TIME = 0.015  # nanoseconds for a multiply-add inside GEMM
-_COPY_TIME = 0.2  # and for a byte that is copied to new memory
+from daskkernel.native import costs
+from daskkernel.native.types import Floats
+
 _MOST_THREADS = 512
 
 Item = TypeVar("Item")
@@ -177,14 +177,14 @@ def even_slices(size: int, count: int) -> list[slice]:
 
 def shares(size: int, nanoseconds: float) -> list[slice]:
     """Split ``size`` rows among the cores that a job of that length can keep busy."""
-    best = int(math.sqrt(nanoseconds / _THREAD_TIME))  # least time / count + count * _THREAD_TIME
+    best = int(math.sqrt(nanoseconds / costs.THREAD))  # least time / count + count * costs.THREAD
     return even_slices(size, max(1, min(cores(), size, best)))
 
 
-def matmul(left: Any, right: Any) -> Any:
+def matmul(left: Floats, right: Floats) -> Floats:
     """``left @ right`` for two matrices, on the caller's cores."""
     (rows, inner), columns = left.shape, right.shape[1]
-    parts = shares(max(rows, columns), rows * inner * columns * _MULTIPLY_TIME)
+    parts = shares(max(rows, columns), rows * inner * columns * costs.MULTIPLY)
     if len(parts) == 1 or not isinstance(left, np.ndarray):
         return left @ right
     out = np.empty((rows, columns), np.result_type(left, right))
@@ -197,7 +197,7 @@ def matmul(left: Any, right: Any) -> Any:
 
 def concatenate(arrays: Sequence[Any]) -> Any:
     """``np.concatenate`` on the caller's cores: most of its time goes into touching new memory."""
-    large = sum(array.nbytes for array in arrays) * _COPY_TIME > 8 * _THREAD_TIME
+    large = sum(array.nbytes for array in arrays) * costs.COPY > 8 * costs.THREAD
     if cores() == 1 or not large or not isinstance(arrays[0], np.ndarray):
         return np.concatenate(arrays)
     ends = np.cumsum([len(array) for array in arrays])

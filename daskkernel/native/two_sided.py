@@ -3,25 +3,25 @@
 BLAS first copies the block into its own layout, which for few vectors costs more than the product.
 """
 
-from typing import Any
-
 import numpy as np
 
 from daskkernel.native import simd
 from daskkernel.native.buffers import buffer
 from daskkernel.native.jit import compiled, inlined
+from daskkernel.native.simd import Vector
+from daskkernel.native.types import Floats
 
 _MOST_REGISTERS = 3  # filled by the vectors; with more, BLAS has repaid its copy
 _ROWS = 6  # at once: their sums and their vectors fill the sixteen registers of AVX2
 
 
 @inlined
-def _both(entry: float, across: Any, total: Any, own: Any, mirrored: Any) -> tuple[Any, Any]:
+def _both(entry: float, across: Vector, total: Vector, own: Vector, mirrored: Vector) -> tuple:
     return total + across * entry, mirrored + own * entry
 
 
 @compiled
-def _multiply(block: Any, right: Any, left: Any, direct: Any, mirrored: Any) -> None:
+def _multiply(block: Floats, right: Floats, left: Floats, direct: Floats, mirrored: Floats) -> None:
     """The vectors of a row lie side by side in one register. Rows past the last repeat it."""
     zero = simd.zeros(block, 1)
     lanes, last = simd.width(zero), len(block) - 1
@@ -49,7 +49,7 @@ def _multiply(block: Any, right: Any, left: Any, direct: Any, mirrored: Any) -> 
 
 
 @compiled
-def _group(vectors: Any, grouped: Any) -> None:
+def _group(vectors: Floats, grouped: Floats) -> None:
     lanes = grouped.shape[2]
     for group in range(len(grouped)):
         some = vectors[:, group * lanes : (group + 1) * lanes]
@@ -59,7 +59,7 @@ def _group(vectors: Any, grouped: Any) -> None:
 
 
 @compiled
-def _add_ungrouped(grouped: Any, out: Any) -> None:
+def _add_ungrouped(grouped: Floats, out: Floats) -> None:
     lanes = grouped.shape[2]
     for group in range(len(grouped)):
         some = out[:, group * lanes : (group + 1) * lanes]
@@ -69,7 +69,9 @@ def _add_ungrouped(grouped: Any, out: Any) -> None:
 
 
 @compiled
-def _add_products(block: Any, vectors: Any, out: Any, top: int, side: int, scratch: Any) -> None:
+def _add_products(
+    block: Floats, vectors: Floats, out: Floats, top: int, side: int, scratch: Floats
+) -> None:
     """One call, because many threads that each want the interpreter for a moment queue for it."""
     rows, columns = slice(top, top + block.shape[0]), slice(side, side + block.shape[1])
     right, left, direct, mirrored = scratch[0], scratch[1], scratch[2], scratch[3]
@@ -81,7 +83,7 @@ def _add_products(block: Any, vectors: Any, out: Any, top: int, side: int, scrat
     _add_ungrouped(mirrored, out[columns])
 
 
-def add_two_sided(block: Any, vectors: Any, out: Any, rows: slice, columns: slice) -> None:
+def add_two_sided(block: Floats, vectors: Floats, out: Floats, rows: slice, columns: slice) -> None:
     """Add ``block @ vectors[columns]`` to ``out[rows]``, and its mirror image to ``out[columns]``."""
     lanes, width = simd.lanes(block.dtype, 1), vectors.size // len(vectors)
     plain = isinstance(block, np.ndarray) and block.flags.c_contiguous

@@ -201,6 +201,8 @@ def test_text_far_down_a_column_of_numbers_is_found(monkeypatch):
         ("fit clean.csv model --target kind -C scale", "C must be"),
         ("fit clean.csv model --target kind --degree 2", "--degree does not apply"),
         ("fit clean.csv model --target kind --coef0 2", "--coef0 does not apply"),
+        ("fit clean.csv model --target kind --smoothness 2.5", "--smoothness does not apply"),
+        ("fit clean.csv model --target kind --kernel matern --smoothness 2", "0.5, 1.5 or 2.5"),
         ("fit clean.csv model --target kind --kernel linear --gamma 2", "--gamma does not"),
         ("fit clean.csv model --target kind --compression none --rank 9", "--rank does not"),
         ("fit clean.csv model --target kind --ignore a --categorical a", "cannot take both"),

@@ -13,7 +13,7 @@ def tiles_for(X, *kernel):
     return candidate_tiles(Kernel(*kernel), block_outline(X))
 
 
-@pytest.mark.parametrize("name", ["rbf", "laplacian", "linear", "poly", "sigmoid"])
+@pytest.mark.parametrize("name", ["rbf", "laplacian", "matern", "linear", "poly", "sigmoid"])
 @pytest.mark.parametrize("seed", range(4))
 def test_every_tile_matches_numpy_within_its_stated_error(name, seed):
     rng = np.random.default_rng(seed)

@@ -16,10 +16,12 @@ from daskkernel.compression.tree import cluster_rows, depth_for
 from daskkernel.io.job import Job
 from daskkernel.io.workspace import Spill
 from daskkernel.kernels.ordering import tree_order
+from daskkernel.kernels.points import Points
 from daskkernel.kernels.spatial import DifferenceTile
 from daskkernel.kernels.tile import Tile
 from daskkernel.matrix.operator import KernelOperator
 from daskkernel.native.threads import even_slices, interruptible
+from daskkernel.native.types import Matrix
 from daskkernel.runtime.blocks import RowBlocks
 from daskkernel.runtime.executor import Executor
 from daskkernel.runtime.memory import Budget
@@ -87,7 +89,9 @@ class _Leaves(NamedTuple):
         return cls(points, members, np.concatenate(sizes))
 
 
-def _arrange(block: Any, tile: Tile, depth: int) -> tuple[list[Any], tuple[np.ndarray, list[int]]]:
+def _arrange(
+    block: Matrix, tile: Tile, depth: int
+) -> tuple[list[Points], tuple[np.ndarray, list[int]]]:
     """A subtree's points, leaf by leaf; and its rows in that order, with the leaves' sizes."""
     points, size = tile.pack(block), block.shape[0]
     if isinstance(tile, DifferenceTile):
@@ -100,7 +104,7 @@ def _arrange(block: Any, tile: Tile, depth: int) -> tuple[list[Any], tuple[np.nd
     return leaves, (np.concatenate(groups), [len(group) for group in groups])
 
 
-def _proxies(leaves: list[Any], tile: Tile, tol: float) -> Field:
+def _proxies(leaves: list[Points], tile: Tile, tol: float) -> Field:
     return Field.join(*(Field.of_leaf(tile, leaf, tol) for leaf in interruptible(leaves)))
 
 
@@ -109,7 +113,7 @@ def _ranks(levels: Levels) -> list[np.ndarray]:
 
 
 def _build_subtree(
-    leaves: list[Any], field: Field, number: int, recipe: Recipe, allowance: float, spill: Spill
+    leaves: list[Points], field: Field, number: int, recipe: Recipe, allowance: float, spill: Spill
 ) -> tuple[Any, Any]:
     first = number * len(leaves)
     nodes, skeletons = unzip(

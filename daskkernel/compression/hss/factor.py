@@ -1,7 +1,5 @@
 """Factoring ``H + shift I`` by recursive skeletonization, from the leaves up."""
 
-from typing import Any
-
 import numpy as np
 
 from daskkernel.compression.hss.flat import kept_or_spilled
@@ -9,6 +7,7 @@ from daskkernel.compression.hss.nodes import Elimination, Levels, Node, Subtree,
 from daskkernel.io.workspace import Spill
 from daskkernel.native.lapack import signed_root
 from daskkernel.native.threads import interruptible, matmul, parallel_map
+from daskkernel.runtime.executor import Deferred
 
 
 def _eliminate(node: Node, matrix: np.ndarray) -> tuple[Elimination, np.ndarray]:
@@ -48,7 +47,7 @@ def is_definite(levels: Levels) -> bool:
 
 def factor_subtree(
     subtree: Subtree, shift: float, allowance: float, spill: Spill
-) -> tuple[Any, tuple[np.ndarray, bool]]:
+) -> tuple[Subtree | Deferred, tuple[np.ndarray, bool]]:
     leaves, *upper = subtree.levels
     eliminations, complements = unzip(
         _eliminate(leaf, leaf.block + shift * np.eye(len(leaf.block)))

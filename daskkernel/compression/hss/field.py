@@ -4,12 +4,13 @@ A leaf's proxies are the pivots of a Cholesky factorization of its own block, so
 outliers, which a plain sample of rows would miss. Each is weighted by the rows it stands for.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from daskkernel.kernels import points
 from daskkernel.kernels.fused import bounding_boxes
+from daskkernel.kernels.points import Points
 from daskkernel.kernels.spatial import DifferenceTile
 from daskkernel.kernels.tile import Tile
 from daskkernel.native.lapack import pivoted_cholesky, solve_upper
@@ -29,13 +30,13 @@ def _chances(closeness: np.ndarray, counts: np.ndarray, most: int) -> np.ndarray
 
 
 class Field(NamedTuple):
-    points: Any
+    points: Points
     weights: np.ndarray
     counts: np.ndarray  # proxies of each leaf
     boxes: np.ndarray  # (leaves, 2, features); no features for a tile without a geometry
 
     @classmethod
-    def of_leaf(cls, tile: Tile, leaf: Any, tol: float) -> "Field":
+    def of_leaf(cls, tile: Tile, leaf: Points, tol: float) -> "Field":
         size = points.count(leaf)
         chosen, weights = np.arange(size), np.ones(size)
         if tile.kernel.stationary:
@@ -56,15 +57,16 @@ class Field(NamedTuple):
         low = self.boxes[leaves, 0].min(axis=0)
         high = self.boxes[leaves, 1].max(axis=0)
         gaps = np.maximum(np.maximum(self.boxes[:, 0] - high, low - self.boxes[:, 1]), 0)
-        squared = tile.kernel.function == "rbf"
-        exponent = np.einsum("ij,ij->i", gaps, gaps) if squared else gaps.sum(axis=1)
-        closeness = np.exp2(-np.minimum(exponent, _MOST_EXPONENT))
+        halvings: np.ndarray = np.zeros(len(gaps))
+        if isinstance(tile, DifferenceTile):
+            halvings = tile.family.halvings(tile.family.metric.lengths(gaps))
+        closeness = np.exp2(-np.minimum(halvings, _MOST_EXPONENT))
         closeness[leaves] = 0
         return closeness
 
     def sample(
         self, tile: Tile, leaves: slice, most: int, negligible: float, rng: np.random.Generator
-    ) -> tuple[Any, np.ndarray]:
+    ) -> tuple[Points, np.ndarray]:
         """About ``most`` proxies from outside ``leaves``, the nearer the likelier, and their weights.
 
         The weights make every squared norm over them unbiased.

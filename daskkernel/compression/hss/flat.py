@@ -1,13 +1,13 @@
 """A tree of nodes as three flat arrays, for Zarr, and back."""
 
 import uuid
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
 
-from daskkernel.compression.hss.nodes import Levels, Subtree
+from daskkernel.compression.hss.nodes import Elimination, Levels, Node, Subtree
 from daskkernel.io.workspace import Spill
-from daskkernel.runtime.executor import defer
+from daskkernel.runtime.executor import Deferred, defer
 
 PARTS = "shapes", "orders", "values"
 
@@ -20,7 +20,12 @@ def flatten(levels: Levels) -> tuple[np.ndarray, ...]:
     return shapes, orders, np.concatenate([array.ravel() for node in nodes for array in node[1:]])
 
 
-def unflatten(kind: Any, shapes: np.ndarray, orders: np.ndarray, values: np.ndarray) -> Subtree:
+def unflatten(
+    kind: Callable[..., Node | Elimination],
+    shapes: np.ndarray,
+    orders: np.ndarray,
+    values: np.ndarray,
+) -> Subtree:
     nodes, sizes = [], np.abs(shapes.prod(axis=2))
     arrays = iter(np.split(values, np.cumsum(sizes[:, 1:])))
     for order, own in zip(np.split(orders, np.cumsum(sizes[:-1, 0])), shapes.tolist(), strict=True):
@@ -34,7 +39,7 @@ def unflatten(kind: Any, shapes: np.ndarray, orders: np.ndarray, values: np.ndar
     return Subtree(levels)
 
 
-def kept_or_spilled(subtree: Subtree, allowance: float, spill: Spill) -> Any:
+def kept_or_spilled(subtree: Subtree, allowance: float, spill: Spill) -> Subtree | Deferred:
     """The subtree itself if it is within ``allowance`` bytes, or else a block that reads it."""
     if subtree.nbytes <= allowance:
         return subtree

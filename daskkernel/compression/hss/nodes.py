@@ -7,7 +7,7 @@ outside a node, its active rows are combinations of a few of them, its skeleton:
 
 from collections.abc import Iterable
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -23,7 +23,7 @@ class Node(NamedTuple):
     transfer: np.ndarray  # (skeleton, redundant)
     block: np.ndarray  # a leaf's own entries, or those between the two children's skeletons
 
-    def up(self, vectors: np.ndarray) -> tuple[Any, np.ndarray]:
+    def up(self, vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         ordered, rank = vectors[self.order], len(self.transfer)
         return vectors, ordered[:rank] + self.transfer @ ordered[rank:]
 
@@ -46,7 +46,7 @@ class Elimination(NamedTuple):
     signs: np.ndarray
     coupling: np.ndarray  # their entries against the skeleton, times root
 
-    def up(self, vectors: np.ndarray) -> tuple[Any, np.ndarray]:
+    def up(self, vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         ordered, rank = vectors[self.order], len(self.transfer)
         reduced = self.root.T @ (ordered[rank:] - self.transfer.T @ ordered[:rank])
         return reduced, ordered[:rank] - self.coupling @ (self.signs * reduced.T).T
@@ -56,19 +56,22 @@ class Elimination(NamedTuple):
         return _interpolate(self.order, skeleton - self.transfer @ redundant, redundant)
 
 
+A = TypeVar("A")
+B = TypeVar("B")
+Carries = list[list[tuple[np.ndarray, int]]]  # what each node keeps, and its left child's rank
 Levels = list[list[Any]]  # of nodes, from the bottom up
 
 
-def pairs(items: list[Any]) -> list[tuple[Any, Any]]:
+def pairs(items: list[A]) -> list[tuple[A, A]]:
     return list(zip(items[::2], items[1::2], strict=True))
 
 
-def unzip(results: Iterable[tuple[Any, Any]]) -> tuple[list[Any], list[Any]]:
+def unzip(results: Iterable[tuple[A, B]]) -> tuple[list[A], list[B]]:
     firsts, seconds = zip(*results, strict=True)
     return list(firsts), list(seconds)
 
 
-def ascend(levels: Levels, vectors: list[np.ndarray]) -> tuple[list[Any], np.ndarray]:
+def ascend(levels: Levels, vectors: list[np.ndarray]) -> tuple[Carries, np.ndarray]:
     """From the vectors of the nodes below ``levels`` to that of the top node, and what to descend by."""
     carries = []
     for level in levels:
@@ -80,7 +83,7 @@ def ascend(levels: Levels, vectors: list[np.ndarray]) -> tuple[list[Any], np.nda
     return carries, vectors[0]
 
 
-def descend(levels: Levels, carries: list[Any], top: np.ndarray) -> list[np.ndarray]:
+def descend(levels: Levels, carries: Carries, top: np.ndarray) -> list[np.ndarray]:
     vectors = [top]
     for level, kept in zip(reversed(levels), reversed(carries), strict=True):
         below: list[np.ndarray] = []
@@ -112,7 +115,7 @@ class Subtree(NamedTuple):
     def __sizeof__(self) -> int:
         return self.nbytes
 
-    def up(self, right: np.ndarray) -> tuple[Any, np.ndarray]:
+    def up(self, right: np.ndarray) -> tuple[tuple[list[np.ndarray], Carries], np.ndarray]:
         leaves, *upper = self.levels
         spans = pairwise(np.cumsum([0, *(len(leaf.order) for leaf in leaves)]).tolist())
         kept, vectors = unzip(
@@ -121,7 +124,7 @@ class Subtree(NamedTuple):
         carries, message = ascend(upper, vectors)
         return (kept, carries), message
 
-    def down(self, carry: Any, reply: np.ndarray) -> np.ndarray:
+    def down(self, carry: tuple[list[np.ndarray], Carries], reply: np.ndarray) -> np.ndarray:
         leaves, *upper = self.levels
         steps = zip(leaves, carry[0], descend(upper, carry[1], reply), strict=True)
         return np.concatenate([leaf.down(kept, vector, leaf=True) for leaf, kept, vector in steps])

@@ -11,6 +11,7 @@ from daskkernel.compression.hss.nodes import Levels, Subtree, replies, unzip
 from daskkernel.compression.two_pass import TwoPassMap
 from daskkernel.io.job import Job
 from daskkernel.native import threads
+from daskkernel.native.types import Floats
 from daskkernel.runtime.executor import Executor, defer
 
 MATRIX_SHARE = 0.4  # of the budget for blocks; a factorization takes about half as much again
@@ -46,7 +47,7 @@ class HssOperator:
             name, self.executor, blocks, self.members, len(self), partial(replies, top), definite
         )
 
-    def __matmul__(self, vectors: Any) -> np.ndarray:
+    def __matmul__(self, vectors: Floats) -> np.ndarray:
         return self._map("hss-product", self.subtrees, self.top)(vectors)
 
     def factor(self, shift: float) -> TwoPassMap:

@@ -1,17 +1,18 @@
 """Choosing one node's skeleton: an interpolative decomposition of its rows against the outside."""
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from daskkernel.compression.hss.field import Field
 from daskkernel.compression.hss.nodes import Node
-from daskkernel.kernels.points import concatenate, count
+from daskkernel.kernels.points import Points, concatenate, count
 from daskkernel.kernels.tile import Tile
 from daskkernel.native.jit import compiled
 from daskkernel.native.lapack import pivoted_cholesky, solve_upper
 from daskkernel.native.threads import interruptible, matmul, slices
+from daskkernel.native.types import Floats, Indices
 
 _GRAM_RESOLUTION = 3e-15  # of a squared residual, relative to the trace; under it, two are needed
 _FIRST_STAGE = 1e-8  # of the trace, that the first of those two leaves to the second
@@ -31,7 +32,7 @@ class Recipe(NamedTuple):
 class Skeleton(NamedTuple):
     """What a node passes to its parent."""
 
-    points: Any
+    points: Points
     weights: np.ndarray  # how much an error at each point grows on the way down to the rows
     leaves: slice
     size: int  # rows under the node
@@ -39,7 +40,7 @@ class Skeleton(NamedTuple):
 
 
 @compiled
-def _fold(block: Any, gains: Any, buckets: Any, sketch: Any) -> None:
+def _fold(block: Floats, gains: Floats, buckets: Indices, sketch: Floats) -> None:
     for i in range(len(block)):
         for copy in range(2):
             target, gain = sketch[buckets[i, copy]], gains[i, copy]
@@ -48,7 +49,7 @@ def _fold(block: Any, gains: Any, buckets: Any, sketch: Any) -> None:
 
 
 def _sketch(
-    tile: Tile, active: Any, outside: Any, weights: np.ndarray, rng: np.random.Generator
+    tile: Tile, active: Points, outside: Points, weights: np.ndarray, rng: np.random.Generator
 ) -> np.ndarray:
     """The weighted block, folded with random signs into about twice as many rows as columns.
 
@@ -114,7 +115,7 @@ def _compress(
     return Node(order, weighted * kept[:, None] / dropped, block), skeleton
 
 
-def compress_leaf(recipe: Recipe, field: Field, leaf: Any, number: int) -> tuple[Node, Skeleton]:
+def compress_leaf(recipe: Recipe, field: Field, leaf: Points, number: int) -> tuple[Node, Skeleton]:
     active = Skeleton(leaf, np.ones(count(leaf)), slice(number, number + 1), count(leaf), False)
     return _compress(recipe, field, active, recipe.tile.block(leaf, leaf))
 

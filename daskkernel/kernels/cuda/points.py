@@ -2,15 +2,23 @@
 
 from collections.abc import Sequence
 from functools import cache
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from daskkernel.kernels.cuda import source as cuda_source
 from daskkernel.native.arrays import on_device
+from daskkernel.native.types import Selection
+
+if TYPE_CHECKING:
+    import cupy
+
+DeviceArray: TypeAlias = "cupy.ndarray"
+Launch: TypeAlias = "cupy.RawKernel"
 
 
-def upload(array: Any, dtype: Any = None) -> Any:
+def upload(array: DeviceArray, dtype: DTypeLike | None = None) -> DeviceArray:
     """``cupy.asarray`` first copies to pinned memory, which costs more than a small transfer."""
     import cupy
 
@@ -23,17 +31,17 @@ def upload(array: Any, dtype: Any = None) -> Any:
 
 
 @cache
-def _gather() -> Any:
+def _gather() -> Launch:
     import cupy
 
     return cupy.RawKernel(cuda_source.GATHER, "gather")
 
 
 class CudaPoints(NamedTuple):
-    values: Any  # (rows, features), contiguous
-    offsets: Any
+    values: DeviceArray  # (rows, features), contiguous
+    offsets: DeviceArray
 
-    def take(self, rows: Any) -> "CudaPoints":
+    def take(self, rows: Selection) -> "CudaPoints":
         import cupy
 
         if isinstance(rows, slice):

@@ -1,6 +1,9 @@
 """The CUDA kernels, compiled for one dtype, link and number of features at a time."""
 
-from daskkernel.kernels import fused
+from collections.abc import Callable
+from types import FunctionType
+
+from daskkernel.kernels.families import FORMULAS, OPERATIONS, Link
 
 THREADS = 128
 BLOCK_EDGE = 16
@@ -9,16 +12,17 @@ _SOURCE = r"""
 __device__ __forceinline__ T step(T total, T a, T b) {
     if (!DIFFERENCES) return total + a * b;
     T gap = a - b;
-    return LINK == LAPLACIAN ? total - abs(gap) : total - gap * gap;
+    return MANHATTAN ? total - abs(gap) : total - gap * gap;
 }
 
-__device__ __forceinline__ T link(T x) {
-    if (LINK == GAUSSIAN || LINK == LAPLACIAN) return exp2(DIFFERENCES ? x : min(max(x, T(-1e4)), T(0)));
-    if (LINK == SIGMOID) return tanh(x * T(0.34657359027997264));
-    T power = 1;
-    for (int k = 0; k < DEGREE; ++k) power *= x;
-    return power;
+__device__ __forceinline__ T clip(T x, T low, T high) { return min(max(x, low), high); }
+__device__ __forceinline__ T decay(T x) { return exp2(DIFFERENCES ? x : clip(x, T(-1e4), T(0))); }
+__device__ __forceinline__ T power(T x, int degree) {
+    T product = 1;
+    for (int k = 0; k < degree; ++k) product *= x;
+    return product;
 }
+__device__ __forceinline__ T link(T x) { return FORMULA; }
 
 // A thread keeps ROWS rows in registers, and its block streams a share of the columns through
 // shared memory. No entry is written anywhere. out is (shares, rows, VECTORS).
@@ -108,19 +112,41 @@ extern "C" __global__ void gather(const int* values, const int* offsets, const l
 """
 
 
+def _writing(template: str) -> Callable[..., "_Code"]:
+    """An operation that writes itself down. A number takes the type of the entries."""
+    return lambda *terms: _Code(
+        template.format(*(x if isinstance(x, _Code) else f"T({x!r})" for x in terms))
+    )
+
+
+class _Code(str):
+    """An expression in C."""
+
+    __add__, __radd__ = _writing("({0} + {1})"), _writing("({1} + {0})")
+    __sub__, __rsub__ = _writing("({0} - {1})"), _writing("({1} - {0})")
+    __mul__, __rmul__ = _writing("({0} * {1})"), _writing("({1} * {0})")
+    __truediv__, __rtruediv__ = _writing("({0} / {1})"), _writing("({1} / {0})")
+
+
+def formula(link: Link) -> str:
+    """The link as a C expression in ``x``, by running its formula on text."""
+    function = FORMULAS[link.formula].py_func
+    calls = {
+        name: _writing(f"{name}({', '.join(['{}'] * count)})") for name, count in OPERATIONS.items()
+    }
+    return FunctionType(function.__code__, function.__globals__ | calls)(_Code("x"), link.degree)
+
+
 def rows_per_thread(itemsize: int, features: int, vectors: int) -> int:
     """As many as leave the registers enough room, since each staged column then serves them all."""
     return max(1, min(4, 448 // (itemsize * (features + vectors) + 8 * vectors)))
 
 
-def source(itemsize: int, link: fused.Link, differences: bool, features: int, vectors: int) -> str:
+def source(itemsize: int, link: Link, differences: bool, features: int, vectors: int) -> str:
     constants = {
         "T": "float" if itemsize == 4 else "double",
-        "GAUSSIAN": fused.GAUSSIAN,
-        "LAPLACIAN": fused.LAPLACIAN,
-        "SIGMOID": fused.SIGMOID,
-        "LINK": link.kind,
-        "DEGREE": link.degree,
+        "FORMULA": formula(link),
+        "MANHATTAN": int(link.manhattan),
         "DIFFERENCES": int(differences),
         "FEATURES": features,
         "VECTORS": vectors,

@@ -6,23 +6,23 @@ from typing import Any
 
 import numpy as np
 
-from daskkernel.kernels.builtin import GemmTile
+from daskkernel.kernels.builtin import BuiltinTile, GemmTile
 from daskkernel.kernels.cuda import source as cuda_source
-from daskkernel.kernels.cuda.points import CudaPoints, upload
+from daskkernel.kernels.cuda.points import CudaPoints, DeviceArray, Launch, upload
+from daskkernel.kernels.packing import Centre
 from daskkernel.kernels.points import count
 from daskkernel.kernels.spatial import DifferenceTile
 from daskkernel.kernels.tile import Tile
+from daskkernel.native import costs
 from daskkernel.native.arrays import on_device, to_host
 from daskkernel.native.threads import interruptible, slices
+from daskkernel.native.types import Floats, Matrix
 
 _FUSED_FEATURES, _FUSED_VECTORS = 64, 16  # what the registers hold
 _THREAD_BLOCKS = 2048  # that keep the largest GPUs busy
 _LEAST_SHARE = 1024  # of the columns for one of them; fewer do not repay adding the shares up
 _UNINTERRUPTED = 1e11  # entries in one launch of the fused product
 _EDGE = 8192
-# Nanoseconds on an H100, for an entry and for each feature of it.
-_LINK_COST, _FUSED_COST = 2e-4, 3.5e-5
-_BLOCK_PASSES, _BLOCK_COST, _GEMM_COST = 6e-3, 3e-4, 4e-5
 
 
 @cache
@@ -49,27 +49,29 @@ def free_memory() -> int | str:
 
 
 @cache
-def _kernel(name: str, *constants: Any) -> Any:
+def _kernel(name: str, *constants: Any) -> Launch:
     import cupy
 
     return cupy.RawKernel(cuda_source.source(*constants), name)
 
 
-def _cost(host: Tile) -> float:
+def _cost(host: BuiltinTile) -> float:
     """Nanoseconds for an entry. A difference takes two instructions, and a product one."""
     differences = isinstance(host, DifferenceTile)
     if host.features <= _FUSED_FEATURES:
-        cost = _LINK_COST + _FUSED_COST * host.features * (1 + differences)
+        cost = costs.GPU_LINK + costs.GPU_FUSED * host.features * (1 + differences)
     else:
-        cost = _BLOCK_PASSES + host.features * (_BLOCK_COST if differences else _GEMM_COST)
+        cost = costs.GPU_PASSES + host.features * (
+            costs.GPU_BLOCK if differences else costs.GPU_GEMM
+        )
     return cost * host.dtype.itemsize / 4
 
 
 @dataclass(frozen=True, eq=False)
-class CudaTile(Tile):
+class CudaTile(Tile[CudaPoints]):
     """Evaluates the points of a dense tile of the host, with the same formula and rounding."""
 
-    host: Any
+    host: BuiltinTile
     device = "cuda"
     edge = _EDGE
 
@@ -84,31 +86,29 @@ class CudaTile(Tile):
         return sorted(found, key=lambda tile: tile.cost)
 
     @property
-    def centre(self) -> Any:
+    def centre(self) -> Centre:
         return self.host.centre
 
     @property
     def worth_tiling(self) -> bool:
-        return self.features > _FUSED_FEATURES and self.kernel.function != "linear"
+        return self.features > _FUSED_FEATURES and not self.kernel.linear
 
-    def _compiled(self, name: str, features: int = 1, vectors: int = 1) -> Any:
+    def _compiled(self, name: str, features: int = 1, vectors: int = 1) -> Launch:
         differences = isinstance(self.host, DifferenceTile)
         return _kernel(name, self.dtype.itemsize, self.host.link, differences, features, vectors)
 
-    def resident(self, array: Any) -> Any:
+    def resident(self, array: DeviceArray) -> DeviceArray:
         return upload(array)
 
-    def pack(self, rows: Any) -> CudaPoints:
+    def pack(self, rows: Matrix) -> CudaPoints:
         if on_device(rows):  # the features of a compression, under the linear kernel
             return CudaPoints(upload(rows, self.dtype), upload(np.zeros(len(rows), self.dtype)))
         return CudaPoints(*map(upload, self.host.pack(rows)))
 
-    def resident_block(self, left: Any, right: Any) -> Any:
+    def resident_block(self, left: CudaPoints, right: CudaPoints) -> DeviceArray:
         import cupy
 
-        rows = count(left)
-        columns = count(right)
-        edge = cuda_source.BLOCK_EDGE
+        rows, columns, edge = count(left), count(right), cuda_source.BLOCK_EDGE
         if not isinstance(self.host, DifferenceTile):
             out = left.values @ right.values.T
             if out.size:
@@ -117,11 +117,8 @@ class CudaTile(Tile):
                 )
         elif (out := cupy.empty((rows, columns), self.dtype)).size:
             blocks = -(-rows // edge) * -(-columns // edge)
-            self._compiled("block")(
-                (blocks,),
-                (edge, edge),
-                (left.values, rows, right.values, columns, self.features, out),
-            )
+            arguments = left.values, rows, right.values, columns, self.features, out
+            self._compiled("block")((blocks,), (edge, edge), arguments)
         return out
 
     def staging(self, shape: tuple[int, int]) -> np.ndarray:
@@ -129,7 +126,7 @@ class CudaTile(Tile):
 
         return cupyx.empty_pinned(shape, self.dtype)
 
-    def fill(self, left: Any, right: Any, out: np.ndarray) -> None:
+    def fill(self, left: CudaPoints, right: CudaPoints, out: np.ndarray) -> None:
         from cupy.cuda import runtime
 
         block = self.resident_block(left, right)
@@ -140,7 +137,7 @@ class CudaTile(Tile):
                 *target, block.data.ptr, width, width, len(block), runtime.memcpyDeviceToHost
             )
 
-    def _fused(self, left: Any, right: Any, weights: Any) -> Any:
+    def _fused(self, left: CudaPoints, right: CudaPoints, weights: Floats) -> DeviceArray:
         import cupy
 
         rows, columns = (count(left), count(right))
@@ -157,11 +154,11 @@ class CudaTile(Tile):
         )
         return out[0] if len(out) == 1 else out.sum(axis=0)
 
-    def product(self, left: Any, right: Any, weights: np.ndarray) -> np.ndarray:
+    def product(self, left: CudaPoints, right: CudaPoints, weights: np.ndarray) -> np.ndarray:
         out = np.zeros((count(left), weights.shape[1]))
         if count(right) == 0:
             return out
-        if self.kernel.function == "linear":
+        if self.kernel.linear:
             directions = right.values.T @ self.resident(weights)
             return to_host(left.values @ directions.astype(self.dtype)).astype(np.float64)
         if self.features <= _FUSED_FEATURES:

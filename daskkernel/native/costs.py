@@ -1,0 +1,42 @@
+"""What things cost on one AVX-512 core, and on an H100. ``benchmarks/costs.py`` measures them again.
+
+They choose between ways to the same result, so only their ratios matter. Times are in nanoseconds.
+"""
+
+# An entry of a tile, in float32.
+LINK = 0.09  # for the formula, whatever the layout
+FUSED, FUSED_PAST_L1 = 0.0095, 0.024  # for a feature, while the panel is in the L1 cache and after
+GEMM, GEMM_PASSES = 0.0085, 0.25  # for a feature, and for writing and reading the block
+MERGE = 0.5  # for a non-zero entry, if a good share of the pairs are near
+FLOAT64 = 2.4  # times slower: half the lanes, and a longer series for exp2
+CALL, CALL_FEATURE = 8.0, 0.03  # of a callable kernel, and for each feature: NumPy's temporaries
+LOOKUP = 1.0  # for an entry that is read from a table
+GRID_AXIS, GRID_CELL = 1.0, 0.06  # for a cell along a window's edge, and for one inside it
+SINE = 3.0  # for a Fourier feature, beside its inner product
+PANEL_COLUMNS = 30  # entries that cost as much as laying a row out in its panel
+
+# The same on the GPU.
+GPU_LINK, GPU_FUSED = 2e-4, 3.5e-5  # in the fused product: for the formula, and for an instruction
+GPU_PASSES = 6e-3  # for writing and reading a block
+GPU_BLOCK, GPU_GEMM = 3e-4, 4e-5  # for a feature of a block, by differences and by GEMM
+
+# Arithmetic, memory and threads.
+MULTIPLY = 0.015  # for a float64 multiply-add inside GEMM
+GATHERED = 0.1  # for one whose weights may be sparse
+COPY = 0.2  # for a byte that is copied to new memory, whose pages must be touched
+MEMORY_RATE = 20  # bytes that a core reads in a nanosecond
+THREAD = 75_000  # to wake a thread and set its share up, one after another
+
+# Where one way starts to beat another.
+WORTH_TILING = 0.8  # for an entry, from which symmetry repays a second pass over each tile
+WORTH_ORDERING = 4096  # rows on each side, from which skipped blocks repay sorting
+WORTH_THREADS = 5e5  # for a prediction, from which it repays a budget and threads
+WORTH_A_CLUSTER = 2e9  # and from which it repays sending the model and the rows
+
+# Sizes that follow the caches.
+LINE_ENTRIES = 16  # in a cache line, which is read whole anyway
+L1_FEATURES = 64  # a wider panel leaves the L1 cache
+COLUMN_BYTES = 400_000  # of a run of columns, which stays in the L2 cache
+BLOCK_EDGE = 768  # rows of a block: large enough for GEMM's peak, small enough for the cache
+HELD_EDGE = 1024  # rows of a held tile, whose second use in a row is from the cache
+SLAB_BYTES, GPU_SLAB_BYTES = 3_000_000, 250_000_000  # of a factor's rows, read twice in a row too
