@@ -1,11 +1,13 @@
 """The costs in ``native/costs.py``, measured again; and what ``native`` gains over the libraries.
 
 Times are this thread's CPU time, and the least of several runs, unless threads are the subject.
+The thresholds named ``WORTH_...`` belong to whole fits, and are not measured here.
 """
 
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import dask
 import numpy as np
@@ -13,6 +15,7 @@ import scipy.linalg
 import scipy.sparse as sp
 
 from benchmarks.harness import header, row
+from daskkernel.compression import low_rank
 from daskkernel.compression.fourier import FourierMap
 from daskkernel.kernels.cuda import tile as cuda
 from daskkernel.kernels.definition import Kernel
@@ -60,8 +63,37 @@ def grid_point(features):
     return nanoseconds(Grid.around(X).spread, X, np.ones(len(X))) / len(X)
 
 
+def fastest(name, job):
+    """The best of the stored size, and of those up to four times larger or smaller."""
+    stored, times = getattr(costs, name), {}
+    for size in (stored * 2**power // 4 for power in range(5)):
+        setattr(costs, name, size)
+        times[size] = nanoseconds(job, runs=3)
+    setattr(costs, name, stored)
+    return min(times, key=times.get)
+
+
+def sizes():
+    def product(layout, rows, columns, features):
+        X = rng.standard_normal((columns, features))
+        tiles = candidate_tiles(Kernel("rbf", 1 / features), block_outline(X))
+        tile = next(tile for tile in tiles if str(tile).startswith(layout))
+        return partial(tile.product, tile.pack(X[:rows]), tile.pack(X), np.ones((columns, 1)))
+
+    factor, weights = rng.random((50_000, 256), np.float32), np.ones(256, np.float32)
+    slopes = {features: entry("difference", features) / features for features in (32, 64, 128, 256)}
+    return {
+        "BLOCK_EDGE": fastest("BLOCK_EDGE", product("gemm", 3072, 3072, 128)),
+        "COLUMN_BYTES": fastest("COLUMN_BYTES", product("difference", 512, 200_000, 8)),
+        "SLAB_BYTES": fastest(
+            "SLAB_BYTES", lambda: [F @ weights @ F for (F,) in low_rank._slabs(factor)]
+        ),
+        "L1_FEATURES": min(slopes, key=slopes.get),
+    }
+
+
 def measured():
-    found = {}
+    found = sizes()
     found["FUSED"], found["LINK"] = line("difference", 4, 48)
     found["FUSED_PAST_L1"] = entry("difference", 256) / 256
     found["GEMM"], fixed = line("gemm", 64, 512)

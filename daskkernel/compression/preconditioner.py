@@ -30,7 +30,7 @@ class Leaf(NamedTuple):
     def size(self) -> int:
         return len(self.root)
 
-    def up(self, right: np.ndarray) -> tuple[Any, Any]:
+    def up(self, right: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         reduced = self.root.T @ beside(self.root, right.astype(self.root.dtype))
         return reduced, to_host(self.features.T @ reduced).astype(np.float64)
 

@@ -93,7 +93,7 @@ class RowCache:
         tile = self.kernel.tile
         for run in sections(part.start, part.stop, max(_LEAST_RUN, _RUN_ENTRIES // len(slots))):
             others, shape = self.kernel.points.take(run), (len(slots), run.stop - run.start)
-            if isinstance(tile, SparseTile):  # it lays out its right side anew at each call
+            if issubclass(type(tile), SparseTile):  # it lays out its right side anew at each call
                 tile.fill(others, chosen, block := buffer("product", shape[::-1], tile.dtype))
                 store_mirrored(block, self.table, slots, run.start)
             else:

@@ -1,4 +1,4 @@
-"""What things cost on one AVX-512 core, and on an H100. ``benchmarks/costs.py`` measures them again.
+"""What things cost on one AVX-512 core, and on an H100. ``benchmarks/costs.py`` measures most again.
 
 They choose between ways to the same result, so only their ratios matter. Times are in nanoseconds.
 """

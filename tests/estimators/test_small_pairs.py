@@ -34,7 +34,8 @@ def worst_violation(model, K, costs):
 
 @pytest.mark.parametrize("C", [1.0, 300.0])
 @pytest.mark.parametrize(
-    ("kernel", "form"), [("rbf", np.array), ("laplacian", np.array), ("poly", sp.csr_matrix)]
+    ("kernel", "form"),
+    [("rbf", np.array), ("laplacian", np.array), ("matern", np.array), ("poly", sp.csr_matrix)],
 )
 def test_every_pair_is_optimal(anywhere, kernel, form, C):
     model = dk.SVC(C, kernel=kernel, gamma=0.05, degree=2, coef0=1.0).fit(form(X), y, WEIGHTS)
