@@ -9,14 +9,12 @@ from daskkernel.kernels.builtin import SparseTile
 from daskkernel.kernels.given import add_rows
 from daskkernel.kernels.points import Points
 from daskkernel.matrix.local import LocalKernel
+from daskkernel.native import costs
 from daskkernel.native.buffers import buffer
 from daskkernel.native.jit import compiled
 from daskkernel.native.threads import parallel_map, sections, shares, slices
 from daskkernel.native.types import Floats, Indices
 
-WORTH_CACHING = 1.2  # nanoseconds an entry; storing one costs about half of that
-_LINE = 16  # entries in a cache line
-_READ_COST = 0.3
 _RUN_ENTRIES, _LEAST_RUN = 1 << 19, 512  # of the missing rows, and their columns, computed at once
 LEAST_CACHED_ROWS = 2000  # smaller problems end before a row is needed twice
 
@@ -42,9 +40,9 @@ def _copy_known(table: Floats, slots: Indices, rows: Indices, out: Floats) -> No
 @compiled
 def _complete(known: Indices, unknown: Indices, some: Indices, fresh: Floats, out: Floats) -> None:
     """Fill in ``some`` rows that are not cached: by symmetry, and from their ``fresh`` entries."""
-    for first in range(0, len(some), _LINE):
+    for first in range(0, len(some), costs.LINE_ENTRIES):
         for j in known:
-            for a in range(first, min(len(some), first + _LINE)):
+            for a in range(first, min(len(some), first + costs.LINE_ENTRIES)):
                 out[np.uint64(some[a]), np.uint64(j)] = out[np.uint64(j), np.uint64(some[a])]
     for a in range(len(some)):
         for b in range(len(unknown)):
@@ -103,7 +101,7 @@ class RowCache:
     def add(self, rows: np.ndarray, weights: np.ndarray, out: np.ndarray) -> None:
         """Add a combination of at most ``len(table)`` rows to ``out``."""
         slots = self.fetch(rows)
-        parts = shares(len(out), len(out) * len(slots) * _READ_COST)
+        parts = shares(len(out), len(out) * len(slots) * costs.CACHED_READ)
         parallel_map(lambda p: add_rows(self.table, slots, weights, p.start, out[p]), parts)
 
 
@@ -115,7 +113,7 @@ class CachedKernel:
     @property
     def entry_cost(self) -> float:
         """Of a typical mix of cached and new entries."""
-        return _READ_COST + self.cache.kernel.entry_cost / 4
+        return costs.CACHED_READ + self.cache.kernel.entry_cost / 4
 
     @property
     def largest_set(self) -> int:

@@ -27,8 +27,17 @@ COPY = 0.2  # for a byte that is copied to new memory, whose pages must be touch
 MEMORY_RATE = 20  # bytes that a core reads in a nanosecond
 THREAD = 75_000  # to wake a thread and set its share up, one after another
 
+# The working-set solver.
+SMO_STEP = 0.25  # for each row of the working set
+SET_OVERHEAD = 2.5e5  # in the interpreter, for each set
+LEAST_PROBLEM = 1e4  # for even the smallest problem of a batch
+CACHED_READ = 0.3  # for an entry of a cached row
+
 # Where one way starts to beat another.
 WORTH_TILING = 0.8  # for an entry, from which symmetry repays a second pass over each tile
+COSTLY_ENTRY = 0.6  # from which a row that moves in vain outweighs a worse working set
+WORTH_CACHING = 1.2  # for an entry; storing one costs about half of that
+WORTH_A_TASK = 2e6  # of work
 WORTH_ORDERING = 4096  # rows on each side, from which skipped blocks repay sorting
 WORTH_THREADS = 5e5  # for a prediction, from which it repays a budget and threads
 WORTH_A_CLUSTER = 2e9  # and from which it repays sending the model and the rows

@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from daskkernel.native import costs
 from daskkernel.solvers.control import Limits
 from daskkernel.solvers.optimality import Survey, movable_rows, round_size, survey
 from daskkernel.solvers.problem import Problem
 from daskkernel.solvers.smo import padded, smo
 from daskkernel.solvers.working_sets import (
-    SET_OVERHEAD,
     WORKING_SET,
     Columns,
     Effort,
@@ -21,7 +21,6 @@ REDUCTION = 0.05  # of the gap, that a working set or a shrunk problem is solved
 _WHOLE_REDUCTION = 1e-4  # for a set that is the whole problem; float32 resolves no more at once
 _SHRUNK = 0.6  # share of the rows under which a shrunk problem is worth its copy
 _MOST_STEPS = 30_000  # of SMO on a working set, before the other rows have their say
-_STEP_TIME = 0.25  # nanoseconds of an SMO step, for each row of the working set
 
 
 class Descent(NamedTuple):
@@ -71,7 +70,9 @@ def _step(
         residual -= kernel.times(rows[moved], change[moved])
     limits.iterations -= steps
     entries = len(rows) ** 2 + len(kernel) * len(moved)
-    limits.work -= entries * kernel.entry_cost + steps * len(rows) * _STEP_TIME + SET_OVERHEAD
+    limits.work -= (
+        entries * kernel.entry_cost + steps * len(rows) * costs.SMO_STEP + costs.SET_OVERHEAD
+    )
     return Effort(len(moved), steps)
 
 

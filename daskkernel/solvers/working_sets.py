@@ -10,15 +10,14 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from daskkernel.native import costs
 from daskkernel.native.types import Floats, Indices
 from daskkernel.solvers.optimality import NEAR, Survey, best_rows
 
 WORKING_SET = 1024  # rows, where SMO takes many steps: its block then stays in the L3 cache
-SET_OVERHEAD = 2.5e5  # nanoseconds in the interpreter for each set
 _EASY = 2  # steps for each row that moves; with fewer, SMO is cheap and a larger set is better
 _WHOLE = 1.6  # working sets; a problem up to that size is solved as one
 _LEAST_PASS = 64  # columns that cost as much as the other work of a set on each row
-_COSTLY = 0.6  # nanoseconds an entry
 _ROOM_FOR_FREE = 1.3  # times their number, in a set of costly entries
 _FRUITFUL = 0.3  # share of a working set that moves if neighbours are a good choice
 _VIOLATORS = 0.4  # share that goes to the worst violators if they are not
@@ -59,9 +58,9 @@ class Effort(NamedTuple):
 
 def _size(kernel: LocalOperator, last: Effort, free: int) -> int:
     """A block should cost no more than the rest of its set, and SMO's steps grow costlier with it."""
-    balanced = math.sqrt(_LEAST_PASS * len(kernel) + SET_OVERHEAD / kernel.entry_cost)
+    balanced = math.sqrt(_LEAST_PASS * len(kernel) + costs.SET_OVERHEAD / kernel.entry_cost)
     wanted = max(balanced, 3 * last.moved)
-    if kernel.entry_cost > _COSTLY:
+    if kernel.entry_cost > costs.COSTLY_ENTRY:
         wanted = max(wanted, _ROOM_FOR_FREE * free)
     easy = last.steps < _EASY * last.moved
     size = int(min(wanted, max(WORKING_SET, kernel.largest_set * easy)))
@@ -80,7 +79,7 @@ def working_set(kernel: LocalOperator, state: Survey, last: Effort | None) -> np
     scores = kernel.nearness(seeds).astype(np.float32) + _URGENCY * urgency
     scores = np.where(urgency > 0, scores, urgency)
     # With costly entries, each row that moves in vain costs a whole row of the kernel.
-    thrifty = kernel.entry_cost > _COSTLY and free < 2 * WORKING_SET
+    thrifty = kernel.entry_cost > costs.COSTLY_ENTRY and free < 2 * WORKING_SET
     if thrifty or last.moved < _FRUITFUL * size:
         # In many dimensions a few central rows are everyone's neighbours, and they stay put.
         scores[state.free] += _FREE

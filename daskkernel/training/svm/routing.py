@@ -7,9 +7,10 @@ import numpy as np
 
 from daskkernel.kernels.on_demand import can_supply
 from daskkernel.kernels.spatial import DifferenceTile
-from daskkernel.matrix.cache import LEAST_CACHED_ROWS, WORTH_CACHING
+from daskkernel.matrix.cache import LEAST_CACHED_ROWS
 from daskkernel.matrix.operator import KernelOperator
 from daskkernel.matrix.tabulated import can_tabulate, is_tabulated
+from daskkernel.native import costs
 from daskkernel.native.sampling import spread_sample
 from daskkernel.native.types import Indices
 from daskkernel.solvers.control import Limits
@@ -49,7 +50,7 @@ def expected_entries(sizes: Indices) -> float:
 
 def worth_taking_turns(operator: KernelOperator) -> bool:
     """Whether fits that share a table, one after another, beat fits side by side without one."""
-    return operator.tile.cost > 2 * WORTH_CACHING and can_tabulate(operator)
+    return operator.tile.cost > 2 * costs.WORTH_CACHING and can_tabulate(operator)
 
 
 def shared_route(matrices: Matrices, problems: Formulation, uses: int) -> Route:
@@ -89,11 +90,11 @@ def _entries(operator: KernelOperator, problems: Formulation, uses: int) -> tupl
         return operator.residence, "the matrix is there already"
     largest = int(sizes.max())
     if can_tabulate(operator) and uses * expected_entries(sizes) > len(operator) ** 2 / 2:
-        if tile.cost > WORTH_CACHING:
+        if tile.cost > costs.WORTH_CACHING:
             return "held", "entries are costly, and the problems share most of them"
         if np.sum(sizes <= _TINY_ROWS) >= _LEAST_BATCH and not isinstance(tile, DifferenceTile):
             return "held", "tiny problems are batched from a table"
-    costly = tile.product_time(largest, WORKING_SET) > largest * WORKING_SET * WORTH_CACHING
+    costly = tile.product_time(largest, WORKING_SET) > largest * WORKING_SET * costs.WORTH_CACHING
     if costly and largest >= LEAST_CACHED_ROWS:
         return "cached", "entries are costly"
     return "recomputed", "that is faster than reading them"

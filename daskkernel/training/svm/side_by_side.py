@@ -7,6 +7,7 @@ import numpy as np
 
 from daskkernel.kernels.points import Points
 from daskkernel.matrix.operator import KernelOperator
+from daskkernel.native import costs
 from daskkernel.native.threads import interruptible
 from daskkernel.native.types import Indices, Matrix
 from daskkernel.runtime.executor import Executor
@@ -20,10 +21,8 @@ from daskkernel.training.svm.machine import Machine, solve
 from daskkernel.training.svm.routing import expected_entries, side_by_side
 
 _BATCHES_PER_THREAD = 24  # in a wave, so that uneven problems still end together
-_BATCH_TIME = 2e6  # nanoseconds of work that repay a task, at least
 _WAVE_TIME = 4e9  # and that pass between two reports
 _RESULT_BYTES = 64  # for each row of a wave's problems, so that their results leave room
-_PROBLEM_TIME = 1e4  # of even the smallest problem
 
 
 def _solve_batch(
@@ -64,11 +63,11 @@ def solve_side_by_side(
     executor, budget, chosen = operator.executor, operator.budget, side_by_side(operator, problems)
     chosen = chosen[np.argsort(-problems.sizes[chosen], kind="stable")]
     sizes = problems.sizes[chosen]
-    time = operator.tile.cost * expected_entries(sizes) + _PROBLEM_TIME * len(sizes)
+    time = operator.tile.cost * expected_entries(sizes) + costs.LEAST_PROBLEM * len(sizes)
     waves = 1 + int(min(time / _WAVE_TIME, len(chosen) / 4) / executor.slots)
     waves = max(waves, 1 + int(_RESULT_BYTES * sizes.sum() / budget.client_room))
     most = executor.slots * (2 if executor.remote else _BATCHES_PER_THREAD)
-    most = min(most, 1 + int(time / waves / _BATCH_TIME))
+    most = min(most, 1 + int(time / waves / costs.WORTH_A_TASK))
 
     if not executor.remote and operator.points.held and operator.points.nbytes < budget.task:
         # Or else every problem would cut its rows out of every block.
