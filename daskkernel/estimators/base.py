@@ -1,33 +1,33 @@
-"""What every estimator does before and after its solver."""
+"""What every estimator does before and after its solver, and when it predicts."""
 
+import copy
 import math
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
-from functools import partial
-from typing import Any
+from dataclasses import fields, replace
+from os import PathLike
+from typing import Self
 
 import numpy as np
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
-from sklearn.utils import check_array
+from sklearn.metrics import accuracy_score
+from sklearn.utils import Tags, check_array
 from sklearn.utils.validation import validate_data
 
 from daskkernel.estimators import model_files
-from daskkernel.estimators.context import FitContext
-from daskkernel.estimators.parameters import check_parameters
-from daskkernel.estimators.seen import NOTHING, Borrowed, Held, Seen
-from daskkernel.estimators.targets import as_vector, check_length, check_weights
+from daskkernel.estimators.context import FitContext, Output, Rows, RowsLike, VectorLike
+from daskkernel.estimators.docstrings import documented
+from daskkernel.estimators.parameters import CompressionParameters, FitParameters, check_parameters
+from daskkernel.estimators.targets import check_length
 from daskkernel.io.ingest import as_matrix, compute_vectors
 from daskkernel.io.job import Job
 from daskkernel.io.rows import check_shape, is_lazy
-from daskkernel.kernels.definition import Kernel
-from daskkernel.matrix.operator import KernelOperator
-from daskkernel.matrix.plan import KernelChoice, Plan
 from daskkernel.models.expansion import Expansion, Function
 from daskkernel.models.rowwise import RowFunction, apply_lazily, apply_now
 from daskkernel.native.arrays import to_host
+from daskkernel.native.types import Floats, Labels
 from daskkernel.runtime.current import current_executor
 from daskkernel.runtime.progress import Progress
 from daskkernel.solvers.control import MAX_ITER, MAX_TIME
@@ -35,159 +35,82 @@ from daskkernel.training.report import FitReport, Stopwatch
 from daskkernel.training.settings import Settings
 
 _VECTOR_BYTES = 130  # for each row, in the client: labels, bounds, iterates and their temporaries
-_FLOAT64_ROWS = 300  # up to here, float32 saves less time than checking its result takes
 
 
-class KernelEstimator(BaseEstimator):
-    kernel: Any
-    gamma: Any
-    degree: int
-    coef0: float
-    tol: float
-    max_iter: int | None
-    max_time: float | None
-    standardize: bool
-    compression: str
-    rank: int | None
-    leaf_size: int | None
-    polish: bool
-    store: Any
-    memory_limit: Any
-    device: str
-    verbose: Any
-    random_state: Any
+def with_room_for(job: Job, rows: int, reserved: int = 0) -> Job:
+    """Set aside the vectors that have a number for each row, beyond those ``reserved`` already."""
+    return job.reserve(f"A fit of {rows:,} rows", _VECTOR_BYTES * (rows - reserved))
+
+
+class Estimator(FitParameters, BaseEstimator):
+    """It needs no kernel, and a ``y`` only if its scikit-learn tags say so.
+
+    A public estimator is a dataclass of its parameters. Its ``_fit`` sets ``_function`` and
+    ``report_``, and its methods pass the function's values through ``_apply``.
+    """
 
     n_features_in_: int
+    feature_names_in_: Labels
     report_: FitReport
     _function: Function
-    _kernel: Kernel
-    _seen: Seen | None
-    _known: tuple[Any, np.ndarray] | None = None  # in a search: rows, and the values on them
-    _path_parameter: tuple[str, int]  # what a search walks along, and in which direction
+    _evaluated: tuple[Rows, Floats] | None = None
 
-    def _keep_parameters(self, arguments: dict[str, Any]) -> None:
-        self.__dict__.update({name: value for name, value in arguments.items() if name != "self"})
-
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Any:
+    @documented
+    def fit(self, X: RowsLike, y: VectorLike = None, sample_weight: VectorLike = None) -> Self:
         """Fit the model. If that fails or is interrupted, the estimator stays as it was.
 
-        Parameters
-        ----------
-        X : array, sparse matrix or dataframe, in memory or in Dask, of shape (n, features)
-        y : of shape (n,), in memory or in Dask, with any chunks
-        sample_weight : of shape (n,), or None
-            A weight counts as that many copies of its row.
+        Returns
+        -------
+        self
+
+        Examples
+        --------
+        >>> import daskkernel as dk
+        >>> dk.SVC().fit([[0], [1], [4], [5]], [0, 0, 1, 1]).report_.converged
+        True
         """
         with self._fitting(X, y, sample_weight) as context:
             self._fit(context)
-            self._seen = self._rows_to_continue_from(context)
+            self._remember(context)
         return self
-
-    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Any:
-        """Add rows, and reach the optimum over all the rows seen, starting from the last one.
-
-        The rows are kept under ``store``, or else in memory. The kernel stays that of the first
-        batch, with its ``gamma`` and its scaling. New classes may appear at any time.
-        """
-        continues = self.__sklearn_is_fitted__()
-        seen = getattr(self, "_seen", None) if continues else NOTHING
-        if seen is None or Kernel(self.kernel).precomputed:
-            raise ValueError(
-                "partial_fit needs the rows seen so far. They are not kept for a precomputed kernel, "
-                "in a saved model, or by fit on Dask input: call partial_fit from the first batch on."
-            )
-        with self._fitting(X, y, sample_weight, reset=not continues) as context:
-            if continues:
-                self._require_same_kernel()
-            size = len(context.rows)
-            added = as_vector(context.y, size), check_weights(context.sample_weight, size)
-            seen, rows = seen.extended(context.rows, *added, context.job)
-            known = [
-                np.asarray(c) for c in (classes, getattr(self, "classes_", None)) if c is not None
-            ]
-            job = context.job.reserve(
-                f"A fit of {len(rows):,} rows", _VECTOR_BYTES * (len(rows) - size)
-            )
-            self._fit(
-                replace(
-                    context,
-                    job=job,
-                    rows=rows,
-                    y=seen.y,
-                    sample_weight=seen.weights,
-                    classes=np.concatenate(known) if known else None,
-                    incremental=True,
-                    continues=continues,
-                )
-            )
-            self._seen = seen
-        return self
-
-    def _require_same_kernel(self) -> None:
-        kernel = self._kernel
-        gamma = kernel.gamma if isinstance(self.gamma, str) else self.gamma
-        fitted = (
-            kernel.function,
-            kernel.gamma,
-            kernel.degree,
-            kernel.coef0,
-            kernel.scale is not None,
-        )
-        if (self.kernel, gamma, self.degree, self.coef0, self.standardize) != fitted:
-            raise ValueError(
-                "partial_fit keeps the first batch's kernel, but kernel, gamma, degree, coef0 or "
-                "standardize has changed since. Set it back, or call fit with all the rows."
-            )
-
-    def _rows_to_continue_from(self, context: FitContext) -> Seen | None:
-        """For a later ``partial_fit``: the model's own rows if it has them all, or else the caller's."""
-        size = len(context.rows)
-        own = getattr(self._function, "rows", None)
-        complete = own is not None and own.shape[0] == size and not hasattr(self, "support_")
-        if Kernel(self.kernel).precomputed or (is_lazy(context.X) and not complete):
-            return None
-        batch = Held(own) if complete else Borrowed.of(context.X, context.rows, context.job)
-        return Seen(
-            [batch],
-            np.array(context.y).reshape(size),
-            check_weights(context.sample_weight, size).copy(),
-        )
-
-    def __getstate__(self) -> dict[str, Any]:
-        state = dict(super().__getstate__())
-        if state.get("_seen") is not None and state["_seen"].borrowed:
-            state["_seen"] = None
-        return state
 
     def _fit(self, context: FitContext) -> None:
         raise NotImplementedError
 
+    def _remember(self, context: FitContext) -> None:
+        """Keep what a later call needs of the input of ``fit``."""
+
     @contextmanager
     def _fitting(
-        self, X: Any, y: Any, sample_weight: Any, reset: bool = True, warn: bool = True
+        self,
+        X: RowsLike,
+        y: VectorLike,
+        weights: VectorLike,
+        reset: bool = True,
+        warn: bool = True,
     ) -> Iterator[FitContext]:
         check_parameters(vars(self))
-        if y is None:
+        if not self.__sklearn_tags__().target_tags.required:
+            y = None
+        elif y is None:
             raise ValueError(
                 f"{type(self).__name__} requires y to be passed, but the target y is None."
             )
         before, watch = dict(vars(self)), Stopwatch()
         try:
             X = self._check_rows(X, reset)
-            _check_known_lengths(X, y=y, sample_weight=sample_weight)
+            _check_known_lengths(X, y=y, sample_weight=weights)
             with (
                 Job.start(self.memory_limit, self.store, self.device).running() as job,
                 Progress(self.verbose) as progress,
             ):
                 if isinstance(X.shape[0], int):  # refused before any row is read
-                    job.reserve(f"A fit of {X.shape[0]:,} rows", _VECTOR_BYTES * X.shape[0])
+                    with_room_for(job, X.shape[0])
                 job = job.reserve_columns(X, self.standardize)
                 with watch("ingest"):
-                    rows, vectors = job.ingest(X, to_host(y), to_host(sample_weight))
-                job = job.reserve(f"A fit of {len(rows):,} rows", _VECTOR_BYTES * len(rows))
-                yield FitContext(
-                    job, X, self.n_features_in_, rows, vectors[0], vectors[1], watch, progress
-                )
+                    rows, (y, weights) = job.ingest(X, to_host(y), to_host(weights))
+                job = with_room_for(job, len(rows))
+                yield FitContext(job, self.n_features_in_, rows, y, weights, watch, progress, X)
         except BaseException:
             self.__dict__.clear()
             self.__dict__.update(before)
@@ -195,87 +118,55 @@ class KernelEstimator(BaseEstimator):
         if warn:
             self._warn_unless_converged()
 
-    def _check_rows(self, X: Any, reset: bool) -> Any:
+    def _check_rows(self, given: RowsLike, reset: bool) -> Rows:
         """Check the shape and the feature names, computing nothing."""
-        plain = type(X) is np.ndarray and X.ndim == 2 and X.dtype.kind == "f" and X.size > 0
-        if (
-            plain
-            and not reset
-            and X.shape[1] == self.n_features_in_
-            and not hasattr(self, "feature_names_in_")
-        ):
-            return X
-        X = as_matrix(X)
+        named, plain = hasattr(self, "feature_names_in_"), False
+        if type(given) is np.ndarray and given.ndim == 2:
+            plain = given.dtype.kind == "f" and given.size > 0
+            if plain and not (reset or named) and given.shape[1] == self.n_features_in_:
+                return given
+        X = as_matrix(given)
         if not (plain or is_lazy(X) or hasattr(X, "iloc") or np.ma.is_masked(X)):
             X = check_array(X, accept_sparse="csr", ensure_all_finite=False, input_name="X")
         features = check_shape(X)
-        like = (
-            X if not is_lazy(X) else X._meta if hasattr(X, "columns") else np.empty((0, features))
-        )
+        like = X
+        if is_lazy(X):
+            like = X._meta if hasattr(X, "columns") else np.empty((0, features))
         validate_data(self, like, reset=reset, skip_check_array=True)
         if reset and hasattr(self, "feature_names_in_"):  # it may be the frame's own array
-            self.feature_names_in_: np.ndarray = self.feature_names_in_.copy()
+            self.feature_names_in_ = self.feature_names_in_.copy()
         return X
 
-    def _settings(self, **more: Any) -> Settings:
+    def _settings(self) -> Settings:
         seed = self.random_state
         if isinstance(seed, np.random.RandomState | np.random.Generator):
             seed = int.from_bytes(seed.bytes(4))
         max_iter = math.inf if self.max_iter in (None, -1) else self.max_iter
-        return Settings(
-            float(self.tol),
-            max_iter,
-            self.compression,
-            self.rank,
-            self.leaf_size,
-            polish=self.polish,
-            seed=int(seed or 0),
-            **more,  # type: ignore[arg-type]
-        )
+        names = [field.name for field in fields(CompressionParameters)]
+        compression = {name: getattr(self, name) for name in names if hasattr(self, name)}
+        return Settings(float(self.tol), max_iter, seed=int(seed or 0), **compression)
 
     def _deadline(self, context: FitContext) -> float:
         return context.watch.started + (self.max_time or math.inf)
 
-    def _plan(self, context: FitContext, weights: Any) -> Callable[..., KernelOperator]:
-        """Fix the kernel. The result makes its operator, given the accuracy of an entry."""
-        choice = KernelChoice(
-            self.kernel, self.gamma, self.degree, self.coef0, self.standardize, shift_invariant=True
-        )
-        with context.watch("ingest"):
-            plan = Plan.of(context.rows, self._kernel if context.continues else choice, weights)
-        self._use_kernel(plan.kernel)
-        dtype = np.float64 if len(context.rows) <= _FLOAT64_ROWS else None
-        budget = (
-            context.job.budget
-            if self.compression != "hss"
-            else replace(context.job.budget, device=None)
-        )
-        return partial(plan.operator, budget, dtype=dtype)
-
-    def save(self, path: Any) -> None:
+    def save(self, path: str | PathLike[str]) -> None:
         """Write the model to one file, which ``daskkernel.load`` reads without running any code.
 
-        An existing file is replaced only by a complete one.
+        Parameters
+        ----------
+        path : str or path
+            An existing file is replaced only by a complete one.
+
+        Examples
+        --------
+        >>> import daskkernel as dk
+        >>> model = dk.SVC().fit([[0], [1], [4], [5]], [0, 0, 1, 1])
+        >>> import tempfile
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     model.save(f"{folder}/model.dkm")
         """
         self._require_fitted()
         model_files.save(self, path)
-
-    @property
-    def mean_(self) -> np.ndarray:
-        """What ``standardize`` subtracts from each column: zeros without it, or for sparse rows."""
-        self._require_fitted()
-        mean = None if self._kernel.scale is None else self._kernel.mean
-        return np.zeros(self.n_features_in_) if mean is None else mean.copy()
-
-    @property
-    def scale_(self) -> np.ndarray:
-        """What ``standardize`` then divides each column by: ones without it."""
-        self._require_fitted()
-        scale = self._kernel.scale
-        return np.ones(self.n_features_in_) if scale is None else scale.copy()
-
-    def _use_kernel(self, kernel: Kernel) -> None:
-        self._kernel, self.gamma_ = kernel, kernel.gamma
 
     def _use_function(self, function: Function, device: str) -> None:
         self._function = (
@@ -307,18 +198,26 @@ class KernelEstimator(BaseEstimator):
                 f"This {type(self).__name__} instance is not fitted yet. Call 'fit' first."
             )
 
+    def _with_values(self, X: Rows, values: Floats | None) -> Self:
+        """A copy that answers for this very ``X`` from the function's ``values`` on it, if given."""
+        if values is None:
+            return self
+        twin = copy.copy(self)
+        twin._evaluated = X, values
+        return twin
+
     def _apply(
         self,
-        X: Any,
+        X: RowsLike,
         label: str,
         finish: Callable[[np.ndarray], np.ndarray],
         outputs: int,
-        names: Any = None,
+        names: Labels | None = None,
         margins: Callable[[np.ndarray], np.ndarray] | None = None,
-    ) -> Any:
+    ) -> Output:
         """``finish`` of the fitted function on each row; lazy if ``X`` is."""
-        if self._known is not None and X is self._known[0]:
-            return finish(self._known[1])
+        if self._evaluated is not None and X is self._evaluated[0]:
+            return finish(self._evaluated[1])
         X = self._check_rows(X, reset=False)
         function = self._function
         if isinstance(function, Expansion) and self.device == "cpu" != function.device:
@@ -328,25 +227,46 @@ class KernelEstimator(BaseEstimator):
             return apply_lazily(model, X, label, self.memory_limit, names)
         return apply_now(model, X, label, self.memory_limit)
 
-    def _score(self, metric: Callable[..., float], X: Any, y: Any, sample_weight: Any) -> float:
-        vectors = [self.predict(X), to_host(y), to_host(sample_weight)]  # type: ignore[attr-defined]
+    def _score(
+        self, metric: Callable[..., float], X: RowsLike, y: VectorLike, weights: VectorLike
+    ) -> float:
+        vectors = [self.predict(X), to_host(y), to_host(weights)]
         if any(map(is_lazy, vectors)):  # together, so that a shared graph runs once
             vectors = compute_vectors(vectors, current_executor())
-        return float(
-            metric(np.asarray(vectors[1]), np.asarray(vectors[0]), sample_weight=vectors[2])
-        )
+        predicted, true = map(np.asarray, vectors[:2])
+        return float(metric(true, predicted, sample_weight=vectors[2]))
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "report_")
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.pairwise = Kernel(self.kernel).precomputed
         tags.input_tags.sparse = True
         return tags
 
 
-def _check_known_lengths(X: Any, **vectors: Any) -> None:
+class Classifier(ClassifierMixin, Estimator):
+    classes_: Labels
+
+    @documented
+    def score(self, X: RowsLike, y: VectorLike, sample_weight: VectorLike = None) -> float:
+        """The share of rows that are predicted rightly.
+
+        Returns
+        -------
+        accuracy : float
+
+        Examples
+        --------
+        >>> import daskkernel as dk
+        >>> model = dk.SVC().fit([[0], [1], [4], [5]], [0, 0, 1, 1])
+        >>> model.score([[0], [5]], [0, 0])
+        0.5
+        """
+        return self._score(accuracy_score, X, y, sample_weight)
+
+
+def _check_known_lengths(X: Rows, **vectors: VectorLike) -> None:
     """Refuse a mismatch before any work, where the lengths need no computing."""
     for name, vector in vectors.items():
         lengths = X.shape[0], (getattr(vector, "shape", None) or [None])[0]

@@ -1,28 +1,24 @@
-"""What one fit works with, and what the fits of a search share."""
+"""What callers pass to an estimator, and what one fit works with."""
 
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass
+from typing import TypeAlias
 
 import numpy as np
+import pandas as pd
+import scipy.sparse as sp
+from dask.typing import DaskCollection
+from numpy.typing import ArrayLike
 
 from daskkernel.io.job import Job
+from daskkernel.native.types import Labels
 from daskkernel.runtime.blocks import RowBlocks
 from daskkernel.runtime.progress import Progress
 from daskkernel.training.report import Stopwatch
-from daskkernel.training.svm.held_out import HeldOut
-from daskkernel.training.svm.machine import Machine
-from daskkernel.training.svm.routing import Router
 
-
-@dataclass(eq=False)
-class Shared:
-    """What the fits of a search pass on to each other."""
-
-    uses: int = 1  # how many will have this kernel
-    router: Router | None = None
-    fits: list[Machine] | None = None  # the last ones, on the same rows
-    held_out: HeldOut | None = None
-    values: np.ndarray | None = None  # of the last model on those rows, where they came cheaply
+Rows: TypeAlias = np.ndarray | sp.spmatrix | pd.DataFrame | DaskCollection  # with a shape
+RowsLike: TypeAlias = Rows | ArrayLike
+VectorLike: TypeAlias = ArrayLike | pd.Series | DaskCollection | None
+Output: TypeAlias = np.ndarray | DaskCollection  # lazy if the rows are
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,14 +26,13 @@ class FitContext:
     """One call of ``fit``, with its rows on the workers."""
 
     job: Job
-    X: Any
     features: int
     rows: RowBlocks
-    y: Any
-    sample_weight: Any
+    y: VectorLike  # in this process, and not yet checked
+    sample_weight: VectorLike
     watch: Stopwatch
     progress: Progress
-    classes: np.ndarray | None = None  # that are known, although y may lack them
+    X: Rows | None = None  # as the caller has them
+    classes: Labels | None = None  # that are known, although y may lack them
     incremental: bool = False  # more rows may follow
     continues: bool = False  # the last fit's rows come first, and its kernel stays
-    shared: Shared = field(default_factory=Shared)

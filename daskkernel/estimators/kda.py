@@ -1,38 +1,42 @@
 """Kernel discriminant analysis."""
 
-from dataclasses import replace
-from typing import Any
+from dataclasses import KW_ONLY, dataclass, replace
 
 import numpy as np
-from sklearn.base import ClassifierMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixin
-from sklearn.metrics import accuracy_score
+from numpy.typing import ArrayLike
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
-from daskkernel.compression.identity import IdentityMap
 from daskkernel.estimators import targets
-from daskkernel.estimators.base import KernelEstimator
-from daskkernel.estimators.context import FitContext
-from daskkernel.kernels.definition import Kernel
+from daskkernel.estimators.base import Classifier
+from daskkernel.estimators.context import FitContext, Output, RowsLike
+from daskkernel.estimators.docstrings import documented
+from daskkernel.estimators.incremental import Incremental
+from daskkernel.estimators.parameters import CompressionParameters
+from daskkernel.estimators.walk import Walk
 from daskkernel.matrix.operator import KernelOperator
 from daskkernel.models.discriminant import Discriminant
+from daskkernel.native.types import Floats, Indices, Labels
 from daskkernel.solvers.control import CONVERGED, STALLED, Limits, Monitor
 from daskkernel.solvers.discriminant import Indicators, Ridge, directions
-from daskkernel.training.low_rank import LowRank, workable_rank
 from daskkernel.training.report import FitReport
 from daskkernel.training.shifted import discriminant as kda
-from daskkernel.training.shifted.journal import LanczosJournal
-from daskkernel.training.shifted.krylov import on_true_kernel
-from daskkernel.training.shifted.regression import Regression
-from daskkernel.training.shifted.setup import Reusable, Setup
-from daskkernel.training.shifted.spectral import on_factor, on_top_eigenvectors
+from daskkernel.training.shifted.regression import Regression, System
+from daskkernel.training.shifted.routing import solve
+from daskkernel.training.shifted.setup import Reusable
 
 _BLOCK_COPIES = 14  # of a (rows, classes) array in the client, while Lanczos runs
-_LANDMARKS, _LANDMARK_TOL = 2000, 1e-6
 _MOST_WEIGHT = 1e30  # beyond it, float32 overflows
 _NEVER = -1e6  # the logit of a class that has no weight
 
 
+@documented
+@dataclass(eq=False, repr=False)
 class KernelDiscriminantAnalysis(
-    ClassNamePrefixFeaturesOutMixin, ClassifierMixin, TransformerMixin, KernelEstimator
+    ClassNamePrefixFeaturesOutMixin,
+    Classifier,
+    TransformerMixin,
+    CompressionParameters,
+    Incremental,
 ):
     """Fisher's discriminant in a kernel's feature space, without holding the kernel matrix.
 
@@ -41,78 +45,62 @@ class KernelDiscriminantAnalysis(
 
     Parameters
     ----------
-    n_components : int or None
+    n_components : int, default=None
         Columns of ``transform``; at most, and by default, one fewer than the classes.
-    alpha : float or "auto"
+    alpha : float or "auto", default="auto"
         Strength of the penalty; "auto" takes the best by leave-one-out error on a sample.
-    penalty : "rkhs" or "coef"
+    penalty : "rkhs" or "coef", default="rkhs"
         ``R`` is ``K``, the norm of the direction; or ``I``, the norm of its coefficients.
-    solver : "lanczos" or "randomized"
+    solver : "lanczos" or "randomized", default="lanczos"
         Exact, or on the top ``rank`` eigenvectors.
-    priors : array of shape (classes,) or None
+    priors : array of shape (classes,), default=None
         For classification; None is the classes' shares of the weight.
-    kernel, gamma, degree, coef0
-        As in ``SVC``.
-    tol : float
+    tol : float, default=1e-2
         Relative residual of the linear system behind the directions; for "randomized", of the
         eigenvectors.
-    max_iter : int
-        Cap on Lanczos iterations, or on randomized passes; -1 for none.
-    compression, rank, leaf_size
-        Of the preconditioner, or with ``polish=False`` of the model.
-    polish : bool
-        False gives the landmark model, whose cost is linear in the rows.
-    max_time, standardize, store, memory_limit, device, verbose, random_state
-        As in ``SVC``.
+    max_iter : int or None, default=-1
+        Cap on Lanczos iterations, or on randomized passes; -1 or None for no cap.
 
     Attributes
     ----------
-    classes_, priors_, alpha_, gamma_, mean_, scale_, n_iter_, report_
+    classes_, priors_ : array of shape (classes,)
+    alpha_ : float
+        The penalty's strength that the fit used.
     eigenvalues_ : array of shape (n_components,)
         The pencil's, from 0 to 1, largest first.
     explained_variance_ratio_ : array of shape (n_components,)
         Each direction's share of the ratios of between-class to within-class scatter.
+    n_iter_ : int
+    mean_, scale_ : array of shape (features,)
+        The kernel sees ``(X - mean_) / scale_``.
+    gamma_ : float
+    n_features_in_ : int
+    feature_names_in_ : array of shape (features,)
+        Only after a fit on a dataframe.
+    report_ : FitReport
+        How the fit ended, and the route that it took.
+
+    Examples
+    --------
+    >>> import daskkernel as dk
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True)
+    >>> dk.KernelDiscriminantAnalysis().fit_transform(X, y).shape
+    (150, 2)
     """
 
-    def __init__(
-        self,
-        n_components: int | None = None,
-        *,
-        alpha: float | str = "auto",
-        penalty: str = "rkhs",
-        solver: str = "lanczos",
-        priors: Any = None,
-        kernel: Any = "rbf",
-        gamma: float | str = "scale",
-        degree: int = 3,
-        coef0: float = 0.0,
-        tol: float = 1e-2,
-        max_iter: int | None = -1,
-        max_time: float | None = None,
-        standardize: bool = False,
-        compression: str = "auto",
-        rank: int | None = None,
-        leaf_size: int | None = None,
-        polish: bool = True,
-        store: Any = None,
-        memory_limit: Any = None,
-        device: str = "cpu",
-        verbose: Any = "auto",
-        random_state: Any = None,
-    ) -> None:
-        self._keep_parameters(locals())
+    n_components: int | None = None
+    _: KW_ONLY
+    alpha: float | str = "auto"
+    penalty: str = "rkhs"
+    solver: str = "lanczos"
+    priors: ArrayLike | None = None
+    tol: float = 1e-2
 
-    n_components: int | None
-    alpha: Any
-    penalty: str
-    solver: str
-    priors: Any
-    classes_: np.ndarray
     _path_parameter = "alpha", -1
-    _last: Any
-    _reusable: Reusable | None = None
+    _walk = Walk
 
-    def _check_priors(self, sizes: np.ndarray) -> np.ndarray:
+    def _check_priors(self, sizes: np.ndarray) -> Floats:
         priors = sizes if self.priors is None else np.asarray(self.priors, np.float64)
         if priors.shape != sizes.shape or not (
             np.isfinite(priors).all() and priors.min() >= 0 and priors @ sizes > 0
@@ -149,135 +137,74 @@ class KernelDiscriminantAnalysis(
         codes = live.searchsorted(codes[rows])
         indicators = Indicators.of(codes, weights[rows])
         operator, ridge, resolved = self._operator_and_ridge(context, weights, rows, codes)
-        self.alpha_, monitor = ridge.alpha, Monitor(context.progress)
-        regression = self._regress(
-            context, operator, indicators, ridge, self.classes_[live], monitor
-        )
+        settings, monitor = self._settings(), Monitor(context.progress)
+        limits = Limits(settings.max_iter, self._deadline(context))
+        system = System(job, operator, indicators, ridge, settings, limits, monitor, context.watch)
+        start = self._start(system, self.classes_[live]) if context.continues else None
+        last = (context.continues and getattr(self, "_reusable", None)) or Reusable()
+        self._reusable: Reusable | None = None
+        route, regression, reusable = solve(system, self.solver, start, last)
+        self._reusable = reusable if context.incremental else None
         self._adopt(indicators, regression, codes, live)
         self._use_function(regression.function, operator.tile.device)
-        self._last = (
-            None
-            if regression.solution is None
-            else (self.classes_[live], regression.solution @ indicators.mixing)
-        )
-        self.n_iter_ = max(1, len(monitor.history))
-        if regression.stop_reason == CONVERGED and not resolved:
-            regression = replace(regression, stop_reason=STALLED)
+        self._last: tuple[Labels, Floats] | None = None
+        if regression.solution is not None:
+            self._last = self.classes_[live], regression.solution @ indicators.mixing
+        self.alpha_, self.n_iter_ = ridge.alpha, max(1, len(monitor.history))
+        reason = regression.stop_reason
         self.report_ = FitReport(
-            converged=regression.stop_reason == CONVERGED,
-            stop_reason=regression.stop_reason,
-            approximate=regression.approximate,
-            compression=regression.compression,
-            rank=regression.rank,
+            converged=reason == CONVERGED and resolved,
+            stop_reason=STALLED if reason == CONVERGED and not resolved else reason,
+            approximate=route.matrix != "exact",
+            compression=route.compression,
+            rank=0 if route.compression == "none" and route.matrix == "exact" else regression.rank,
             precision=regression.tile.dtype.name,
-            device="cpu" if self._on_columns(operator) else regression.tile.device,
+            device="cpu"
+            if (route.solver, route.matrix) == ("direct", "exact")
+            else regression.tile.device,
             residual=regression.residual,
-            blocks=regression.blocks,
+            blocks=route.entries,
+            route=route,
             history=tuple(monitor.history),
             timings=context.watch.timings(),
         )
 
     def _operator_and_ridge(
-        self, context: FitContext, weights: np.ndarray, rows: np.ndarray, codes: np.ndarray
+        self, context: FitContext, weights: Floats, rows: Indices, codes: Indices
     ) -> tuple[KernelOperator, Ridge, bool]:
         """The weaker the ridge, the more it amplifies rounding, so the precision depends on it."""
         plan = self._plan(context, weights)
         if isinstance(self.alpha, str):
             with context.watch("alpha"):
-                ridge, _, resolved = kda.choose_ridge(
-                    plan(1e-6, hold=False).take(rows), codes, weights[rows], self.penalty
-                )
+                sampled = plan(1e-6, hold=False).take(rows)
+                ridge, _, resolved = kda.choose_ridge(sampled, codes, weights[rows], self.penalty)
         else:
             ridge, resolved = Ridge(self.penalty, float(self.alpha)), True
-        accuracy = (
-            kda.entry_accuracy(self.tol, abs(ridge.shift), weights)
-            if not Kernel(self.kernel).linear
-            else 1e-12
-        )
-        return plan(accuracy).take(rows), ridge, resolved
+        accuracy = kda.entry_accuracy(self.tol, abs(ridge.shift), weights)
+        return plan(1e-12 if self._kernel.linear else accuracy).take(rows), ridge, resolved
 
     def _shortfall(self) -> str:
         if (self.report_.residual or 0) <= self.tol:
             return "The choice of alpha could not reach the smaller columns"
         return super()._shortfall()
 
-    def _on_columns(self, operator: KernelOperator) -> bool:
-        """Whether few columns are an exact factor, within any rank that an approximation may have."""
-        exact = self.polish and self.solver == "lanczos"
-        most = min(workable_rank(operator), _LANDMARKS, (not exact and self.rank) or _LANDMARKS)
-        return Kernel(self.kernel).linear and operator.tile.features <= most
-
-    def _regress(
-        self,
-        context: FitContext,
-        operator: KernelOperator,
-        indicators: Indicators,
-        ridge: Ridge,
-        classes: np.ndarray,
-        monitor: Monitor,
-    ) -> Regression:
-        job = context.job
-        watch = context.watch
-        settings = self._settings()
-        last = (context.continues and self._reusable) or Reusable()
-        self._reusable = None
-        limits = Limits(settings.max_iter, self._deadline(context))
-        if self._on_columns(operator):
-            with watch("solve"):
-                own = LowRank(job, operator, IdentityMap(self._kernel, operator.tile.features))
-                return on_factor(own, indicators, ridge, self.tol)
-        if not self.polish and self.compression != "hss":
-            with watch("compress"):
-                factor = LowRank.choose(
-                    job,
-                    operator,
-                    self.compression,
-                    self.rank or _LANDMARKS,
-                    _LANDMARK_TOL,
-                    settings.seed,
-                )
-            with watch("solve"):
-                return on_factor(factor, indicators, ridge, self.tol)
-        if self.solver == "randomized":
-            with watch("solve"):
-                return on_top_eigenvectors(operator, indicators, ridge, settings, limits, monitor)
-        setup = Setup.build(
-            job, operator, indicators.roots, abs(ridge.shift), settings, watch, last
-        )
-        self._reusable = setup.reusable if context.incremental else None
-        with watch("solve"):
-            journal = LanczosJournal(job, operator, settings, indicators.basis, ridge.shift)
-            start = (
-                self._start(context, indicators, ridge, classes)
-                if journal.start is None
-                else journal.start
-            )
-            monitor.save = journal.offer
-            regression = on_true_kernel(setup, indicators, ridge, start, settings, limits, monitor)
-            journal.offer(lambda: regression.solution, final=True)
-            return regression
-
-    def _start(
-        self, context: FitContext, indicators: Indicators, ridge: Ridge, classes: np.ndarray
-    ) -> Any:
+    def _start(self, system: System, classes: Labels) -> Floats | None:
         """The last solution, which is kept as a column for each class, on more rows and classes."""
-        if not context.continues or self._last is None:
+        if self._last is None:
             return None
-        known, columns = self._last
-        start = np.zeros(
-            (len(indicators.roots), len(classes)), np.result_type(columns, ridge.shift)
-        )
+        (known, columns), shift = self._last, system.ridge.shift
+        start = np.zeros((len(system.operator), len(classes)), np.result_type(columns, shift))
         start[: len(columns), classes.searchsorted(known)] = columns
-        start = start @ np.linalg.pinv(indicators.mixing)
+        start = start @ np.linalg.pinv(system.indicators.mixing)
         return start if self.penalty == "coef" else start.real
 
     def _adopt(
-        self, indicators: Indicators, regression: Regression, codes: np.ndarray, live: np.ndarray
+        self, indicators: Indicators, regression: Regression, codes: Indices, live: Indices
     ) -> None:
         found = directions(indicators, regression.fitted, regression.cost)
         classes = len(self.classes_)
         # Few linear features cannot collapse the classes, and there the rule is that of plain LDA.
-        if Kernel(self.kernel).linear and self.n_features_in_ < indicators.sizes.sum() / 2:
+        if self._kernel.linear and self.n_features_in_ < indicators.sizes.sum() / 2:
             rule = kda.gaussian_rule(indicators, regression, found)
         else:
             rule = kda.calibrated_rule(indicators, regression, codes)
@@ -297,42 +224,108 @@ class KernelDiscriminantAnalysis(
             self.classes_, regression.offset, rotation, slopes, intercepts
         )
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         return super().__getstate__() | {"_reusable": None}
 
     @property
     def _n_features_out(self) -> int:
         return len(self.eigenvalues_)
 
-    def _evaluate(self, X: Any, label: str, finish: str, names: Any = None) -> Any:
+    def _classify(self, X: RowsLike, label: str, finish: str, named: bool = True) -> Output:
         self._require_fitted()
-        return self._apply(X, label, getattr(self._discriminant, finish), len(self.classes_), names)
+        rule, names = getattr(self._discriminant, finish), self.classes_ if named else None
+        return self._apply(X, label, rule, len(self.classes_), names)
 
-    def transform(self, X: Any) -> Any:
-        """Projections on the directions, centred as the training rows were. Lazy for Dask input.
+    @documented
+    def transform(self, X: RowsLike) -> Output:
+        """Projections on the directions, centred as the training rows were.
 
         On the training rows, within-class scatter plus the penalty has unit variance.
+
+        Returns
+        -------
+        projections : array of shape (rows, n_components)
+            Lazy for Dask input.
+
+        Examples
+        --------
+        >>> import daskkernel as dk
+        >>> model = dk.KernelDiscriminantAnalysis().fit([[0], [5]] * 5, [0, 1] * 5)
+        >>> model.transform([[0], [2], [5]]).shape
+        (3, 1)
         """
         self._require_fitted()
-        return self._evaluate(X, "transform", "project", self.get_feature_names_out())
+        names = self.get_feature_names_out()
+        return self._apply(X, "transform", self._discriminant.project, len(self.classes_), names)
 
-    def decision_function(self, X: Any) -> Any:
-        """Log odds of the second class for two classes; else each class's logit."""
-        return self._evaluate(X, "decide", "scores")
+    @documented
+    def decision_function(self, X: RowsLike) -> Output:
+        """Log odds of the second class for two classes; else each class's logit.
 
-    def predict(self, X: Any) -> Any:
-        """The most probable class. It uses all the directions, whatever ``n_components`` is."""
-        return self._evaluate(X, "predict", "labels", getattr(self, "classes_", None))
+        Returns
+        -------
+        decisions : array of shape (rows,) or (rows, classes)
+            Lazy for Dask input.
 
-    def predict_proba(self, X: Any) -> Any:
-        """Calibrated probabilities, with columns in the order of ``classes_``."""
-        return self._evaluate(X, "predict-proba", "probabilities", getattr(self, "classes_", None))
+        Examples
+        --------
+        >>> import daskkernel as dk
+        >>> model = dk.KernelDiscriminantAnalysis().fit([[0], [5]] * 5, [0, 1] * 5)
+        >>> (model.decision_function([[0], [5]]) > 0).tolist()
+        [False, True]
+        """
+        return self._classify(X, "decide", "scores", named=False)
 
-    def predict_log_proba(self, X: Any) -> Any:
-        return self._evaluate(
-            X, "predict-proba", "log_probabilities", getattr(self, "classes_", None)
-        )
+    @documented
+    def predict(self, X: RowsLike) -> Output:
+        """The most probable class. It uses all the directions, whatever ``n_components`` is.
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The share of rows that are predicted rightly."""
-        return self._score(accuracy_score, X, y, sample_weight)
+        Returns
+        -------
+        labels : array of shape (rows,)
+            Lazy for Dask input.
+
+        Examples
+        --------
+        >>> import daskkernel as dk
+        >>> model = dk.KernelDiscriminantAnalysis().fit([[0], [5]] * 5, [0, 1] * 5)
+        >>> model.predict([[0], [5]]).tolist()
+        [0, 1]
+        """
+        return self._classify(X, "predict", "labels")
+
+    @documented
+    def predict_proba(self, X: RowsLike) -> Output:
+        """Calibrated probabilities.
+
+        Returns
+        -------
+        probabilities : array of shape (rows, classes)
+            In the order of ``classes_``. Lazy for Dask input.
+
+        Examples
+        --------
+        >>> import daskkernel as dk
+        >>> model = dk.KernelDiscriminantAnalysis().fit([[0], [5]] * 5, [0, 1] * 5)
+        >>> model.predict_proba([[0], [5]]).round().tolist()
+        [[1.0, 0.0], [0.0, 1.0]]
+        """
+        return self._classify(X, "predict-proba", "probabilities")
+
+    @documented
+    def predict_log_proba(self, X: RowsLike) -> Output:
+        """The logarithms of ``predict_proba``, which do not underflow.
+
+        Returns
+        -------
+        logarithms : array of shape (rows, classes)
+            Lazy for Dask input.
+
+        Examples
+        --------
+        >>> import daskkernel as dk
+        >>> model = dk.KernelDiscriminantAnalysis().fit([[0], [5]] * 5, [0, 1] * 5)
+        >>> model.predict_log_proba([[0], [5]]).argmax(axis=1).tolist()
+        [0, 1]
+        """
+        return self._classify(X, "predict-proba", "log_probabilities")

@@ -1,6 +1,7 @@
 """Whether the parts of a loaded model agree. Compiled loops trust shapes and indices blindly."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 import numpy as np
 import scipy.sparse as sp
@@ -16,6 +17,13 @@ from daskkernel.models.probability import Probabilities
 from daskkernel.models.voting import PairExpansion
 from daskkernel.training.report import FitReport
 
+if TYPE_CHECKING:
+    from daskkernel.estimators.base import Estimator
+    from daskkernel.estimators.kda import KernelDiscriminantAnalysis
+    from daskkernel.estimators.svc import SVC
+    from daskkernel.estimators.svm import SupportVectorMachine
+    from daskkernel.estimators.svr import SVR
+
 Shape = tuple[int | None, ...]  # None stands for any length
 
 
@@ -24,19 +32,19 @@ def _require(holds: object, what: str) -> None:
         raise ValueError(f"the model does not agree with its {what}")
 
 
-def _shaped(what: str, array: Any, shape: Shape) -> None:
+def _shaped(what: str, array: np.ndarray, shape: Shape) -> None:
     _require(isinstance(array, np.ndarray | sp.csr_matrix) and array.ndim == len(shape), what)
     _require(all(want in (None, got) for want, got in zip(shape, array.shape, strict=True)), what)
 
 
-def _numbers(what: str, array: Any, *shape: int | None, sparse: bool = False) -> None:
+def _numbers(what: str, array: np.ndarray, *shape: int | None, sparse: bool = False) -> None:
     _shaped(what, array, shape)
-    values = array.data if sparse and sp.issparse(array) else array
+    values = np.asarray(array.data) if sparse and sp.issparse(array) else array
     _require(isinstance(values, np.ndarray) and values.dtype in (np.float32, np.float64), what)
     _require(np.isfinite([values.min(initial=0), values.max(initial=0)]).all(), what)
 
 
-def _indices(what: str, array: Any, length: int | None, stop: int) -> None:
+def _indices(what: str, array: np.ndarray, length: int | None, stop: int) -> None:
     _shaped(what, array, (length,))
     _require(array.dtype.kind == "i" and ((array >= 0) & (array < stop)).all(), what)
 
@@ -65,8 +73,7 @@ def _kernel(kernel: Kernel, features: int) -> None:
 def _expansion(function: Expansion, features: int, outputs: int) -> None:
     _kernel(function.kernel, features)
     _require(not function.kernel.precomputed, "kernel")
-    _require(is_number(function.accuracy) and isinstance(function.device, str), "accuracy")
-    _require(isinstance(function.room, float) and function.room > 0, "room")
+    _require(is_number(function.accuracy), "accuracy")
     _numbers("rows", function.rows, None, features, sparse=True)
     terms = function.rows.shape[0]
     _require(terms > 0 and getattr(function.rows, "has_canonical_format", True), "rows")
@@ -117,7 +124,7 @@ def _decisions(decisions: Decisions, known: np.ndarray) -> int:
     return outputs
 
 
-def _classifier(model: Any) -> int:
+def check_classifier(model: "SVC") -> int:
     outputs = _decisions(model._decisions, model.classes_)
     if (sigmoids := model._probabilities) is not None:
         _require(isinstance(sigmoids, Probabilities), "probabilities")
@@ -125,16 +132,18 @@ def _classifier(model: Any) -> int:
         _require(is_number(sigmoids.sharpness), "probabilities")
         _numbers("sigmoids", sigmoids.slopes, outputs)
         _numbers("sigmoids", sigmoids.shifts, outputs)
+        if not is_number(sigmoids.biases):
+            _numbers("biases", np.asarray(sigmoids.biases), len(model.classes_))
     return _support_vectors(model, outputs)
 
 
-def _regressor(model: Any) -> int:
+def check_regressor(model: "SVR") -> int:
     estimates = model._estimates
     _require(isinstance(estimates, Estimates) and is_number(estimates.intercept), "intercept")
     return _support_vectors(model, 1)
 
 
-def _support_vectors(model: Any, outputs: int) -> int:
+def _support_vectors(model: "SupportVectorMachine", outputs: int) -> int:
     """A warm start indexes with these."""
     _indices("support", model.support_, None, model.shape_fit_[0])
     count = len(model.support_)
@@ -143,11 +152,10 @@ def _support_vectors(model: Any, outputs: int) -> int:
     _require(sp.issparse(model._coef) and len(model._solved) == outputs, "coefficients")
     _numbers("coefficients", model._coef, outputs, count, sparse=True)
     _numbers("coefficients", model.dual_coef_, None, count, sparse=True)
-    _numbers("intercepts", model.intercept_, outputs)
     return outputs
 
 
-def _discriminant(model: Any) -> int:
+def check_discriminant(model: "KernelDiscriminantAnalysis") -> int:
     rule = model._discriminant
     _require(isinstance(rule, Discriminant), "discriminant")
     classes = _classes(rule.classes, model.classes_)
@@ -161,12 +169,11 @@ def _discriminant(model: Any) -> int:
     return outputs
 
 
-# Each checks what follows the function, and returns the number of outputs that this needs.
-ESTIMATORS = {"SVC": _classifier, "SVR": _regressor, "KernelDiscriminantAnalysis": _discriminant}
+def check_model(model: "Estimator", check_rest: Callable[..., int]) -> None:
+    """Raise unless the model can predict. A ValueError names the part that does not fit.
 
-
-def check_model(model: Any) -> None:
-    """Raise unless the model can predict. A ValueError names the part that does not fit."""
+    ``check_rest`` checks what follows the function, and returns the number of outputs that this needs.
+    """
     for name in vars(model):
         _require(not callable(getattr(type(model), name, None)), f"field {name}")
     for name in "kernel", "decision_function_shape", "probability":  # a prediction reads these
@@ -176,6 +183,9 @@ def check_model(model: Any) -> None:
     if hasattr(model, "feature_names_in_"):
         _shaped("feature names", model.feature_names_in_, (features,))
         _require(all(isinstance(name, str) for name in model.feature_names_in_), "feature names")
-    _require(isinstance(model.report_, FitReport), "report")
-    _kernel(model._kernel, features)
-    _function(model._function, features, ESTIMATORS[type(model).__name__](model))
+    _require(
+        isinstance(model.report_, FitReport) and isinstance(model.report_.device, str), "report"
+    )
+    if hasattr(model, "_kernel"):
+        _kernel(model._kernel, features)
+    _function(model._function, features, check_rest(model))

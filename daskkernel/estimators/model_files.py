@@ -1,53 +1,38 @@
 """Model files: a zip of one JSON document and plain arrays. Loading one runs no code from it."""
 
-import dataclasses
 import json
 import math
 import os
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cache, partial
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 
 import daskkernel
-from daskkernel.compression.fourier import FourierMap
-from daskkernel.estimators.model_checks import ESTIMATORS, check_model, checked_csr
+from daskkernel.estimators.model_checks import check_model, checked_csr
+from daskkernel.estimators.model_layout import (
+    ESTIMATORS,
+    FORMAT_VERSION,
+    OPTIONAL,
+    PARTS,
+    Names,
+    from_format_1,
+)
 from daskkernel.io.atomic import replacing
-from daskkernel.kernels.definition import Kernel
-from daskkernel.models.decisions import Decisions, Estimates
-from daskkernel.models.discriminant import Discriminant
-from daskkernel.models.expansion import Expansion, Zero
-from daskkernel.models.features import ColumnFunction, FourierFunction, LinearFunction
-from daskkernel.models.probability import Probabilities
-from daskkernel.models.voting import PairExpansion
-from daskkernel.solvers.control import Iteration
-from daskkernel.training.report import FitReport
-from daskkernel.training.route import Route
 
-FORMAT_VERSION = 1
+if TYPE_CHECKING:
+    from daskkernel.estimators.base import Estimator
+
+Json: TypeAlias = "bool | float | str | list[Json] | dict[str, Json] | None"
 _DOCUMENT = "model.json"
-# The names and fields of these classes are part of the format.
-_PARTS = {
-    part.__name__: part
-    for part in (
-        ColumnFunction, Decisions, Discriminant, Estimates, Expansion, FitReport, FourierFunction,
-        FourierMap, Iteration, Route, Kernel, LinearFunction, PairExpansion, Probabilities, Zero,
-    )
-}  # fmt: skip
-# These serve further fitting only, and a store's URL may be private.
-_LEFT_OUT = "store", "_seen", "_reusable", "_last", "_known", "_metadata_request"
+_PART_NAMES = {part: name for name, (part, _) in PARTS.items()}
 # `save` compresses nothing. A file that was zipped again may inflate to so many times its size,
 # plus the allowance. Parsed JSON takes far more memory than its text, so it gets less.
 _INFLATION, _DOCUMENT_INFLATION, _ALLOWANCE = 50, 1, 16_000_000
-
-
-def _field_names(part: Any) -> list[str]:
-    """Of a named tuple or a dataclass."""
-    return getattr(part, "_fields", None) or [field.name for field in dataclasses.fields(part)]
 
 
 class _Encoder:
@@ -56,7 +41,7 @@ class _Encoder:
     def __init__(self) -> None:
         self.arrays: dict[int, tuple[str, np.ndarray]] = {}
 
-    def __call__(self, value: Any) -> Any:
+    def __call__(self, value: Any) -> Json:
         if isinstance(value, np.generic) and value.dtype.kind in "biufU":
             value = value.item()
         if value is None or isinstance(value, bool | int | float | str):
@@ -67,9 +52,8 @@ class _Encoder:
             value = value.tocsr()
             parts = [value.data, value.indices, value.indptr]
             return {"csr": self(parts), "shape": list(map(int, value.shape))}
-        if _PARTS.get(name := type(value).__name__) is type(value):
-            fields = {key: self(getattr(value, key)) for key in _field_names(value)}
-            return {"part": name, "fields": fields}
+        if name := _PART_NAMES.get(type(value)):
+            return {"part": name, "fields": self.fields(value, PARTS[name][1])}
         if isinstance(value, list):
             return [self(item) for item in value]
         if isinstance(value, tuple):
@@ -84,14 +68,17 @@ class _Encoder:
             "or objects. Use pickle."
         )
 
-    def _array(self, array: np.ndarray) -> dict[str, Any]:
+    def fields(self, owner: object, names: Names) -> Json:
+        return {stored: self(getattr(owner, name)) for stored, name in names.items()}
+
+    def _array(self, array: np.ndarray) -> Json:
         if array.dtype == object:
             return {"objects": self(array.tolist())}
         name, _ = self.arrays.setdefault(id(array), (f"{len(self.arrays)}.npy", array))
         return {"array": name}
 
 
-def _decode(node: Any, array: Any) -> Any:
+def _decode(node: Any, array: Callable[[str], np.ndarray]) -> Any:
     match node:
         case list():
             return [_decode(item, array) for item in node]
@@ -106,19 +93,25 @@ def _decode(node: Any, array: Any) -> Any:
         case {"csr": parts, "shape": shape}:
             return checked_csr(_decode(parts, array), shape)
         case {"part": name, "fields": fields}:
-            return _PARTS[name](**{key: _decode(item, array) for key, item in fields.items()})
+            part, names = PARTS[name]
+            return part(**{names[k]: _decode(fields[k], array) for k in names if k in fields})
     return node
 
 
-def save(model: Any, path: Any) -> None:
+def save(model: "Estimator", path: str | os.PathLike[str]) -> None:
     encode = _Encoder()
     kind = next(cls.__name__ for cls in type(model).__mro__ if cls.__name__ in ESTIMATORS)
-    state = {name: encode(value) for name, value in vars(model).items() if name not in _LEFT_OUT}
+    # A store serves further fitting only, and its URL may be private.
+    parameters = {
+        name: name for name in getattr(daskkernel, kind)().get_params() if name != "store"
+    }
+    present = {stored: name for stored, name in OPTIONAL.items() if hasattr(model, name)}
     document = {
         "format": FORMAT_VERSION,
         "written_by": daskkernel.__version__,
         "estimator": kind,
-        "state": state,
+        "parameters": encode.fields(model, parameters),
+        "fitted": encode.fields(model, ESTIMATORS[kind].fitted | present),
     }
     with replacing(path) as draft, zipfile.ZipFile(draft, "w") as archive:
         archive.writestr(_DOCUMENT, json.dumps(document))
@@ -158,20 +151,48 @@ def _read_array(archive: zipfile.ZipFile, name: str) -> np.ndarray:
     return array.astype(dtype.newbyteorder("="), copy=False)
 
 
-def _restore(document: dict[str, Any], archive: zipfile.ZipFile) -> Any:
+def _restore(document: dict[str, Any], archive: zipfile.ZipFile) -> "Estimator":
     if (kind := document["estimator"]) not in ESTIMATORS:
         raise ValueError(f"there is no estimator {kind!r}")
     model, array = getattr(daskkernel, kind)(), cache(partial(_read_array, archive))
-    state = {name: node for name, node in document["state"].items() if name not in _LEFT_OUT}
-    vars(model).update({name: _decode(node, array) for name, node in state.items()})
-    check_model(model)
-    for values in getattr(model, "file_schema_", {}).get("categories", {}).values():
-        values.sort()  # the order of the model's columns; 0.1.0 saved them as first seen
+    document = from_format_1(document) if document["format"] == 1 else document
+    fitted, (names, check) = document["fitted"], ESTIMATORS[kind]
+    names = names | {stored: name for stored, name in OPTIONAL.items() if stored in fitted}
+    nodes = {k: v for k, v in document["parameters"].items() if k != "store" and k[0] != "_"}
+    nodes |= {name: fitted[stored] for stored, name in names.items()}
+    vars(model).update({name: _decode(node, array) for name, node in nodes.items()})
+    check_model(model, check)
+    model._use_function(model._function, model.report_.device)
     return model
 
 
-def load(path: Any) -> Any:
-    """The model that ``save`` wrote. It needs no cluster and no store."""
+def load(path: str | os.PathLike[str]) -> "Estimator":
+    """The model that ``save`` wrote, in this release or an earlier one. No code in the file runs.
+
+    Parameters
+    ----------
+    path : str or path
+        The model file.
+
+    Returns
+    -------
+    model : SVC, SVR or KernelDiscriminantAnalysis
+        Fitted. It needs no cluster and no store.
+
+    Raises
+    ------
+    ValueError
+        If the file is damaged, is no model file, or has a later format.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> import daskkernel as dk
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     dk.SVC().fit([[0], [5]], [0, 1]).save(f"{folder}/model.dkm")
+    ...     dk.load(f"{folder}/model.dkm").predict([[4]]).tolist()
+    [1]
+    """
     path = os.path.expanduser(path)
     try:
         with zipfile.ZipFile(path) as archive:

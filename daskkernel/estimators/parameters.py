@@ -1,13 +1,45 @@
-"""What each estimator parameter may be."""
+"""The parameters that estimators share, in groups, and what each parameter may be."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from numbers import Integral
+from os import PathLike
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from daskkernel.kernels.definition import check_kernel, is_number
+from daskkernel.native.types import Floats, Matrix
 from daskkernel.runtime.memory import parse_limit
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class FitParameters:
+    tol: float = 1e-3
+    max_iter: int | None = -1
+    max_time: float | None = None
+    standardize: bool = False
+    store: str | PathLike[str] | None = None
+    memory_limit: str | int | None = None
+    device: str = "cpu"
+    verbose: bool | int | str = "auto"
+    random_state: int | np.random.RandomState | np.random.Generator | None = None
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class KernelParameters:
+    kernel: str | Callable[[Matrix, Matrix], Floats] = "rbf"
+    gamma: float | str = "scale"
+    degree: int = 3
+    coef0: float = 0.0
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class CompressionParameters:
+    compression: str = "auto"
+    rank: int | None = None
+    leaf_size: int | None = None
+    polish: bool = True
 
 
 class Rule(NamedTuple):
@@ -72,25 +104,26 @@ def check_parameters(parameters: Mapping[str, Any]) -> None:
     for name, rule in (_RULES | regression).items():
         if name in parameters and not rule.holds(parameters[name]):
             raise ValueError(f"{name} must be {rule.wanted}; got {parameters[name]!r}.")
-    check_kernel(*(parameters[name] for name in ("kernel", "gamma", "degree", "coef0")))
+    kernel, compression, polish = map(parameters.get, ("kernel", "compression", "polish"))
+    if "kernel" in parameters:
+        check_kernel(kernel, *(parameters[name] for name in ("gamma", "degree", "coef0")))
     parse_limit(parameters["memory_limit"])
-    if parameters["compression"] == "fourier" and parameters["kernel"] not in ("rbf", "laplacian"):
+    if compression == "fourier" and kernel not in ("rbf", "laplacian"):
         raise ValueError(
             "compression='fourier' needs the rbf or the laplacian kernel. Use 'nystrom'."
         )
-    if parameters["standardize"] and parameters["kernel"] == "precomputed":
+    if parameters["standardize"] and kernel == "precomputed":
         raise ValueError(
             "standardize=True cannot act on a precomputed kernel. Scale the columns before "
             "computing it, and pass standardize=False."
         )
-    if parameters.get("solver") == "randomized" and not (
-        parameters["polish"] and parameters["compression"] in ("auto", "none")
-    ):
+    compressed = compression not in (None, "auto", "none") or (compression and not polish)
+    if parameters.get("solver") == "randomized" and compressed:
         raise ValueError(
             "solver='randomized' works on the true kernel, so it takes no compression and no "
             "polish=False. Leave those at their defaults, or use solver='lanczos'."
         )
-    if parameters["compression"] == "none" and not parameters["polish"]:
+    if compression == "none" and not polish:
         raise ValueError(
             "polish=False needs a compression. Use compression='auto', or polish=True."
         )

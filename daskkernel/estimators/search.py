@@ -3,7 +3,7 @@
 import time
 import warnings
 from numbers import Real
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import scipy.stats
@@ -13,10 +13,12 @@ from sklearn.exceptions import ConvergenceWarning, FitFailedWarning
 from sklearn.metrics import check_scoring
 from sklearn.model_selection import GridSearchCV, ParameterGrid, check_cv
 
-from daskkernel.estimators.base import KernelEstimator
-from daskkernel.estimators.search_paths import Judging, plan_paths, run_paths
+from daskkernel.estimators.context import RowsLike, VectorLike
+from daskkernel.estimators.docstrings import documented
+from daskkernel.estimators.kernel import KernelEstimator
+from daskkernel.estimators.search_paths import Candidate, Judging, plan_paths, run_paths
 from daskkernel.estimators.search_scores import Trial
-from daskkernel.estimators.targets import as_vector
+from daskkernel.estimators.targets import as_vector, check_weights
 
 _PLACING = "store", "memory_limit", "device", "verbose"  # what reading the rows depends on
 
@@ -24,18 +26,87 @@ _PLACING = "store", "memory_limit", "device", "verbose"  # what reading the rows
 class KernelSearchCV(GridSearchCV):
     """``GridSearchCV`` for ``SVC``, ``SVR`` and ``KernelDiscriminantAnalysis``, only faster.
 
-    The parameters, results and attributes are the same, and Dask input is accepted. The rows are
+    Its parameters, results and attributes are the same, and it accepts Dask input. The rows are
     placed on the workers once. Candidates that differ only in ``C`` or ``alpha`` share their kernel
     and factor, and each starts from the last one's solution. Any other estimator, such as a
     pipeline, routed metadata, and a grid over ``store``, ``memory_limit``, ``device`` or ``verbose``
     are left to ``GridSearchCV`` itself.
+
+    Parameters
+    ----------
+    estimator : estimator
+        The model whose parameters are searched.
+    param_grid : dict or list of dicts
+        For each parameter's name, the values to try.
+    scoring : str, callable, list, tuple or dict, default=None
+        One scorer or several; None is the estimator's ``score``.
+    n_jobs : int, default=None
+        Only for what is left to ``GridSearchCV``. Otherwise the Dask workers or threads are used.
+    refit : bool, str or callable, default=True
+        Fit the best candidate to all the rows. With several scorers, the name of the one that
+        decides. A callable takes ``cv_results_`` and returns the best candidate's index.
+    cv : int, splitter or iterable of splits, default=None
+        None is five folds, which are stratified for a classifier.
+    verbose : int, default=0
+        Only for what is left to ``GridSearchCV``.
+    pre_dispatch : int or str, default="2*n_jobs"
+        Only for what is left to ``GridSearchCV``.
+    error_score : float or "raise", default=numpy.nan
+        The score of a fit that fails.
+    return_train_score : bool, default=False
+        Also score each fit on its training rows.
+
+    Attributes
+    ----------
+    cv_results_ : dict of arrays of shape (candidates,)
+        The parameters, scores, ranks and times.
+    best_estimator_ : estimator
+        Fitted to all the rows, unless ``refit`` is False.
+    best_params_ : dict
+    best_score_ : float
+    best_index_, n_splits_ : int
+    scorer_ : callable or dict
+    refit_time_ : float
+
+    Examples
+    --------
+    >>> import daskkernel as dk
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True)
+    >>> dk.KernelSearchCV(dk.SVC(), {"C": [0.01, 10]}).fit(X, y).best_params_
+    {'C': 10}
     """
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None) -> Any:
+    @documented
+    def fit(
+        self,
+        X: RowsLike,
+        y: VectorLike = None,
+        sample_weight: VectorLike = None,
+        groups: VectorLike = None,
+    ) -> Self:
+        """Score every candidate on every split, and fit the best one to all the rows.
+
+        Parameters
+        ----------
+        groups : array of shape (rows,), default=None
+            For a splitter that keeps groups of rows together.
+
+        Returns
+        -------
+        self
+
+        Examples
+        --------
+        >>> import daskkernel as dk
+        >>> search = dk.KernelSearchCV(dk.SVC(), {"C": [1, 10]}, cv=2)
+        >>> search.fit([[0], [1], [4], [5]], [0, 0, 1, 1]).n_splits_
+        2
+        """
         given = {"sample_weight": sample_weight, "groups": groups}
         given = {name: value for name, value in given.items() if value is not None}
         routed = given and sklearn.get_config()["enable_metadata_routing"]
-        if routed or not isinstance(self.estimator, KernelEstimator):
+        if routed or not hasattr(self.estimator, "_walk"):
             return super().fit(X, y, **given)
         if not (candidates := list(ParameterGrid(self.param_grid))):
             raise ValueError("param_grid has no candidates. Give it a list of values to try.")
@@ -60,7 +131,13 @@ class KernelSearchCV(GridSearchCV):
         return self
 
     def _try(
-        self, models: list[Any], candidates: list[Any], X: Any, y: Any, weights: Any, groups: Any
+        self,
+        models: list[KernelEstimator],
+        candidates: list[Candidate],
+        X: RowsLike,
+        y: VectorLike,
+        weights: VectorLike,
+        groups: VectorLike,
     ) -> list[list[Trial]]:
         """A row for each candidate, with a trial for each split."""
         reader = type(self.estimator)(**{name: getattr(self.estimator, name) for name in _PLACING})
@@ -71,7 +148,8 @@ class KernelSearchCV(GridSearchCV):
             splits = list(splitter.split(np.empty((len(labels), 0)), labels, groups))
             scorers = self.scorer_ if self.multimetric_ else {"score": self.scorer_}
             names = getattr(reader, "feature_names_in_", None)
-            judging = Judging(labels, scorers, self.return_train_score, names)
+            checked = None if weights is None else check_weights(context.sample_weight, len(labels))
+            judging = Judging(labels, scorers, checked, self.return_train_score, names)
             trials = run_paths(context, plan_paths(models, candidates, splits), judging)
         return [[trials[k, split] for split in range(len(splits))] for k in range(len(models))]
 
@@ -123,11 +201,11 @@ class KernelSearchCV(GridSearchCV):
             warn(ConvergenceWarning, count, "did not converge. Raise max_iter, max_time or tol.")
 
     def _tabulate(
-        self, candidates: list[dict[str, Any]], table: list[list[Trial]], metrics: list[str]
+        self, candidates: list[Candidate], table: list[list[Trial]], metrics: list[str]
     ) -> dict[str, Any]:
         results: dict[str, Any] = {}
 
-        def summarise(name: str, values: Any) -> None:
+        def summarise(name: str, values: np.ndarray | list[list[float]]) -> None:
             results[f"mean_{name}"] = np.mean(values, axis=1)
             results[f"std_{name}"] = np.std(values, axis=1)
 
@@ -156,7 +234,7 @@ class KernelSearchCV(GridSearchCV):
                     results[f"rank_{name}"] = scipy.stats.rankdata(-means, "min").astype(np.int32)
         return results
 
-    def _choose_best(self, candidates: list[dict[str, Any]]) -> None:
+    def _choose_best(self, candidates: list[Candidate]) -> None:
         if callable(self.refit):
             self.best_index_ = self.refit(self.cv_results_)
         elif self.refit or not self.multimetric_:

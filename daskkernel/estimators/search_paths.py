@@ -7,45 +7,50 @@ from dataclasses import replace
 from functools import partial
 from itertools import groupby
 from numbers import Real
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-import scipy.sparse as sp
 from sklearn.base import clone
 
-from daskkernel.estimators.context import FitContext, Shared
+from daskkernel.estimators.context import FitContext
+from daskkernel.estimators.kernel import KernelEstimator
 from daskkernel.estimators.parameters import check_parameters
-from daskkernel.estimators.search_scores import Sample, Trial
-from daskkernel.estimators.svm import SupportVectorMachine
+from daskkernel.estimators.search_scores import Sample, Scorer, Trial
 from daskkernel.estimators.targets import check_weights
+from daskkernel.estimators.walk import Walk
 from daskkernel.io.job import Job
 from daskkernel.io.workspace import Workspace
 from daskkernel.kernels.definition import Kernel
 from daskkernel.native.threads import interruptible
+from daskkernel.native.types import Floats, Indices, Labels, Matrix
 from daskkernel.runtime.blocks import RowBlocks
 from daskkernel.runtime.executor import Executor
 from daskkernel.runtime.graphs import lazy_rows
+from daskkernel.runtime.memory import Budget
 from daskkernel.runtime.progress import Progress
 from daskkernel.training.report import Stopwatch
-from daskkernel.training.svm.held_out import HeldOut
-from daskkernel.training.svm.tabulating import worth_taking_turns
 
 _PATH_ROW_BYTES = 400  # of the vectors that a path holds
+Candidate = dict[str, object]
 Trials = dict[tuple[int, int], Trial]  # by candidate and split
 
 
 class Path(NamedTuple):
-    model: Any
+    model: KernelEstimator
     group: int  # paths of one group differ only in their split
-    steps: list[tuple[int, Any]]  # the candidate's number and its C or alpha, the easiest first
+    steps: list[
+        tuple[int, float | str]
+    ]  # the candidate's number and its C or alpha, the easiest first
     split: int
     train: np.ndarray
     test: np.ndarray
 
 
 def plan_paths(
-    models: list[Any], candidates: list[dict[str, Any]], splits: list[Any]
+    models: list[KernelEstimator],
+    candidates: list[Candidate],
+    splits: list[tuple[Indices, Indices]],
 ) -> list[Path]:
     name, direction = models[0]._path_parameter
     groups: list[list[int]] = []
@@ -76,9 +81,10 @@ class Judging(NamedTuple):
     """What every path is scored by."""
 
     labels: np.ndarray
-    scorers: dict[str, Any]
+    scorers: dict[str, Scorer]
+    weights: Floats | None
     on_train: bool
-    names: Any  # of the columns, if X is a frame
+    names: Labels | None  # of the columns, if X is a frame
 
     def sample(self, context: FitContext, chosen: np.ndarray) -> Sample:
         """In memory where the rows are in this process anyway, and else lazy."""
@@ -87,15 +93,15 @@ class Judging(NamedTuple):
         X = rows.fetch() if near else lazy_rows(rows, context.features)
         if self.names is not None:
             X = pd.DataFrame(X, columns=self.names) if near else X.to_dask_dataframe(self.names)
-        weights = context.sample_weight
+        weights = self.weights
         return Sample(X, self.labels[chosen], None if weights is None else weights[chosen])
 
 
-def _columns(block: Any, kept: np.ndarray) -> Any:
-    return block[:, kept] if sp.issparse(block) else block.take(kept, axis=1)
+def _columns(block: Matrix, kept: Indices) -> Matrix:
+    return block.take(kept, axis=1) if isinstance(block, np.ndarray) else block[:, kept]
 
 
-def _walk(context: FitContext, path: Path, judging: Judging, shared: Shared) -> Trials:
+def _walk(context: FitContext, path: Path, judging: Judging, walk: Walk) -> Trials:
     """An exact fit leaves a fold out by giving its rows no weight, so nothing is copied for it.
 
     An approximate model depends on the rows that it is compressed from, so it never sees them.
@@ -113,14 +119,11 @@ def _walk(context: FitContext, path: Path, judging: Judging, shared: Shared) -> 
     samples = {"test": judging.sample(context, tested)}
     if judging.on_train:
         samples["train"] = judging.sample(context, trained)
-    shared.fits, shared.held_out = None, HeldOut(tested) if model.polish else None
-    weights = check_weights(context.sample_weight, size) * copies
-    fold = replace(
-        context, y=judging.labels, sample_weight=weights, incremental=True, shared=shared
-    )
+    walk.begin(tested if model.polish else None)
+    rows, y, weights = context.rows, judging.labels, check_weights(judging.weights, size) * copies
     if not model.polish:
-        rows = fold.rows.take(trained)
-        fold = replace(fold, rows=rows, y=fold.y[trained], sample_weight=weights[trained])
+        rows, y, weights = rows.take(trained), y[trained], weights[trained]
+    fold = replace(context, rows=rows, y=y, sample_weight=weights, incremental=True)
 
     trials: Trials = {}
     for candidate, strength in interruptible(path.steps):
@@ -128,43 +131,31 @@ def _walk(context: FitContext, path: Path, judging: Judging, shared: Shared) -> 
         before, started = copy.copy(model), time.monotonic()
         try:
             check_parameters(vars(model.set_params(**{model._path_parameter[0]: strength})))
-            model._fit(replace(fold, watch=Stopwatch(), continues=model.__sklearn_is_fitted__()))
+            step = replace(fold, watch=Stopwatch(), continues=model.__sklearn_is_fitted__())
+            values = walk.fit(model, step)
         except Exception as error:
-            model, trial.fit_error, shared.fits = before, error, None
+            model, trial.fit_error = before, error
             continue
         trial.fit_time, trial.converged = time.monotonic() - started, model.report_.converged
-        model._known = None if shared.values is None else (samples["test"].X, shared.values)
+        scored = model._with_values(samples["test"].X, values)
         for side, sample in samples.items():
-            trial.score(model, judging.scorers, side, sample)
+            trial.score(scored, judging.scorers, side, sample)
         trial.score_time = time.monotonic() - started - trial.fit_time
     return trials
 
 
 def _walk_alone(
-    rows: RowBlocks, blocks: list[Any], budget: Any, features: int, common: Any, path: Path
+    rows: RowBlocks,
+    blocks: list[Matrix],
+    budget: Budget,
+    features: int,
+    judging: Judging,
+    path: Path,
 ) -> Trials:
-    weights, judging = common
     with Job(executor := Executor(1), budget, Workspace(None, executor)).running() as job:
         rows = replace(rows, executor=executor, blocks=blocks)
-        context = FitContext(job, None, features, rows, None, weights, Stopwatch(), Progress(False))
-        return _walk(context, path, judging, Shared(len(path.steps)))
-
-
-def _folds_share_a_kernel(model: Any) -> bool:
-    """Unless the kernel is measured on the training rows, or compressed from them."""
-    measured = model.standardize or (isinstance(model.gamma, str) and model.gamma == "scale")
-    # So is a tolerance that follows the target's spread, which a shared factor would carry along.
-    measured = measured or any(isinstance(getattr(model, n, 0), str) for n in ("C", "epsilon"))
-    return isinstance(model, SupportVectorMachine) and bool(model.polish) and not measured
-
-
-def _worth_a_table(context: FitContext, model: Any) -> bool:
-    if not _folds_share_a_kernel(model):
-        return False
-    try:
-        return worth_taking_turns(clone(model)._plan(context, None)(1e-4))
-    except Exception:  # a bad candidate, as its own fits will report
-        return False
+        context = FitContext(job, features, rows, None, None, Stopwatch(), Progress(False))
+        return _walk(context, path, judging, path.model._walk(len(path.steps)))
 
 
 def _in_turn(context: FitContext, paths: list[Path], judging: Judging) -> Iterator[Trials]:
@@ -172,21 +163,20 @@ def _in_turn(context: FitContext, paths: list[Path], judging: Judging) -> Iterat
     for _, group in groupby(paths, lambda path: path.group):
         folds = list(group)
         model, steps = folds[0].model, len(folds[0].steps)
-        together = Shared(len(folds) * steps) if _folds_share_a_kernel(model) else None
+        together = model._walk(len(folds) * steps) if model._walk.spans_folds(model) else None
         for path in folds:
-            yield _walk(context, path, judging, together or Shared(steps))
+            yield _walk(context, path, judging, together or model._walk(steps))
 
 
 def run_paths(context: FitContext, paths: list[Path], judging: Judging) -> Trials:
     """Side by side if each thread can hold all the rows, unless sharing a table saves more."""
     executor, budget, rows = context.job.executor, context.job.budget.inside_task(), context.rows
-    if context.sample_weight is not None:
-        context = replace(context, sample_weight=check_weights(context.sample_weight, len(rows)))
     roomy = rows.held and rows.nbytes + _PATH_ROW_BYTES * len(rows) <= budget.rows
     results: Iterable[Trials] = _in_turn(context, paths, judging)
-    if roomy and len(paths) >= executor.slots > 1 and not _worth_a_table(context, paths[0].model):
+    first = paths[0].model
+    if roomy and len(paths) >= executor.slots > 1 and not first._walk.takes_turns(first, context):
         shell = replace(rows, executor=Executor(1), blocks=[])
-        common = executor.share((context.sample_weight, judging))
+        common = executor.share(judging)
         calls = [(shell, rows.blocks, budget, context.features, common, p) for p in paths[::-1]]
         results = executor.collect(executor.spread("search-path", _walk_alone, calls))
     return {key: trial for result in results for key, trial in result.items()}

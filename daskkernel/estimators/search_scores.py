@@ -1,14 +1,20 @@
 """Scoring one candidate of a search, as ``GridSearchCV`` would."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from daskkernel.estimators.base import Estimator
+from daskkernel.estimators.context import Rows
+
+Scores = float | Mapping[str, float]
+Scorer = Callable[..., Scores]  # of a model, rows, labels and perhaps weights
+
 
 class Sample(NamedTuple):
-    X: Any
+    X: Rows
     y: np.ndarray
     weights: np.ndarray | None
 
@@ -25,7 +31,9 @@ class Trial:
     score_error: Exception | None = None
     unweighted: bool = False  # a scorer took no weights
 
-    def score(self, model: Any, scorers: dict[str, Any], side: str, sample: Sample) -> None:
+    def score(
+        self, model: Estimator, scorers: dict[str, Scorer], side: str, sample: Sample
+    ) -> None:
         """A scorer may give several named scores. One that fails gives none."""
         for name, scorer in scorers.items():
             try:
@@ -35,7 +43,7 @@ class Trial:
             except Exception as error:
                 self.score_error = error
 
-    def _call(self, scorer: Any, model: Any, sample: Sample) -> Any:
+    def _call(self, scorer: Scorer, model: Estimator, sample: Sample) -> Scores:
         if sample.weights is not None:
             try:
                 return scorer(model, sample.X, sample.y, sample_weight=sample.weights)

@@ -1,10 +1,10 @@
 """The rows that ``partial_fit`` adds to: in this process's memory, or under ``store=``."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
+from daskkernel.estimators.context import Rows
 from daskkernel.estimators.targets import joined_labels
 from daskkernel.io.job import Job
 from daskkernel.io.store import Store, save_block
@@ -17,7 +17,7 @@ _COPIED_BYTES = 64e6  # of the rows of a fit, up to which it keeps a copy for pa
 
 @dataclass(frozen=True, eq=False)
 class Held:
-    X: Any
+    X: Rows
 
     def rows(self, job: Job) -> RowBlocks:
         return job.ingest(self.X)[0]
@@ -30,7 +30,7 @@ class Borrowed(Held):
     checksum: str | None = None
 
     @classmethod
-    def of(cls, X: Any, rows: RowBlocks, job: Job) -> "Borrowed":
+    def of(cls, X: Rows, rows: RowBlocks, job: Job) -> "Borrowed":
         small = rows.nbytes <= min(_COPIED_BYTES, job.budget.client_room / 8)
         return cls(X.copy()) if small else cls(X, rows_hash(rows))
 

@@ -1,16 +1,18 @@
 """Support vector classification."""
 
+from collections.abc import Hashable
+from dataclasses import KW_ONLY, dataclass
 from itertools import combinations
-from typing import Any
 
 import numpy as np
-from sklearn.base import ClassifierMixin
 from sklearn.exceptions import NotFittedError
-from sklearn.metrics import accuracy_score
 from sklearn.utils.metaestimators import available_if
 
 from daskkernel.estimators import targets
-from daskkernel.estimators.context import FitContext
+from daskkernel.estimators.base import Classifier
+from daskkernel.estimators.context import FitContext, Output, RowsLike
+from daskkernel.estimators.docstrings import documented
+from daskkernel.estimators.incremental import Incremental
 from daskkernel.estimators.svm import SupportVectorMachine
 from daskkernel.models.decisions import Decisions
 from daskkernel.models.probability import Probabilities
@@ -26,7 +28,9 @@ def _has_probabilities(model: "SVC") -> bool:
     return True
 
 
-class SVC(ClassifierMixin, SupportVectorMachine):
+@documented
+@dataclass(eq=False, repr=False)
+class SVC(Classifier, SupportVectorMachine, Incremental):
     """Support vector classification, solved to the exact optimum.
 
     For two classes, with ``y`` in {-1, 1}, it minimises ``|f|^2 / 2 + C sum(max(0, 1 - y f(x)))``.
@@ -34,117 +38,84 @@ class SVC(ClassifierMixin, SupportVectorMachine):
 
     Parameters
     ----------
-    C, kernel, gamma, degree, coef0, tol, class_weight, decision_function_shape
-        As in ``sklearn.svm.SVC``. ``kernel`` may also be "laplacian".
-    probability : bool
+    C : float, default=1.0
+        The cost of a row's violating its margin.
+    class_weight : dict or "balanced", default=None
+        Multiplies ``C`` for each class; "balanced" gives the classes equal total weight.
+    probability : bool, default=False
         Calibrate ``predict_proba`` on held-out decisions.
-    multi_class : "ovo" or "ovr"
+    multi_class : "ovo" or "ovr", default="ovo"
         One problem for each pair of classes, or for each class against the rest.
-    warm_start : bool
-        Start from the last fit's coefficients, taking its rows to be the first ones.
-    max_iter : int
-        Cap on the ADMM iterations and SMO steps of each problem; -1 for none.
-    max_time : float or None
-        Seconds after which the fit stops at its next check.
-    standardize : bool
-        Scale the columns to unit variance, and keep that in the model.
-    compression : "auto", "nystrom", "fourier", "hss" or "none"
-        What ADMM runs on. "auto" decides by a probe; "none" runs the finish alone.
-    rank, leaf_size : int or None
-        Cap on the compression's rank, and the rows in an HSS leaf.
-    rho : float or "auto"
-        ADMM's penalty; "auto" adapts it.
-    polish : bool
-        False stops at the optimum on the compressed kernel.
-    store : folder, URL or None
-        For checkpoints, and for blocks that exceed the memory.
-    memory_limit : str, int or None
-        Cap on each process's memory, such as "2GB". None reads the workers' or this machine's.
-    device : "cpu" or "cuda"
-    verbose : bool or "auto"
-        Show progress; "auto" does for a long fit.
-    random_state : int, RandomState or None
-        For landmarks, features and folds. None is a fixed seed.
-    cache_size, shrinking, break_ties
-        Accepted, with no effect: the memory budget sizes the cache, and ties are always broken.
+    decision_function_shape : "ovr" or "ovo", default="ovr"
+        Whether ``decision_function`` has a column for each class, or for each problem.
+    break_ties : bool, default=True
+        Accepted, with no effect: ties are always broken by the decisions.
 
     Attributes
     ----------
-    classes_, class_weight_, support_, support_vectors_, n_support_
-    dual_coef_, intercept_, coef_, n_iter_
-        As in ``sklearn.svm.SVC``, and in the units of ``X``.
+    classes_, class_weight_, n_support_ : array of shape (classes,)
+    dual_coef_ : array of shape (classes - 1, support vectors)
+        As in ``sklearn.svm.SVC``. With "ovr", a row for each problem.
+    n_iter_ : array of shape (problems,)
+    probA_, probB_ : array of shape (problems,)
+        Each problem's sigmoid; empty without ``probability``.
+    support_ : array of shape (support vectors,)
+        Their positions among the training rows.
+    support_vectors_ : array or sparse matrix of shape (support vectors, features)
+        In the units of ``X``; empty for a precomputed kernel.
+    coef_ : array of shape (problems, features)
+        For the linear kernel only, in the units of ``X``.
+    intercept_ : array of shape (problems,)
+    fit_status_ : int
+        0 if the fit converged, and else 1.
+    shape_fit_ : tuple
+        Of the training rows.
     mean_, scale_ : array of shape (features,)
         The kernel sees ``(X - mean_) / scale_``.
     gamma_ : float
+    n_features_in_ : int
+    feature_names_in_ : array of shape (features,)
+        Only after a fit on a dataframe.
     report_ : FitReport
+        How the fit ended, and the route that it took.
+
+    Examples
+    --------
+    >>> import daskkernel as dk
+    >>> model = dk.SVC(C=10).fit([[0], [1], [4], [5]], ["low", "low", "high", "high"])
+    >>> model.predict([[0.5], [4.5]]).tolist()
+    ['low', 'high']
     """
 
-    def __init__(
-        self,
-        C: float = 1.0,
-        *,
-        kernel: Any = "rbf",
-        gamma: float | str = "scale",
-        degree: int = 3,
-        coef0: float = 0.0,
-        tol: float = 1e-3,
-        class_weight: Any = None,
-        probability: bool = False,
-        multi_class: str = "ovo",
-        warm_start: bool = False,
-        max_iter: int | None = -1,
-        max_time: float | None = None,
-        standardize: bool = False,
-        compression: str = "auto",
-        rank: int | None = None,
-        leaf_size: int | None = None,
-        rho: float | str = "auto",
-        polish: bool = True,
-        store: Any = None,
-        memory_limit: Any = None,
-        device: str = "cpu",
-        verbose: Any = "auto",
-        random_state: Any = None,
-        cache_size: float = 200,
-        shrinking: bool = True,
-        decision_function_shape: str = "ovr",
-        break_ties: bool = True,
-    ) -> None:
-        self._keep_parameters(locals())
+    C: float = 1.0
+    _: KW_ONLY
+    class_weight: targets.ClassWeight = None
+    probability: bool = False
+    multi_class: str = "ovo"
+    decision_function_shape: str = "ovr"
+    break_ties: bool = True
 
-    class_weight: Any
-    probability: bool
-    multi_class: str
-    decision_function_shape: str
-    classes_: np.ndarray
-    _probabilities: Probabilities | None
+    @property
+    def _cost(self) -> float:
+        return float(self.C)
 
     def _problems(self, context: FitContext, weights: np.ndarray) -> Formulation:
         self.classes_, codes = targets.encode_labels(context.y, len(weights), context.classes)
         self.class_weight_ = targets.class_weights(self.class_weight, self.classes_, codes, weights)
         costs = (self.C * self.class_weight_)[codes] * weights
-        if (
-            context.classes is None or len(self.classes_) < 2
-        ):  # else later batches may bring the others
+        if context.classes is None or len(self.classes_) < 2:  # else later batches may bring more
             targets.require_two_classes(self.classes_, codes, costs)
         classes = range(len(self.classes_))
         if len(classes) == 2:
             return Formulation(codes, costs, [(1, 0)])
-        if self.multi_class == "ovo":
-            pairs = len(classes) * (len(classes) - 1) // 2
-            context.job.budget.reserve(
-                f"A model of {len(classes):,} classes",
-                PAIR_BYTES * pairs,
-                ", or pass multi_class='ovr'",
-            )
-        dichotomies = (
-            list(combinations(classes, 2))
-            if self.multi_class == "ovo"
-            else [(k, REST) for k in classes]
-        )
-        return Formulation(codes, costs, dichotomies)
+        if self.multi_class == "ovr":
+            return Formulation(codes, costs, [(k, REST) for k in classes])
+        needed = PAIR_BYTES * len(classes) * (len(classes) - 1) // 2
+        remedy = ", or pass multi_class='ovr'"
+        context.job.budget.reserve(f"A model of {len(classes):,} classes", needed, remedy)
+        return Formulation(codes, costs, list(combinations(classes, 2)))
 
-    def _sides(self, problems: Formulation) -> list[Any]:
+    def _sides(self, problems: Formulation) -> list[Hashable]:
         names = [*self.classes_.tolist(), None]
         return [(names[first], names[second]) for first, second in problems.dichotomies or []]
 
@@ -152,7 +123,7 @@ class SVC(ClassifierMixin, SupportVectorMachine):
         self, trainer: Trainer, problems: Formulation, weights: np.ndarray, model: Model
     ) -> str:
         self._decisions = Decisions(self.classes_, model.intercepts, problems.paired)
-        self._probabilities = None
+        self._probabilities: Probabilities | None = None
         self.probA_ = self.probB_ = np.zeros(0)
         if not self.probability:
             return CONVERGED
@@ -178,43 +149,86 @@ class SVC(ClassifierMixin, SupportVectorMachine):
         return self._probabilities
 
     @available_if(_has_probabilities)
-    def predict_proba(self, X: Any) -> Any:
-        """Calibrated probabilities, in the order of ``classes_``.
+    @documented
+    def predict_proba(self, X: RowsLike) -> Output:
+        """Calibrated probabilities.
 
         They follow the classes' true frequencies, so the largest need not be that of ``predict``.
+
+        Returns
+        -------
+        probabilities : array of shape (rows, classes)
+            In the order of ``classes_``. Lazy for Dask input.
+
+        Examples
+        --------
+        >>> import daskkernel as dk
+        >>> model = dk.SVC(probability=True).fit([[0], [1], [4], [5]] * 5, [0, 0, 1, 1] * 5)
+        >>> model.predict_proba([[0], [5]]).round().tolist()
+        [[1.0, 0.0], [0.0, 1.0]]
         """
-        return self._apply(
-            X, "predict-proba", self._calibrated(), len(self.classes_) ** 2, self.classes_
-        )
+        finish = self._calibrated()
+        return self._apply(X, "predict-proba", finish, len(self.classes_) ** 2, self.classes_)
 
     @available_if(_has_probabilities)
-    def predict_log_proba(self, X: Any) -> Any:
-        return self._apply(
-            X,
-            "predict-proba",
-            self._calibrated().logarithms,
-            len(self.classes_) ** 2,
-            self.classes_,
-        )
+    @documented
+    def predict_log_proba(self, X: RowsLike) -> Output:
+        """The logarithms of ``predict_proba``, which do not underflow.
 
-    def decision_function(self, X: Any) -> Any:
-        """Of shape (n,) for two classes, positive for the second; else a column for each class.
+        Returns
+        -------
+        logarithms : array of shape (rows, classes)
+            Lazy for Dask input.
 
-        With ``decision_function_shape="ovo"``, a column for each binary problem.
+        Examples
+        --------
+        >>> import daskkernel as dk
+        >>> model = dk.SVC(probability=True).fit([[0], [1], [4], [5]] * 5, [0, 0, 1, 1] * 5)
+        >>> model.predict_log_proba([[0], [5]]).argmax(axis=1).tolist()
+        [0, 1]
+        """
+        finish = self._calibrated().logarithms
+        return self._apply(X, "predict-proba", finish, len(self.classes_) ** 2, self.classes_)
+
+    @documented
+    def decision_function(self, X: RowsLike) -> Output:
+        """For two classes, a value that is positive for the second; else a score for each class.
+
+        Returns
+        -------
+        decisions : array of shape (rows,) or (rows, classes)
+            With ``decision_function_shape="ovo"``, a column for each problem. Lazy for Dask input.
+
+        Examples
+        --------
+        >>> import daskkernel as dk
+        >>> model = dk.SVC().fit([[0], [1], [4], [5]], [0, 0, 1, 1])
+        >>> (model.decision_function([[0], [5]]) > 0).tolist()
+        [False, True]
         """
         self._require_fitted()
         decisions = self._decisions
         finish = decisions.raw if self.decision_function_shape == "ovo" else decisions.scores
         return self._apply(X, "decide", finish, len(self._intercepts))
 
-    def predict(self, X: Any) -> Any:
-        """The class with the highest decision. Lazy for Dask input."""
+    @documented
+    def predict(self, X: RowsLike) -> Output:
+        """The class with the highest decision.
+
+        Returns
+        -------
+        labels : array of shape (rows,)
+            Lazy for Dask input.
+
+        Examples
+        --------
+        >>> import daskkernel as dk
+        >>> model = dk.SVC().fit([[0], [1], [4], [5]], [0, 0, 1, 1])
+        >>> model.predict([[0], [5]]).tolist()
+        [0, 1]
+        """
         self._require_fitted()
         decisions, outputs = self._decisions, len(self._intercepts)
         return self._apply(
             X, "predict", decisions.labels, outputs, self.classes_, decisions.margins
         )
-
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The share of rows that are predicted rightly."""
-        return self._score(accuracy_score, X, y, sample_weight)

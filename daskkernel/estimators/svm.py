@@ -1,21 +1,28 @@
 """What support vector classification and regression share."""
 
-from dataclasses import replace
-from typing import Any
+from collections.abc import Hashable
+from dataclasses import dataclass, replace
 
 import numpy as np
 import scipy.sparse as sp
+from sklearn.base import clone
 
-from daskkernel.estimators.base import KernelEstimator
 from daskkernel.estimators.context import FitContext
+from daskkernel.estimators.kernel import KernelEstimator
+from daskkernel.estimators.parameters import CompressionParameters
 from daskkernel.estimators.targets import check_weights
+from daskkernel.estimators.walk import Walk
 from daskkernel.models.expansion import Expansion
 from daskkernel.models.features import LinearFunction
 from daskkernel.models.voting import PairExpansion
+from daskkernel.native.types import Floats, Indices, Matrix
 from daskkernel.solvers.control import CONVERGED
 from daskkernel.training.assembly import linear_weights
 from daskkernel.training.svm.formulation import Formulation, Start, starts_from
+from daskkernel.training.svm.held_out import HeldOut
+from daskkernel.training.svm.machine import Machine
 from daskkernel.training.svm.routing import Router
+from daskkernel.training.svm.tabulating import worth_taking_turns
 from daskkernel.training.svm.trainer import Model, Trainer
 
 # An entry's rounding error, alone and times the largest cost. Beyond either, repairing a float32
@@ -24,20 +31,87 @@ _ENTRY_ERROR, _COST_ERROR = 1e-4, 1e-2
 _SCORING_ERROR = 20  # times a decision's; it is a bound, and typical errors are far under it
 
 
-class SupportVectorMachine(KernelEstimator):
-    C: Any
-    rho: Any
-    warm_start: bool
+class CostWalk(Walk):
+    """Along ``C``: the operator and its factor stay, and each fit starts from the last one."""
+
+    _router: Router | None = None
+    _fits: list[Machine] | None = None
+    _held_out: HeldOut | None = None
+
+    @staticmethod
+    def spans_folds(model: "SupportVectorMachine") -> bool:
+        """Unless the kernel or the tolerance is measured on the training rows, or compressed from them."""
+        values = (getattr(model, name, None) for name in ("gamma", "C", "epsilon"))
+        measured = any(isinstance(value, str) and value == "scale" for value in values)
+        return bool(model.polish) and not (model.standardize or measured)
+
+    @staticmethod
+    def takes_turns(model: "SupportVectorMachine", context: FitContext) -> bool:
+        try:
+            shared = CostWalk.spans_folds(model)
+            return shared and worth_taking_turns(clone(model)._plan(context, None)(_ENTRY_ERROR))
+        except Exception:  # a bad candidate, as its own fits will report
+            return False
+
+    def begin(self, held_out: Indices | None) -> None:
+        self._fits, self._held_out = None, None if held_out is None else HeldOut(held_out)
+
+    def fit(self, model: "SupportVectorMachine", context: FitContext) -> Floats | None:
+        weights = check_weights(context.sample_weight, len(context.rows))
+        problems = model._problems(context, weights)
+        trainer = self._trainer(model, context, weights, problems)
+        last, self._fits = self._fits, None
+        if (model.warm_start or context.continues) and model.__sklearn_is_fitted__():
+            starts = {k: fit.as_start() for k, fit in enumerate(last or [])}
+            growth = model._cost / model._solved_at
+            problems = problems.starting_from(starts or model._starts(problems), growth)
+        fits = trainer.fit(problems)
+        solved, values = trainer.model(problems, fits, model._accuracy), None
+        if self._held_out:
+            accuracy = _SCORING_ERROR * model._accuracy
+            values = trainer.held_out(self._held_out, problems, solved.vectors, accuracy)
+        model._adopt(trainer, problems, weights, fits, solved)
+        self._fits = fits
+        return values
+
+    def _trainer(
+        self,
+        model: "SupportVectorMachine",
+        context: FitContext,
+        weights: Floats,
+        problems: Formulation,
+    ) -> Trainer:
+        accuracy = min(_ENTRY_ERROR, _COST_ERROR * model._unit / problems.costs.max())
+        if self._router is None or self._router.true.tile.error > accuracy:
+            fitted_bytes = 8 * len(weights) * problems.classes
+            settings = replace(
+                model._settings(),
+                rho=None if isinstance(model.rho, str) else float(model.rho),
+                keep_fitted=self.uses > 1 and 8 * fitted_bytes < context.job.budget.client_room,
+            )
+            operator = model._plan(context, weights)(accuracy)
+            self._router, self._fits = Router(context.job, operator, settings), None
+        model._kernel = self._router.true.tile.kernel
+        uses = self.uses * (2 if getattr(model, "probability", False) else 1)
+        deadline = model._deadline(context)
+        return Trainer(self._router, context.rows, uses, deadline, context.watch, context.progress)
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class SupportVectorMachine(CompressionParameters, KernelEstimator):
+    rho: float | str = "auto"
+    warm_start: bool = False
+    cache_size: float = 200
+    shrinking: bool = True
 
     _path_parameter = "C", +1
-    _solved_at: float  # C
+    _walk = CostWalk
     _unit = 1.0  # of tol, in those of the target
-    _coef: Any  # sparse, (problems, support vectors)
 
     def _problems(self, context: FitContext, weights: np.ndarray) -> Formulation:
         raise NotImplementedError
 
-    def _sides(self, problems: Formulation) -> list[Any]:
+    def _sides(self, problems: Formulation) -> list[Hashable]:
         """What names each problem from one fit to the next."""
         return [None]
 
@@ -55,7 +129,7 @@ class SupportVectorMachine(KernelEstimator):
     @property
     def _cost(self) -> float:
         """C, as a number."""
-        return float(self.C)
+        raise NotImplementedError
 
     @property
     def _accuracy(self) -> float:
@@ -63,28 +137,25 @@ class SupportVectorMachine(KernelEstimator):
         return min(self.tol, 1e-3) / 2 * self._unit
 
     def _fit(self, context: FitContext) -> None:
-        weights = check_weights(context.sample_weight, len(context.rows))
-        problems = self._problems(context, weights)
-        trainer = self._trainer(context, weights, problems)
-        if (self.warm_start or context.continues) and self.__sklearn_is_fitted__():
-            starts = self._starts(context, problems)
-            problems = problems.starting_from(starts, self._cost / self._solved_at)
-        fits = context.shared.fits = trainer.fit(problems)
-        model = trainer.model(problems, fits, self._accuracy)
+        CostWalk().fit(self, context)
 
-        if held_out := context.shared.held_out:
-            accuracy = _SCORING_ERROR * self._accuracy
-            context.shared.values = trainer.held_out(held_out, problems, model.vectors, accuracy)
-
+    def _adopt(
+        self,
+        trainer: Trainer,
+        problems: Formulation,
+        weights: Floats,
+        fits: list[Machine],
+        model: Model,
+    ) -> None:
         vectors, sparse = model.vectors, sp.issparse(model.rows)
         self.support_ = vectors.support.astype(np.int32)
         self.support_vectors_ = model.rows
         self.dual_coef_ = sp.csr_matrix(vectors.dual_coef) if sparse else vectors.dual_coef
         self.n_support_ = vectors.sizes.astype(np.int32)
-        self.n_iter_: Any = np.array([fit.iterations for fit in fits])
-        self._solved_at = self._cost
-        self.shape_fit_ = len(context.rows), self.n_features_in_
-        self._coef = vectors.coef
+        self.n_iter_: Indices | int = np.array([fit.iterations for fit in fits])
+        self._solved_at: float = self._cost
+        self.shape_fit_ = len(weights), self.n_features_in_
+        self._coef = vectors.coef  # sparse, (problems, support vectors)
         self._solved = self._sides(problems)
         self._use_function(model.function, trainer.operator.tile.device)
         reason = self._conclude(trainer, problems, weights, model)
@@ -93,29 +164,8 @@ class SupportVectorMachine(KernelEstimator):
             self.report_ = replace(self.report_, converged=False, stop_reason=reason)
         self.fit_status_ = int(not self.report_.converged)
 
-    def _trainer(self, context: FitContext, weights: np.ndarray, problems: Formulation) -> Trainer:
-        """A path of C over the same rows keeps its operator and its factor."""
-        shared = context.shared
-        accuracy = min(_ENTRY_ERROR, _COST_ERROR * self._unit / problems.costs.max())
-        if shared.router is None or shared.router.true.tile.error > accuracy:
-            fitted_bytes = 8 * len(weights) * problems.classes
-            settings = self._settings(
-                rho=None if isinstance(self.rho, str) else float(self.rho),
-                keep_fitted=shared.uses > 1 and 8 * fitted_bytes < context.job.budget.client_room,
-            )
-            operator = self._plan(context, weights)(accuracy)
-            shared.router, shared.fits = Router(context.job, operator, settings), None
-        router = shared.router
-        self._use_kernel(router.true.tile.kernel)
-        uses = shared.uses * (2 if getattr(self, "probability", False) else 1)
-        return Trainer(
-            router, context.rows, uses, self._deadline(context), context.watch, context.progress
-        )
-
-    def _starts(self, context: FitContext, problems: Formulation) -> dict[int, Start]:
+    def _starts(self, problems: Formulation) -> dict[int, Start]:
         """The last solution of each problem that the last fit also had."""
-        if context.shared.fits:
-            return {k: fit.as_start() for k, fit in enumerate(context.shared.fits)}
         last = dict(zip(self._solved, starts_from(self._coef), strict=True))
         return {
             k: Start(self.support_[last[sides].support], last[sides].coef)
@@ -123,7 +173,7 @@ class SupportVectorMachine(KernelEstimator):
             if sides in last
         }
 
-    def _column_weights(self) -> Any:
+    def _column_weights(self) -> Matrix:
         """Of a linear model, of shape (features, problems), in the units of ``X``."""
         function, kernel = self._function, self._kernel
         if isinstance(function, LinearFunction):
@@ -135,7 +185,7 @@ class SupportVectorMachine(KernelEstimator):
         return weights if kernel.scale is None else sp.diags(1 / kernel.scale) @ weights
 
     @property
-    def coef_(self) -> Any:
+    def coef_(self) -> Matrix:
         """For the linear kernel, the decisions are ``X @ coef_.T + intercept_``."""
         self._require_fitted()
         if not self._kernel.linear:
@@ -143,7 +193,7 @@ class SupportVectorMachine(KernelEstimator):
         coef = self._column_weights().T
         if sp.issparse(self.support_vectors_):
             return sp.csr_matrix(coef)
-        return coef.toarray() if sp.issparse(coef) else coef.copy()
+        return coef.copy() if isinstance(coef, np.ndarray) else coef.toarray()
 
     @property
     def intercept_(self) -> np.ndarray:

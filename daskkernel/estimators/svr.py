@@ -1,13 +1,15 @@
 """Support vector regression."""
 
-from dataclasses import replace
-from typing import Any
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Self
 
 import numpy as np
 from sklearn.base import RegressorMixin
 from sklearn.metrics import r2_score
 
-from daskkernel.estimators.context import FitContext
+from daskkernel.estimators.context import FitContext, Output, RowsLike, VectorLike
+from daskkernel.estimators.docstrings import documented
+from daskkernel.estimators.incremental import Incremental
 from daskkernel.estimators.svm import SupportVectorMachine
 from daskkernel.estimators.targets import regression_targets
 from daskkernel.models.decisions import Estimates
@@ -26,61 +28,69 @@ def spread_of(targets: np.ndarray, weights: np.ndarray) -> float:
     return float(reach * np.sqrt(np.cov(offsets / reach, aweights=weights, ddof=0)))
 
 
-class SVR(RegressorMixin, SupportVectorMachine):
+@documented
+@dataclass(eq=False, repr=False)
+class SVR(RegressorMixin, SupportVectorMachine, Incremental):
     """Support vector regression, solved to the exact optimum.
 
-    It minimises ``|f|^2 / 2 + C sum(max(0, |y - f(x)| - epsilon))``. The other parameters, and the
-    attributes, are those of ``SVC``.
+    It minimises ``|f|^2 / 2 + C sum(max(0, |y - f(x)| - epsilon))``.
+    Work runs on the current Dask client, or else on this process's threads.
 
     Parameters
     ----------
-    C, epsilon : float or "scale"
-        "scale" is the target's weighted standard deviation for ``C``, and a tenth of it for
-        ``epsilon``. With either, ``tol`` is in units of that deviation, and not of the target.
+    C : float or "scale", default=1.0
+        The cost of an error beyond ``epsilon``. "scale" is the target's weighted standard deviation.
+    epsilon : float or "scale", default=0.1
+        The largest error that costs nothing. "scale" is a tenth of that deviation.
+    tol : float, default=1e-3
+        The largest violation of the optimality conditions at which the fit stops. It is in units
+        of the target, or of its deviation if ``C`` or ``epsilon`` is "scale".
 
     Attributes
     ----------
     C_, epsilon_ : float
         The numbers that the fit used. ``partial_fit`` measures them on all the rows seen.
+    dual_coef_ : array of shape (1, support vectors)
+    n_support_ : array of shape (1,)
+    n_iter_ : int
+    support_ : array of shape (support vectors,)
+        Their positions among the training rows.
+    support_vectors_ : array or sparse matrix of shape (support vectors, features)
+        In the units of ``X``; empty for a precomputed kernel.
+    coef_ : array of shape (1, features)
+        For the linear kernel only, in the units of ``X``.
+    intercept_ : array of shape (1,)
+    fit_status_ : int
+        0 if the fit converged, and else 1.
+    shape_fit_ : tuple
+        Of the training rows.
+    mean_, scale_ : array of shape (features,)
+        The kernel sees ``(X - mean_) / scale_``.
+    gamma_ : float
+    n_features_in_ : int
+    feature_names_in_ : array of shape (features,)
+        Only after a fit on a dataframe.
+    report_ : FitReport
+        How the fit ended, and the route that it took.
+
+    Examples
+    --------
+    >>> import daskkernel as dk
+    >>> model = dk.SVR(C=100, kernel="linear", epsilon=0).fit([[0], [1], [2]], [1, 3, 5])
+    >>> model.coef_.round(1).tolist()
+    [[2.0]]
     """
 
-    def __init__(
-        self,
-        C: float | str = 1.0,
-        *,
-        epsilon: float | str = 0.1,
-        kernel: Any = "rbf",
-        gamma: float | str = "scale",
-        degree: int = 3,
-        coef0: float = 0.0,
-        tol: float = 1e-3,
-        warm_start: bool = False,
-        max_iter: int | None = -1,
-        max_time: float | None = None,
-        standardize: bool = False,
-        compression: str = "auto",
-        rank: int | None = None,
-        leaf_size: int | None = None,
-        rho: float | str = "auto",
-        polish: bool = True,
-        store: Any = None,
-        memory_limit: Any = None,
-        device: str = "cpu",
-        verbose: Any = "auto",
-        random_state: Any = None,
-        cache_size: float = 200,
-        shrinking: bool = True,
-    ) -> None:
-        self._keep_parameters(locals())
-
-    epsilon: float | str
+    C: float | str = 1.0
+    _: KW_ONLY
+    epsilon: float | str = 0.1
 
     @property
     def _cost(self) -> float:
         return self.C_
 
-    def _settings(self, **more: Any) -> Settings:
-        return replace(super()._settings(**more), tol=self.tol * self._unit)
+    def _settings(self) -> Settings:
+        return replace(super()._settings(), tol=self.tol * self._unit)
 
     def _problems(self, context: FitContext, weights: np.ndarray) -> Formulation:
         targets = regression_targets(context.y, len(weights))
@@ -93,22 +103,63 @@ class SVR(RegressorMixin, SupportVectorMachine):
         self, trainer: Trainer, problems: Formulation, weights: np.ndarray, model: Model
     ) -> str:
         self._estimates = Estimates(float(model.intercepts[0]))
-        self.n_iter_ = int(self.n_iter_[0])
+        self.n_iter_ = int(np.max(self.n_iter_))
         return CONVERGED
 
     @property
     def _intercepts(self) -> np.ndarray:
         return np.array([self._estimates.intercept])
 
-    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Any:  # type: ignore[override]
-        """Add rows, and reach the optimum over all the rows seen, as ``SVC.partial_fit`` does."""
+    @documented
+    def partial_fit(self, X: RowsLike, y: VectorLike, sample_weight: VectorLike = None) -> Self:  # type: ignore[override]
+        """Add rows, and reach the optimum over all the rows seen, as ``SVC.partial_fit`` does.
+
+        Returns
+        -------
+        self
+
+        Examples
+        --------
+        >>> import daskkernel as dk
+        >>> model = dk.SVR(C=100, kernel="linear").fit([[0], [1], [2]], [1, 3, 5])
+        >>> model.partial_fit([[3]], [7]).shape_fit_
+        (4, 1)
+        """
         return super().partial_fit(X, y, sample_weight=sample_weight)
 
-    def predict(self, X: Any) -> Any:
-        """Lazy for Dask input."""
+    @documented
+    def predict(self, X: RowsLike) -> Output:
+        """The estimate of each row's target.
+
+        Returns
+        -------
+        estimates : array of shape (rows,)
+            Lazy for Dask input.
+
+        Examples
+        --------
+        >>> import daskkernel as dk
+        >>> model = dk.SVR(C=100, kernel="linear").fit([[0], [1], [2]], [1, 3, 5])
+        >>> model.predict([[3]]).round().tolist()
+        [7.0]
+        """
         self._require_fitted()
         return self._apply(X, "predict", self._estimates, 1)
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The coefficient of determination."""
+    @documented
+    def score(self, X: RowsLike, y: VectorLike, sample_weight: VectorLike = None) -> float:
+        """The coefficient of determination.
+
+        Returns
+        -------
+        r2 : float
+            1 for a perfect fit, and 0 for one that is no better than the mean.
+
+        Examples
+        --------
+        >>> import daskkernel as dk
+        >>> model = dk.SVR(C=100, kernel="linear").fit([[0], [1], [2]], [1, 3, 5])
+        >>> model.score([[0], [2]], [1, 5]) > 0.99
+        True
+        """
         return self._score(r2_score, X, y, sample_weight)

@@ -1,17 +1,20 @@
 """Checking labels, targets and weights, once they are in this process's memory."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from numbers import Real
-from typing import Any
 
 import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 from sklearn.exceptions import DataConversionWarning
 
+from daskkernel.estimators.context import VectorLike
 
-def check_length(name: str, length: Any, size: Any) -> None:
+ClassWeight = Mapping[Hashable, float] | str | None
+
+
+def check_length(name: str, length: int, size: int) -> None:
     if length != size:
         raise ValueError(
             f"X and {name} have inconsistent numbers of samples: "
@@ -19,11 +22,11 @@ def check_length(name: str, length: Any, size: Any) -> None:
         )
 
 
-def _as_array(values: Any) -> np.ndarray:
+def _as_array(values: VectorLike) -> np.ndarray:
     """A missing value stays one, where NumPy would unmask it or spell it "nan" among text."""
     array = np.asarray(values)
     if np.ma.is_masked(values):
-        return np.where(np.ma.getmask(values), np.nan, array.astype(object))
+        return np.where(np.ma.asarray(values).mask, np.nan, array.astype(object))
     if array.dtype.kind == "T":  # variable-width text, which a .npy file cannot hold
         return array.astype(object)
     if array.dtype.kind in "US" and isinstance(values, list | tuple):
@@ -48,7 +51,7 @@ def joined_labels(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return np.concatenate([first, second], dtype=None if alike else object)
 
 
-def as_vector(y: Any, size: int) -> np.ndarray:
+def as_vector(y: VectorLike, size: int) -> np.ndarray:
     if sp.issparse(y):
         raise ValueError("y must be dense; got a sparse matrix. Pass y.toarray().ravel().")
     vector = _as_array(y)
@@ -71,7 +74,7 @@ def as_vector(y: Any, size: int) -> np.ndarray:
 
 
 def encode_labels(
-    y: Any, size: int, known: np.ndarray | None = None
+    y: VectorLike, size: int, known: np.ndarray | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
     """The sorted classes, with any that are ``known`` already, and each row's place among them."""
     labels = as_vector(y, size)
@@ -105,7 +108,7 @@ def require_two_classes(classes: np.ndarray, codes: np.ndarray, weights: np.ndar
         )
 
 
-def regression_targets(y: Any, size: int) -> np.ndarray:
+def regression_targets(y: VectorLike, size: int) -> np.ndarray:
     vector = as_vector(y, size)
     try:
         return as_vector(vector.astype(np.float64), size)
@@ -115,7 +118,7 @@ def regression_targets(y: Any, size: int) -> np.ndarray:
         ) from error
 
 
-def _as_weights(name: str, given: Any) -> np.ndarray:
+def _as_weights(name: str, given: VectorLike) -> np.ndarray:
     weights = _as_array(given)
     try:
         if weights.dtype.kind == "c":
@@ -128,7 +131,7 @@ def _as_weights(name: str, given: Any) -> np.ndarray:
     return weights
 
 
-def check_weights(weights: Any, size: int) -> np.ndarray:
+def check_weights(weights: VectorLike, size: int) -> np.ndarray:
     weights = _as_weights("sample_weight", 1.0 if weights is None else weights)
     if weights.ndim == 0:
         weights = np.full(size, weights)
@@ -141,7 +144,7 @@ def check_weights(weights: Any, size: int) -> np.ndarray:
 
 
 def class_weights(
-    rule: Any, classes: np.ndarray, codes: np.ndarray, weights: np.ndarray
+    rule: ClassWeight, classes: np.ndarray, codes: np.ndarray, weights: np.ndarray
 ) -> np.ndarray:
     if isinstance(rule, Mapping):
         names = classes.tolist()

@@ -1,9 +1,6 @@
 """From coefficients on the training rows to a model that needs no cluster."""
 
-from typing import Any
-
 import numpy as np
-import scipy.sparse as sp
 
 from daskkernel.kernels.builtin import SparseTile
 from daskkernel.kernels.definition import Kernel
@@ -11,27 +8,28 @@ from daskkernel.matrix.operator import KernelOperator
 from daskkernel.models.expansion import Expansion, Function, Zero
 from daskkernel.models.features import ColumnFunction, LinearFunction
 from daskkernel.models.skeleton import compacted
+from daskkernel.native.types import Matrix
 
 _FEW_WEIGHTS = 2_000_000
 
 
-def linear_weights(kernel: Kernel, rows: Any, weights: Any) -> Any:
+def linear_weights(kernel: Kernel, rows: Matrix, weights: Matrix) -> Matrix:
     """Of shape (features, outputs), on the standardized columns; sparse if both factors are."""
     return kernel.standardized(rows).astype(np.float64, copy=False).T @ weights
 
 
-def _dense(matrix: Any) -> np.ndarray:
-    return matrix.toarray() if sp.issparse(matrix) else matrix
+def _dense(matrix: Matrix) -> np.ndarray:
+    return matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
 
 
-def is_short_linear(kernel: Kernel, rows: Any, weights: Any) -> bool:
+def is_short_linear(kernel: Kernel, rows: Matrix, weights: Matrix) -> bool:
     """Whether weights on the columns are not far larger than the rows and their coefficients."""
     most = max(_FEW_WEIGHTS, 2 * (rows.size + weights.size))
     return kernel.linear and rows.shape[1] * weights.shape[1] <= most
 
 
 def expansion(
-    kernel: Kernel, positions: np.ndarray, rows: Any, weights: Any, accuracy: float
+    kernel: Kernel, positions: np.ndarray, rows: Matrix, weights: Matrix, accuracy: float
 ) -> Function:
     """The cheapest form of ``k(x, rows) @ weights``, for rows at those positions of the input."""
     if len(positions) == 0:
@@ -50,7 +48,7 @@ def model_bytes(operator: KernelOperator, terms: int) -> float:
     return terms * operator.rows.row_bytes * (3 if isinstance(operator.tile, SparseTile) else 1)
 
 
-def fetch_rows(operator: KernelOperator, positions: np.ndarray) -> Any:
+def fetch_rows(operator: KernelOperator, positions: np.ndarray) -> Matrix:
     """The rows at those positions; none for a precomputed kernel."""
     if operator.tile.kernel.precomputed:
         return np.zeros((0, 0))

@@ -17,6 +17,6 @@ def checkpoints_for(
     """``tol`` and the limits are left out of the name: a fit may go on from where they ended it."""
     if job.workspace.store is None:
         return None
-    route = replace(settings, tol=0, max_iter=0)
-    identity = fingerprint(matrix_fingerprint(operator), route, *problem)
+    named = replace(settings, tol=0, max_iter=0)
+    identity = fingerprint(matrix_fingerprint(operator), named, *problem)
     return Checkpoints(job.workspace.store / f"checkpoint-{identity}")

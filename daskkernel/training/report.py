@@ -4,7 +4,6 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any
 
 from daskkernel.runtime.display import Described
 from daskkernel.solvers.control import Iteration
@@ -15,10 +14,12 @@ from daskkernel.training.route import Route
 class FitReport(Described):
     """How a fit ended. With several binary problems, each figure is the worst among them.
 
-    Attributes
+    Parameters
     ----------
     converged : bool
+        Whether the fit reached ``tol``.
     stop_reason : "converged", "max_iter", "max_time" or "stalled"
+        What ended it.
     approximate : bool
         True if the model is the optimum on a compressed kernel, not on the true one.
     compression : "nystrom", "fourier", "hss" or "none"
@@ -27,21 +28,31 @@ class FitReport(Described):
         Of that compression; for HSS, the largest.
     precision : "float32" or "float64"
         Of the kernel's entries.
-    duality_gap, kkt_violation, objective : float or None
-        For an SVM: the relative gap, the largest violation by a pair of rows, and the dual
-        objective as it is minimised, summed over the problems.
+    duality_gap : float or None
+        For an SVM: the gap between the primal and the dual objective, relative.
+    kkt_violation : float or None
+        For an SVM: the largest violation of optimality by a pair of rows.
+    objective : float or None
+        For an SVM: the dual objective as it is minimised, summed over the problems.
     residual : float or None
         For a discriminant: the relative residual of its linear system.
     blocks : "recomputed", "held" or "stored"
         Where the kernel's tiles came from.
     device : "cpu" or "cuda"
         Where they were computed, which is the CPU for whatever the GPU cannot do.
-    route : Route
+    route : Route or None
         What ran, and why. None in a model from a file of format 1.
     history : tuple of Iteration
         Of the problem that took the most iterations.
     timings : dict
         Seconds in each phase, and in "total".
+
+    Examples
+    --------
+    >>> import daskkernel as dk
+    >>> report = dk.SVC().fit([[0], [1], [4], [5]], [0, 0, 1, 1]).report_
+    >>> report.stop_reason, report.approximate
+    ('converged', False)
     """
 
     converged: bool
@@ -60,7 +71,7 @@ class FitReport(Described):
     history: tuple[Iteration, ...] = field(default=(), repr=False)
     timings: dict[str, float] = field(default_factory=dict)
 
-    def facts(self) -> dict[str, Any]:
+    def facts(self) -> dict[str, str]:
         figures = {
             "duality gap": self.duality_gap,
             "KKT violation": self.kkt_violation,

@@ -104,7 +104,7 @@ def test_damaged_foreign_and_later_files_are_refused(tmp_path):
         with pytest.raises(ValueError, match="damaged"):
             dk.load(path)
     for document, message in (
-        ({"format": 2}, "Upgrade"),
+        ({"format": 3}, "Upgrade"),
         ({"format": 1, "estimator": "load", "state": {}}, "not a daskkernel"),
     ):
         with zipfile.ZipFile(path, "w") as archive:

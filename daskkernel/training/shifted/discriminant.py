@@ -1,12 +1,13 @@
-"""FitContext a kernel discriminant: choosing its ridge and its solver, and making the classifier."""
+"""What is particular to a discriminant: choosing its ridge, and making the classifier."""
 
 import math
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from daskkernel.kernels.definition import Kernel
+from daskkernel.kernels.points import Points
 from daskkernel.kernels.tile import Tile
 from daskkernel.matrix.centered import Centred
 from daskkernel.matrix.local import threaded_block
@@ -36,7 +37,7 @@ class Choice(NamedTuple):
 
 
 def _try_ridges(
-    tile: Tile, points: Any, codes: np.ndarray, weights: np.ndarray, penalty: str, share: float
+    tile: Tile, points: Points, codes: np.ndarray, weights: np.ndarray, penalty: str, share: float
 ) -> Choice:
     indicators = Indicators.of(np.unique(codes, return_inverse=True)[1], weights)
     block = to_host(threaded_block(tile, points, points)).astype(np.float64)
@@ -71,10 +72,8 @@ def choose_ridge(
     operator: KernelOperator, codes: np.ndarray, weights: np.ndarray, penalty: str
 ) -> Choice:
     """By the leave-one-out error on a sample of the rows."""
-    rows, kernel = (
-        spread_sample(len(codes), min(_TRIAL_ROWS, operator.capacity)),
-        operator.tile.kernel,
-    )
+    rows = spread_sample(len(codes), min(_TRIAL_ROWS, operator.capacity))
+    kernel = operator.tile.kernel
 
     def trial(own: Kernel) -> Choice:
         tile = operator.exact_tile if own is kernel else replace(operator.exact_tile, kernel=own)

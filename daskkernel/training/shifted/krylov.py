@@ -2,7 +2,6 @@
 
 import math
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -13,11 +12,10 @@ from daskkernel.matrix.tiled import product_operator, residence
 from daskkernel.native.arrays import beside
 from daskkernel.native.sampling import spread_sample
 from daskkernel.solvers.block_cg import block_cg, by_parts, relative_residual
-from daskkernel.solvers.control import CONVERGED, STALLED, Limits, Monitor
-from daskkernel.solvers.discriminant import Indicators, Ridge
+from daskkernel.solvers.control import CONVERGED, STALLED
 from daskkernel.training.assembly import expansion_over
 from daskkernel.training.settings import Settings
-from daskkernel.training.shifted.regression import Regression
+from daskkernel.training.shifted.regression import Regression, System
 from daskkernel.training.shifted.setup import Setup
 from daskkernel.training.shifted.spectral import accuracy_for
 
@@ -60,84 +58,53 @@ class _Leverage:
         self._needed = setup.factor.leaves > 1
 
     def given(self, solved: np.ndarray, shift: float) -> np.ndarray:
-        growth = (
-            max(1, abs(solved @ self.probe[:, 0]) / self._expected)
-            if self._needed and self._expected > 0
-            else 1
-        )
+        growth = 1.0
+        if self._needed and self._expected > 0:
+            growth = max(1, abs(solved @ self.probe[:, 0]) / self._expected)
         return np.clip(1 - shift * growth * self._diagonal, 0, 1 - 1e-9)
 
 
-def on_true_kernel(
-    setup: Setup,
-    indicators: Indicators,
-    ridge: Ridge,
-    start: Any,
-    settings: Settings,
-    limits: Limits,
-    monitor: Monitor,
-) -> Regression:
+def on_true_kernel(system: System, setup: Setup, start: np.ndarray | None) -> Regression:
     """Solve until the residual, rounding included, is under ``tol``; in float64 if need be."""
-    operator = setup.operator
-    products = setup.products
-    roots = indicators.roots
-    right = indicators.basis
+    _, operator, indicators, ridge, settings, limits, monitor, _ = system
+    products, roots, right, tol = setup.products, indicators.roots, indicators.basis, settings.tol
     precondition = CentredInverse(setup.inverse, roots)
-    tol = settings.tol
     leverage = _Leverage(setup, precondition, roots, settings)
     both = np.hstack([right, leverage.probe])
     solved = None if start is None else np.pad(start, ((0, 0), (0, 1)))
     for remaining in reversed(range(_RESTARTS)):
         centred = Centred(products, roots)
+        near = beside(basis_memory(operator), both)
         solved, reason = block_cg(
-            centred,
-            ridge.shift,
-            beside(basis_memory(operator), both),
-            solved,
-            precondition,
-            0.9 * tol,
-            limits,
-            monitor,
+            centred, ridge.shift, near, solved, precondition, 0.9 * tol, limits, monitor
         )
+        del near
         solution = centred.project(solved[:, :-1])
         outputs = by_parts(products.__matmul__, terms := centred.coefficients(solution))
         fitted = centred.of_values(outputs)
-        rounding = (
-            _rounding(operator, terms, outputs, roots) / np.linalg.norm(right)
-            if settings.polish
-            else 0.0
-        )
-        residual = math.hypot(
-            relative_residual(right - fitted - ridge.shift * solution, right), rounding
-        )
+        rounding = _rounding(operator, terms, outputs, roots) if settings.polish else 0.0
+        rounding /= float(np.linalg.norm(right))
+        defect = relative_residual(right - fitted - ridge.shift * solution, right)
+        residual = math.hypot(defect, rounding)
         if residual <= tol or limits.reached or not remaining:
             break
         if operator.exact is not operator and (rounding > 0.3 * tol or reason == STALLED):
             operator = operator.exact
             products = product_operator(operator)
 
-    weights = roots**2
-    shift = abs(ridge.shift)
-    coef = solution.real
-    fitted = fitted.real
+    weights, shift, coef, fitted = roots**2, abs(ridge.shift), solution.real, fitted.real
     own = leverage.given(solved[:, -1], shift) / np.maximum(weights, 1)  # type: ignore[index]
+    terms, accuracy = np.ascontiguousarray(terms.real), accuracy_for(indicators, tol)
     return Regression(
-        expansion_over(
-            operator,
-            np.arange(len(operator)),
-            np.ascontiguousarray(terms.real),
-            accuracy_for(indicators, tol),
-        ),
+        expansion_over(operator, np.arange(len(operator)), terms, accuracy),
         weights @ outputs.real / weights.sum(),
         fitted,
         ridge.cost(coef, fitted),
         right - fitted + (own / (1 - own))[:, None] * shift * coef,  # the leave-one-out formula
         CONVERGED if residual <= tol else limits.reached or STALLED,
         residual,
-        setup.compression,
         setup.rank,
         operator.tile,
-        not settings.polish,
         residence(products),
         solution,
     )

@@ -1,30 +1,24 @@
 """Discriminants on a few eigenvectors: those of a low-rank factor, or of a randomized SVD."""
 
 import math
-from typing import Any
+from functools import reduce
 
 import numpy as np
 
 from daskkernel.matrix.centered import Centred
 from daskkernel.matrix.operator import KernelOperator, basis_memory
 from daskkernel.matrix.symmetric import BASIS_COPIES
-from daskkernel.matrix.tiled import product_operator, residence
+from daskkernel.matrix.tiled import residence
 from daskkernel.native.arrays import beside, to_host
 from daskkernel.native.threads import interruptible, slices
 from daskkernel.runtime.blocks import RowBlocks
 from daskkernel.solvers import eigen
-from daskkernel.solvers.control import CONVERGED, MAX_ITER, STALLED, Limits, Monitor
-from daskkernel.solvers.discriminant import (
-    RESOLUTION,
-    Indicators,
-    Ridge,
-    graded_spectrum,
-    held_out_errors,
-)
+from daskkernel.solvers.control import CONVERGED, MAX_ITER, STALLED, Limits
+from daskkernel.solvers.discriminant import RESOLUTION, Indicators, graded_spectrum, held_out_errors
 from daskkernel.training.assembly import expansion_over
 from daskkernel.training.low_rank import LowRank
-from daskkernel.training.settings import Settings
-from daskkernel.training.shifted.regression import Regression
+from daskkernel.training.shifted.regression import Regression, System
+from daskkernel.training.shifted.setup import Products
 
 _RUN = 2048  # rows of a factor that are copied at once
 _GRADED = 1e6  # ratio of two columns' variances, from which the plain eigensolver loses too much
@@ -36,7 +30,7 @@ _RANDOMIZED_TOL = 1e-6
 
 def _moments(
     features: np.ndarray, roots: np.ndarray, basis: np.ndarray, origin: np.ndarray
-) -> tuple[Any, ...]:
+) -> tuple[np.ndarray, ...]:
     total = gram = along = 0
     roots, basis, origin = (beside(features, array) for array in (roots, basis, origin))
     for rows in interruptible(slices(len(features), _RUN)):
@@ -64,7 +58,9 @@ def accuracy_for(indicators: Indicators, tol: float) -> float:
     return 0.1 * tol / float(np.linalg.norm(indicators.roots))
 
 
-def _centred_spectrum(features: RowBlocks, indicators: Indicators, raw: bool) -> tuple[Any, ...]:
+def _centred_spectrum(
+    features: RowBlocks, indicators: Indicators, raw: bool
+) -> tuple[np.ndarray, ...]:
     """The features' mean, their scatter's eigenpairs, and their products with the indicators.
 
     Moments are taken about the first row, so that a large mean cancels no digits. Features that
@@ -77,7 +73,7 @@ def _centred_spectrum(features: RowBlocks, indicators: Indicators, raw: bool) ->
         for block, rows in zip(features.blocks, features.slices, strict=True)
     ]
     moments = features.executor.map("factor-moments", _moments, calls)
-    total, gram, along = (sum(terms) for terms in zip(*moments, strict=True))
+    total, gram, along = (reduce(np.add, terms) for terms in zip(*moments, strict=True))
     scatter = gram - np.outer(total, total) / mass
     spreads = scatter.diagonal()[scatter.diagonal() > 0]
     if raw and len(spreads) and spreads.max() > _GRADED * spreads.min():
@@ -87,13 +83,12 @@ def _centred_spectrum(features: RowBlocks, indicators: Indicators, raw: bool) ->
     return origin + total / mass, values[kept], vectors[:, kept], along
 
 
-def on_factor(factor: LowRank, indicators: Indicators, ridge: Ridge, tol: float) -> Regression:
+def on_factor(system: System, factor: LowRank) -> Regression:
     """The exact solution for the kernel ``F F'``, in two passes over ``F``."""
+    indicators, ridge, tol = system.indicators, system.ridge, system.settings.tol
     features, roots, weights = factor.features, indicators.roots, indicators.roots**2
     executor = features.executor
-    mean, values, vectors, along = _centred_spectrum(
-        features, indicators, raw := factor.name == "none"
-    )
+    mean, values, vectors, along = _centred_spectrum(features, indicators, factor.name == "none")
     gains = ridge.gains(values)[:, None]
     along = vectors.T @ along
     coef = gains * along / np.sqrt(values)[:, None]  # along the eigenvectors of the centred kernel
@@ -115,14 +110,12 @@ def on_factor(factor: LowRank, indicators: Indicators, ridge: Ridge, tol: float)
         held_out_errors(indicators.basis - fitted, leverage, weights),
         CONVERGED if residual <= tol else STALLED,
         residual,
-        factor.name,
-        0 if raw else factor.rank,
+        factor.rank,
         factor.operator.tile,
-        not raw,
     )
 
 
-def _rank_and_room(operator: KernelOperator, asked: int | None) -> tuple[int, float]:
+def rank_and_room(operator: KernelOperator, asked: int | None) -> tuple[int, float]:
     """The rank of a randomized SVD, and the bytes that its basis leaves for tiles."""
     size, budget = len(operator), operator.budget
     column_bytes = 8 * size * BASIS_COPIES
@@ -133,17 +126,9 @@ def _rank_and_room(operator: KernelOperator, asked: int | None) -> tuple[int, fl
     return rank, remaining.blocks
 
 
-def on_top_eigenvectors(
-    operator: KernelOperator,
-    indicators: Indicators,
-    ridge: Ridge,
-    settings: Settings,
-    limits: Limits,
-    monitor: Monitor,
-) -> Regression:
+def on_top_eigenvectors(system: System, products: Products, rank: int) -> Regression:
+    _, operator, indicators, ridge, settings, limits, monitor, _ = system
     size, weights = len(operator), indicators.roots**2
-    rank, room = _rank_and_room(operator, settings.rank)
-    products = product_operator(operator, room)
     centred = Centred(products, indicators.roots)
     passes = Limits(min(_RANDOMIZED_PASSES, limits.iterations), limits.deadline)
     rng, memory = np.random.default_rng(settings.seed), basis_memory(operator)
@@ -171,7 +156,6 @@ def on_top_eigenvectors(
         held_out_errors(indicators.basis - fitted, leverage, weights),
         STALLED if reason == MAX_ITER and settings.max_iter == math.inf else reason,
         found.residual,
-        "none",
         rank,
         operator.tile,
         blocks=residence(products),
