@@ -21,8 +21,8 @@ from daskkernel.training.assembly import linear_weights
 from daskkernel.training.svm.formulation import Formulation, Start, starts_from
 from daskkernel.training.svm.held_out import HeldOut
 from daskkernel.training.svm.machine import Machine
-from daskkernel.training.svm.routing import Router
-from daskkernel.training.svm.tabulating import worth_taking_turns
+from daskkernel.training.svm.matrices import Matrices
+from daskkernel.training.svm.routing import worth_taking_turns
 from daskkernel.training.svm.trainer import Model, Trainer
 
 # An entry's rounding error, alone and times the largest cost. Beyond either, repairing a float32
@@ -34,7 +34,7 @@ _SCORING_ERROR = 20  # times a decision's; it is a bound, and typical errors are
 class CostWalk(Walk):
     """Along ``C``: the operator and its factor stay, and each fit starts from the last one."""
 
-    _router: Router | None = None
+    _matrices: Matrices | None = None
     _fits: list[Machine] | None = None
     _held_out: HeldOut | None = None
 
@@ -82,7 +82,7 @@ class CostWalk(Walk):
         problems: Formulation,
     ) -> Trainer:
         accuracy = min(_ENTRY_ERROR, _COST_ERROR * model._unit / problems.costs.max())
-        if self._router is None or self._router.true.tile.error > accuracy:
+        if self._matrices is None or self._matrices.true.tile.error > accuracy:
             fitted_bytes = 8 * len(weights) * problems.classes
             settings = replace(
                 model._settings(),
@@ -90,11 +90,13 @@ class CostWalk(Walk):
                 keep_fitted=self.uses > 1 and 8 * fitted_bytes < context.job.budget.client_room,
             )
             operator = model._plan(context, weights)(accuracy)
-            self._router, self._fits = Router(context.job, operator, settings), None
-        model._kernel = self._router.true.tile.kernel
+            self._matrices, self._fits = Matrices(context.job, operator, settings), None
+        model._kernel = self._matrices.true.tile.kernel
         uses = self.uses * (2 if getattr(model, "probability", False) else 1)
         deadline = model._deadline(context)
-        return Trainer(self._router, context.rows, uses, deadline, context.watch, context.progress)
+        return Trainer(
+            self._matrices, context.rows, uses, deadline, context.watch, context.progress
+        )
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
