@@ -151,7 +151,10 @@ class KernelDiscriminantAnalysis(
         if regression.solution is not None:
             self._last = self.classes_[live], regression.solution @ indicators.mixing
         self.alpha_, self.n_iter_ = ridge.alpha, max(1, len(monitor.history))
-        reason = regression.stop_reason
+        reason, on_columns = (
+            regression.stop_reason,
+            (route.solver, route.matrix) == ("direct", "exact"),
+        )
         self.report_ = FitReport(
             converged=reason == CONVERGED and resolved,
             stop_reason=STALLED if reason == CONVERGED and not resolved else reason,
@@ -159,9 +162,7 @@ class KernelDiscriminantAnalysis(
             compression=route.compression,
             rank=0 if route.compression == "none" and route.matrix == "exact" else regression.rank,
             precision=regression.tile.dtype.name,
-            device="cpu"
-            if (route.solver, route.matrix) == ("direct", "exact")
-            else regression.tile.device,
+            device="cpu" if on_columns else regression.tile.device,
             residual=regression.residual,
             blocks=route.entries,
             route=route,

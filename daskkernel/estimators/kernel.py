@@ -24,10 +24,9 @@ class KernelEstimator(Estimator, KernelParameters):
 
     def _plan(self, context: FitContext, weights: Floats | None) -> Callable[..., KernelOperator]:
         """Fix the kernel. The result makes its operator, given the accuracy of an entry."""
+        kernel = self._kernel if context.continues else self._choice()
         with context.watch("ingest"):
-            plan = Plan.of(
-                context.rows, self._kernel if context.continues else self._choice(), weights
-            )
+            plan = Plan.of(context.rows, kernel, weights)
         self._kernel, budget = plan.kernel, context.job.budget
         if getattr(self, "compression", None) == "hss":
             budget = replace(budget, device=None)
@@ -35,14 +34,8 @@ class KernelEstimator(Estimator, KernelParameters):
         return partial(plan.operator, budget, dtype=dtype)
 
     def _choice(self) -> KernelChoice:
-        return KernelChoice(
-            self.kernel,
-            self.gamma,
-            self.degree,
-            self.coef0,
-            self.standardize,
-            self._shift_invariant,
-        )
+        named = self.kernel, self.gamma, self.degree, self.coef0
+        return KernelChoice(*named, self.standardize, self._shift_invariant, self.smoothness)
 
     def _require_same_kernel(self) -> None:
         now, kernel = self._choice(), self._kernel

@@ -34,7 +34,7 @@ _REPORT = _names(
 )
 # A field that a file lacks takes its default, so a new one needs only its name here.
 PARTS: dict[str, tuple[type, Names]] = {
-    "Kernel": (Kernel, _names("function gamma degree coef0 mean scale")),
+    "Kernel": (Kernel, _names("function gamma degree coef0 mean scale smoothness")),
     "Expansion": (Expansion, _names("kernel rows weights accuracy")),
     "PairExpansion": (PairExpansion, _names("kernel rows weights accuracy sizes")),
     "Zero": (Zero, _names("outputs")),

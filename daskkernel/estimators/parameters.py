@@ -1,14 +1,14 @@
 """The parameters that estimators share, in groups, and what each parameter may be."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from numbers import Integral
 from os import PathLike
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from daskkernel.kernels.definition import check_kernel, is_number
+from daskkernel.kernels.definition import Kernel, check_kernel, is_number
 from daskkernel.native.types import Floats, Matrix
 from daskkernel.runtime.memory import parse_limit
 
@@ -32,6 +32,7 @@ class KernelParameters:
     gamma: float | str = "scale"
     degree: int = 3
     coef0: float = 0.0
+    smoothness: float = 1.5
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -104,20 +105,21 @@ def check_parameters(parameters: Mapping[str, Any]) -> None:
     for name, rule in (_RULES | regression).items():
         if name in parameters and not rule.holds(parameters[name]):
             raise ValueError(f"{name} must be {rule.wanted}; got {parameters[name]!r}.")
-    kernel, compression, polish = map(parameters.get, ("kernel", "compression", "polish"))
+    kernel = Kernel(parameters.get("kernel", "linear"))
+    compression, polish = parameters.get("compression"), parameters.get("polish", True)
     if "kernel" in parameters:
-        check_kernel(kernel, *(parameters[name] for name in ("gamma", "degree", "coef0")))
+        check_kernel(*(parameters[field.name] for field in fields(KernelParameters)))
     parse_limit(parameters["memory_limit"])
-    if compression == "fourier" and kernel not in ("rbf", "laplacian"):
+    if compression == "fourier" and not kernel.stationary:
         raise ValueError(
-            "compression='fourier' needs the rbf or the laplacian kernel. Use 'nystrom'."
+            "compression='fourier' needs the rbf, laplacian or matern kernel. Use 'nystrom'."
         )
-    if parameters["standardize"] and kernel == "precomputed":
+    if parameters["standardize"] and kernel.precomputed:
         raise ValueError(
             "standardize=True cannot act on a precomputed kernel. Scale the columns before "
             "computing it, and pass standardize=False."
         )
-    compressed = compression not in (None, "auto", "none") or (compression and not polish)
+    compressed = compression not in (None, "auto", "none") or not polish
     if parameters.get("solver") == "randomized" and compressed:
         raise ValueError(
             "solver='randomized' works on the true kernel, so it takes no compression and no "

@@ -13,12 +13,12 @@ from sklearn.exceptions import ConvergenceWarning, FitFailedWarning
 from sklearn.metrics import check_scoring
 from sklearn.model_selection import GridSearchCV, ParameterGrid, check_cv
 
-from daskkernel.estimators.context import RowsLike, VectorLike
+from daskkernel.estimators.context import FitContext, RowsLike, VectorLike
 from daskkernel.estimators.docstrings import documented
-from daskkernel.estimators.kernel import KernelEstimator
 from daskkernel.estimators.search_paths import Candidate, Judging, plan_paths, run_paths
 from daskkernel.estimators.search_scores import Trial
 from daskkernel.estimators.targets import as_vector, check_weights
+from daskkernel.native.types import Indices, Labels
 
 _PLACING = "store", "memory_limit", "device", "verbose"  # what reading the rows depends on
 
@@ -116,7 +116,13 @@ class KernelSearchCV(GridSearchCV):
         if not (isinstance(self.error_score, Real) or self.error_score == "raise"):
             raise ValueError(f"error_score must be 'raise' or a number; got {self.error_score!r}.")
         self._choose_scorers()
-        table = self._try(models, candidates, X, y, sample_weight, groups)
+        reader = type(self.estimator)(**{name: getattr(self.estimator, name) for name in _PLACING})
+        with reader._fitting(X, y, sample_weight, warn=False) as context:
+            judging = self._judging(context, getattr(reader, "feature_names_in_", None))
+            splits = self._splits(judging.labels, groups)
+            trials = run_paths(context, plan_paths(models, candidates, splits), judging)
+        del context  # its rows, before the best candidate reads them again
+        table = [[trials[k, split] for split in range(len(splits))] for k in range(len(models))]
         self._report_failures([trial for row in table for trial in row])
         self.n_splits_ = len(table[0])
         self.cv_results_ = self._tabulate(candidates, table, self._metrics(table))
@@ -130,28 +136,16 @@ class KernelSearchCV(GridSearchCV):
                 self.feature_names_in_ = self.best_estimator_.feature_names_in_
         return self
 
-    def _try(
-        self,
-        models: list[KernelEstimator],
-        candidates: list[Candidate],
-        X: RowsLike,
-        y: VectorLike,
-        weights: VectorLike,
-        groups: VectorLike,
-    ) -> list[list[Trial]]:
-        """A row for each candidate, with a trial for each split."""
-        reader = type(self.estimator)(**{name: getattr(self.estimator, name) for name in _PLACING})
-        with reader._fitting(X, y, weights, warn=False) as context:
-            labels = as_vector(context.y, len(context.rows))
-            splitter = check_cv(self.cv, labels, classifier=is_classifier(self.estimator))
-            groups = None if groups is None else np.asarray(groups)
-            splits = list(splitter.split(np.empty((len(labels), 0)), labels, groups))
-            scorers = self.scorer_ if self.multimetric_ else {"score": self.scorer_}
-            names = getattr(reader, "feature_names_in_", None)
-            checked = None if weights is None else check_weights(context.sample_weight, len(labels))
-            judging = Judging(labels, scorers, checked, self.return_train_score, names)
-            trials = run_paths(context, plan_paths(models, candidates, splits), judging)
-        return [[trials[k, split] for split in range(len(splits))] for k in range(len(models))]
+    def _judging(self, context: FitContext, names: Labels | None) -> Judging:
+        size, weights = len(context.rows), context.sample_weight
+        checked = None if weights is None else check_weights(weights, size)
+        scorers = self.scorer_ if self.multimetric_ else {"score": self.scorer_}
+        return Judging(as_vector(context.y, size), scorers, checked, self.return_train_score, names)
+
+    def _splits(self, labels: Labels, groups: VectorLike) -> list[tuple[Indices, Indices]]:
+        splitter = check_cv(self.cv, labels, classifier=is_classifier(self.estimator))
+        groups = None if groups is None else np.asarray(groups)
+        return list(splitter.split(np.empty((len(labels), 0)), labels, groups))
 
     def _choose_scorers(self) -> None:
         self.multimetric_ = isinstance(self.scoring, list | tuple | set | dict)

@@ -120,11 +120,14 @@ def main(seconds, seed=0):
     faulthandler.enable()
     warnings.simplefilter("ignore")
     rng, counts, folder = random.Random(seed), collections.Counter(), Path(tempfile.mkdtemp())
+    for case in CASES:  # in the present format
+        dk.load(RELEASED / f"{case}.dkm").save(folder / f"{case}.dkm")
     end = time.monotonic() + seconds
     print("Inputs are written to", folder, flush=True)
     while time.monotonic() < end:
         case = rng.choice(list(CASES))
-        (path := folder / "last").write_bytes(mutated((RELEASED / f"{case}.dkm").read_bytes(), rng))
+        source = rng.choice([RELEASED, folder]) / f"{case}.dkm"
+        (path := folder / "last").write_bytes(mutated(source.read_bytes(), rng))
         faulthandler.dump_traceback_later(120, exit=True)  # a new dtype needs compiling
         try:
             counts[outcome(path, CASES[case][1])] += 1

@@ -71,6 +71,54 @@ def test_files_of_format_1_keep_opening(case):
         )
 
 
+def public_state(model):
+    names = [name for name in dir(model) if name.endswith("_") and not name.startswith("_")]
+    found = {name: getattr(model, name) for name in names if hasattr(model, name)}
+    return {name: v.toarray() if sp.issparse(v) else v for name, v in found.items()}
+
+
+def assert_same_state(model, other):
+    ours, theirs = public_state(model), public_state(other)
+    assert repr(ours.pop("report_")) == repr(theirs.pop("report_"))
+    np.testing.assert_equal(ours, theirs)
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_every_public_attribute_is_saved_and_no_private_name(case, tmp_path):
+    model, rows, labels = CASES[case]
+    fitted, released = clone(model).fit(rows, labels), dk.load(RELEASED / f"{case}.dkm")
+    assert public_state(released).keys() == public_state(fitted).keys()
+    assert released.get_params() == fitted.get_params()
+    assert released.report_.route is None
+    for one in released, fitted:
+        one.save(path := tmp_path / "model")
+        assert_same_state(dk.load(path), one)
+        np.testing.assert_array_equal(outputs(dk.load(path), rows), outputs(one, rows))
+        text = unzipped(path.read_bytes())["model.json"].decode()
+        assert json.loads(text)["format"] == 2
+        assert not re.search(r'"(_\w+|room)":', text)
+    assert dk.load(path).report_.route.reasons == fitted.report_.route.reasons
+
+
+def test_format_1_gains_sorted_categories_and_a_regressors_costs(tmp_path):
+    entries = unzipped((RELEASED / "fourier.dkm").read_bytes())
+    document = json.loads(entries["model.json"])
+    categories = {"pairs": [["colour", ["red", "blue"]]]}
+    document["state"]["file_schema_"] = {"pairs": [["target", "y"], ["categories", categories]]}
+    (path := tmp_path / "model").write_bytes(zipped(entries | {"model.json": json.dumps(document)}))
+    model = dk.load(path)
+    assert model.file_schema_ == {"target": "y", "categories": {"colour": ["blue", "red"]}}
+    assert (model.C_, model.epsilon_) == (1.0, 0.1)
+
+
+def test_a_loaded_model_keeps_its_smoothness_and_starts_warm(tmp_path):
+    model = dk.SVC(kernel="matern", smoothness=0.5, warm_start=True, tol=1e-6).fit(X, y)
+    model.save(tmp_path / "model")
+    loaded = dk.load(tmp_path / "model")
+    np.testing.assert_array_equal(outputs(loaded, X), outputs(model, X))
+    assert loaded.fit(X, y).n_iter_.sum() < model.n_iter_.sum() / 2
+
+
 def test_a_model_needs_no_cluster_and_no_store(client, tmp_path):
     model = dk.SVC(store=tmp_path / "store").fit(X, y)
     (tmp_path / "model").write_bytes(pickle.dumps((model, X)))
@@ -160,9 +208,13 @@ def test_a_flipped_bit_is_refused_or_harmless(tmp_path):
     )
 
 
+@pytest.mark.parametrize("version", [1, 2])
 @pytest.mark.parametrize("case", CASES)
-def test_arrays_that_do_not_fit_are_refused_although_their_checksums_hold(case, tmp_path):
-    entries, rows = unzipped((RELEASED / f"{case}.dkm").read_bytes()), CASES[case][1]
+def test_arrays_that_do_not_fit_are_refused_although_their_checksums_hold(case, version, tmp_path):
+    source = RELEASED / f"{case}.dkm"
+    if version == 2:
+        dk.load(source).save(source := tmp_path / "converted")
+    entries, rows = unzipped(source.read_bytes()), CASES[case][1]
     expected, refused = outputs(dk.load(RELEASED / f"{case}.dkm"), rows), 0
     for name in entries.keys() - {"model.json"}:
         array = np.load(io.BytesIO(entries[name]))

@@ -2,10 +2,10 @@
 
 import math
 from dataclasses import replace
+from functools import partial
 
 from daskkernel.compression.identity import IdentityMap
 from daskkernel.io.store import Store
-from daskkernel.kernels.tile import Tile
 from daskkernel.matrix.tiled import fits_in, product_operator
 from daskkernel.native.types import Floats
 from daskkernel.training.low_rank import LowRank, workable_rank
@@ -101,22 +101,15 @@ def _lanczos(route: Route, system: System, start: Floats | None, last: Reusable)
     return route, regression, prepared.reusable
 
 
-def _described(tile: Tile) -> str:
-    return f"{type(tile).__name__}, {tile.dtype.name}, {tile.device}"
-
-
 def solve(system: System, solver: str, start: Floats | None, last: Reusable) -> Solved:
     """The route that ran, its result, and what a later solve on more rows can reuse."""
-    route = Route(solver, tile=_described(system.operator.tile))
+    route = Route(solver, tile=str(system.operator.tile))
     exact = system.settings.polish and solver == "lanczos"
     route = _exact(route, system) if exact else _approximate(route, system, solver)
-    if route.solver == "lanczos":
-        route, regression, reusable = _lanczos(route, system, start, last)
-    else:
-        route, regression, reusable = (_direct if route.solver == "direct" else _randomized)(
-            route, system
-        )
-    ended = replace(route, entries=regression.blocks, tile=_described(regression.tile))
+    lanczos = partial(_lanczos, start=start, last=last)
+    run = {"direct": _direct, "randomized": _randomized}.get(route.solver, lanczos)
+    route, regression, reusable = run(route, system)
+    ended = replace(route, entries=regression.blocks, tile=str(regression.tile))
     if ended != route:
         why = "float32 was too rough" if ended.tile != route.tile else "the products need no tiles"
         reason = f"entries ended {ended.entries}, from {ended.tile}: {why}"
