@@ -4,6 +4,7 @@
 weights. The factor catches the large eigenvalues, and the leaves the local detail that it misses.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple
@@ -166,7 +167,7 @@ class LeafFactor:
 class CentredInverse:
     """The inverse of ``P M P`` on the vectors that ``P`` keeps, from the inverse of ``M``."""
 
-    def __init__(self, inverse: TwoPassMap, roots: np.ndarray) -> None:
+    def __init__(self, inverse: Callable[[np.ndarray], np.ndarray], roots: np.ndarray) -> None:
         self._inverse, self._roots = inverse, roots
         solved = inverse(roots)
         self._solved = solved / (solved @ roots)

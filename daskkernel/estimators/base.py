@@ -159,9 +159,9 @@ class Estimator(FitParameters, BaseEstimator):
 
         Examples
         --------
+        >>> import tempfile
         >>> import daskkernel as dk
         >>> model = dk.SVC().fit([[0], [1], [4], [5]], [0, 0, 1, 1])
-        >>> import tempfile
         >>> with tempfile.TemporaryDirectory() as folder:
         ...     model.save(f"{folder}/model.dkm")
         """
@@ -169,9 +169,9 @@ class Estimator(FitParameters, BaseEstimator):
         model_files.save(self, path)
 
     def _use_function(self, function: Function, device: str) -> None:
-        self._function = (
-            replace(function, device=device) if isinstance(function, Expansion) else function
-        )
+        if isinstance(function, Expansion):
+            function = replace(function, device=device)
+        self._function = function
 
     def _warn_unless_converged(self) -> None:
         report = self.report_

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 import numpy as np
 
@@ -81,7 +81,8 @@ def prepare(system: System, entries: str, room: float, last: Reusable) -> Setup:
     job, settings, shift = system.job, system.settings, abs(system.ridge.shift)
     with system.watch("compress"):
         factor, built_for = _leaf_factor(system, shift, last)
-        rank, inverse = factor.feature_map.rank, cast(Inverse, factor.inverse)
+        rank = factor.feature_map.rank
+        inverse: Inverse = factor.inverse
         if settings.compression == "hss":
             tol, leaf = _HSS_TOL[settings.polish], settings.leaf_size or 256
             hss = build(job, system.operator, tol, leaf, settings.rank, settings.seed)
