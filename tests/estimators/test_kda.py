@@ -33,20 +33,20 @@ def dense_pencil(X, y, queries, gamma, alpha, penalty):
 
 @pytest.mark.parametrize("penalty", ["rkhs", "coef"])
 @pytest.mark.parametrize(
-    "route",
+    ("options", "route"),
     [
-        {},
-        {"leaf_size": 100, "rank": 20},
-        {"leaf_size": 100, "compression": "fourier"},
-        {"leaf_size": 100, "compression": "hss"},
-        {"solver": "randomized", "rank": 700},
-        {"polish": False},
+        ({}, "lanczos exact nystrom"),
+        ({"leaf_size": 100, "rank": 20}, "lanczos exact nystrom"),
+        ({"leaf_size": 100, "compression": "fourier"}, "lanczos exact fourier"),
+        ({"leaf_size": 100, "compression": "hss"}, "lanczos exact hss"),
+        ({"solver": "randomized", "rank": 700}, "randomized eigenvectors none"),
+        ({"polish": False}, "direct nystrom nystrom"),
     ],
     ids=str,
 )
-def test_directions_are_those_of_the_dense_pencil(anywhere, penalty, route):
+def test_directions_are_those_of_the_dense_pencil(anywhere, penalty, options, route):
     values, projections = dense_pencil(X, y, QUERIES, 0.2, 0.1, penalty)
-    model = KDA(alpha=0.1, gamma=0.2, penalty=penalty, tol=1e-6, **route).fit(
+    model = KDA(alpha=0.1, gamma=0.2, penalty=penalty, tol=1e-6, **options).fit(
         da.from_array(X, chunks=200), y
     )
     found = model.transform(QUERIES)
@@ -55,7 +55,9 @@ def test_directions_are_those_of_the_dense_pencil(anywhere, penalty, route):
         assert (
             scipy.linalg.subspace_angles(found[:, :leading], projections[:, :leading]).max() < 1e-3
         )
-    assert model.report_.approximate == ("solver" in route or "polish" in route)
+    taken = model.report_.route
+    assert [taken.solver, taken.matrix, taken.compression] == route.split()
+    assert model.report_.approximate == ("solver" in options or "polish" in options)
 
 
 @pytest.mark.parametrize("tol", [1e-2, 1e-4, 1e-9])
@@ -71,6 +73,7 @@ def test_the_reported_residual_is_the_true_one(tol):
 def test_a_linear_kernel_reproduces_lda():
     rows, labels = load_wine(return_X_y=True)
     ours = KDA(kernel="linear", alpha=1e-10).fit(rows, labels)
+    assert ours.report_.route.solver == "direct"
     theirs = LinearDiscriminantAnalysis().fit(rows, labels)
     ratios = ours.transform(rows) / theirs.transform(rows)
     np.testing.assert_allclose(np.abs(ratios), 1, rtol=1e-2)
@@ -157,6 +160,7 @@ def test_partial_fit_takes_new_classes_and_ends_where_a_full_fit_would(
     full = KDA(**options).fit(rows, labels)
     np.testing.assert_allclose(model.transform(QUERIES), full.transform(QUERIES), atol=1e-3)
     assert list(model.classes_) == [0, 1, 2, 3]
+    assert (model.report_.route.start, full.report_.route.start) == ("previous", "zero")
 
 
 def test_a_limit_warns():
@@ -176,6 +180,7 @@ def test_the_budget_decides_where_tiles_are(limit, stored, blocks, tmp_path):
         rows[:4000], labels[:4000]
     )
     assert (model.report_.blocks, model.report_.precision) == (blocks, "float32")
+    assert model.report_.route.entries == blocks
     assert any(tmp_path.glob("kernel-*")) == (blocks == "stored")
     exact = KDA(tol=1e-5).fit(rows[:4000], labels[:4000])
     np.testing.assert_allclose(
