@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
+    from daskkernel.compression.hss.build import CompressionWarning as CompressionWarning
     from daskkernel.compression.hss.matrix import HSSMatrix as HSSMatrix
     from daskkernel.estimators.kda import KernelDiscriminantAnalysis as KernelDiscriminantAnalysis
     from daskkernel.estimators.model_files import load as load
@@ -13,7 +14,10 @@ if TYPE_CHECKING:
     from daskkernel.estimators.svc import SVC as SVC
     from daskkernel.estimators.svr import SVR as SVR
     from daskkernel.files.libsvm import read_libsvm as read_libsvm
+    from daskkernel.io.errors import StoreError as StoreError
     from daskkernel.matrix.kernel_matrix import KernelMatrix as KernelMatrix
+    from daskkernel.runtime.memory import MemoryLimitError as MemoryLimitError
+    from daskkernel.training.report import FitReport as FitReport
 
 # Loaded on first use: workers never import scikit-learn, and `daskkernel --help` imports nothing.
 _HOMES = {
@@ -25,6 +29,10 @@ _HOMES = {
     "HSSMatrix": "compression.hss.matrix",
     "KernelDiscriminantAnalysis": "estimators.kda",
     "KernelMatrix": "matrix.kernel_matrix",
+    "FitReport": "training.report",
+    "CompressionWarning": "compression.hss.build",
+    "MemoryLimitError": "runtime.memory",
+    "StoreError": "io.errors",
 }
 __all__ = list(_HOMES)
 

@@ -4,12 +4,19 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import click
 
 import daskkernel as dk
 from daskkernel.cli import options as shared
+from daskkernel.cli.options import Model
+
+if TYPE_CHECKING:
+    from daskkernel.files.schema import Schema
+    from daskkernel.native.types import Labels, Matrix
+
+Blocks: TypeAlias = Iterator[tuple["Matrix", Any]]  # rows, with their targets for scoring
 
 _model_and_data = shared.options(
     click.argument(
@@ -21,18 +28,13 @@ _model_and_data = shared.options(
 )
 _output = shared.options(
     click.option(
-        "-o",
-        "--output",
-        type=click.Path(dir_okay=False, path_type=Path),
-        help="Write here; .csv, .tsv and .parquet are tables.",
+        "-o", "--output", type=shared.FILE, help="Write here; .csv, .tsv and .parquet are tables."
     ),
-    click.option(
-        "--missing", type=click.Choice(["error", "fill"]), help="By default, as in the fit."
-    ),
+    shared.choice("--missing", "error", "fill", help="By default, as in the fit."),
 )
 
 
-def _schema_of(model: Any, first: Path, target: str | None, filling: bool) -> Any:
+def _schema_of(model: Model, first: Path, target: str | None, filling: bool) -> "Schema":
     """A model that was fitted in Python has only its feature names, or their number."""
     from daskkernel.files.datasets import is_sparse
     from daskkernel.files.schema import Schema
@@ -40,7 +42,7 @@ def _schema_of(model: Any, first: Path, target: str | None, filling: bool) -> An
     if hasattr(model, "file_schema_"):
         return Schema(**model.file_schema_ | ({"target": target} if target else {}))
     # Columns are matched here, so the model must not expect names on the arrays that it gets.
-    names = vars(model).pop("feature_names_in_", range(model.n_features_in_))
+    names = model.__dict__.pop("feature_names_in_", range(model.n_features_in_))
     layout = (1, model.n_features_in_) if is_sparse(first) else None
     if filling:
         raise ValueError(
@@ -53,7 +55,7 @@ def _schema_of(model: Any, first: Path, target: str | None, filling: bool) -> An
 @contextmanager
 def _applying(
     model_file: Path, data: str, given: dict[str, Any], scoring: bool = False
-) -> Iterator[Any]:
+) -> Iterator[tuple[Model, "Schema", Blocks]]:
     """The model, its schema, and the file's blocks. Those are small whatever the memory limit."""
     from daskkernel.files.datasets import require_options_apply, stream
     from daskkernel.files.paths import expand
@@ -73,7 +75,7 @@ def _applying(
     require_options_apply(paths, given.get("target"), reading)
     reading = replace(reading, not_missing=tuple(map(str, classes)))
 
-    def blocks() -> Iterator[Any]:
+    def blocks() -> Blocks:
         size = 0
         for X, y in stream(paths, schema, kind if scoring else None, reading):
             size += X.shape[0]
@@ -104,7 +106,7 @@ def predict(model_file: Path, data: str, probabilities: bool, **given: Any) -> N
             )
         typed = isinstance(model, dk.SVR) or (to_parquet and not schema.has_padded_labels)
 
-        def results(X: Any) -> dict[str, Any]:
+        def results(X: "Matrix") -> dict[str, "Labels"]:
             found = model.predict(X)
             columns = {"prediction": found if typed else schema.spell(found)}
             if probabilities:
@@ -128,14 +130,11 @@ def transform(model_file: Path, data: str, **given: Any) -> None:
                 "Only a discriminant has directions to project on. Fit with --model kda."
             )
         names = model.get_feature_names_out()
-        write(
-            (dict(zip(names, model.transform(X).T, strict=True)) for X, _ in blocks),
-            given["output"],
-            several=True,
-        )
+        results = (dict(zip(names, model.transform(X).T, strict=True)) for X, _ in blocks)
+        write(results, given["output"], several=True)
 
 
-def _true_labels(texts: Any, classes: Any, decimal_comma: bool) -> Any:
+def _true_labels(texts: "Labels", classes: "Labels", decimal_comma: bool) -> "Labels":
     """A target's text, in the type of the model's classes."""
     import numpy as np
 
@@ -151,10 +150,10 @@ def _true_labels(texts: Any, classes: Any, decimal_comma: bool) -> Any:
     return numbers[places]
 
 
-def _accuracy(model: Any, blocks: Iterator[Any], decimal_comma: bool) -> float:
+def _accuracy(model: Model, blocks: Blocks, decimal_comma: bool) -> float:
     classes = model.classes_
     right = rows = 0
-    strangers: set[Any] = set()
+    strangers: set[str | float] = set()
     for X, y in blocks:
         truth = _true_labels(y, classes, decimal_comma)
         kind = str if truth.dtype == object else classes.dtype
@@ -172,9 +171,7 @@ def _accuracy(model: Any, blocks: Iterator[Any], decimal_comma: bool) -> float:
 @click.command()
 @_model_and_data
 @click.option("--target", metavar="COLUMN", help="By default, that of the fit.")
-@click.option(
-    "--missing", type=click.Choice(["error", "fill", "drop"]), help="By default, as in the fit."
-)
+@shared.choice("--missing", "error", "fill", "drop", help="By default, as in the fit.")
 def score(model_file: Path, data: str, **given: Any) -> None:
     """Print the accuracy on DATA, or for a regression, R squared."""
     import numpy as np

@@ -38,17 +38,12 @@ def convert(
     draft, old = (output.with_name(f".{uuid.uuid4().hex[:8]}.{output.name}") for _ in range(2))
     try:
         with Job.start(shared.working_limit(memory_limit)).running() as job:
-            coded, y, labels, schema = read_dataset(
-                paths, target, None if target is None else "text", shared.reading_from(given), job
-            )
+            kind, reading = None if target is None else "text", shared.reading_from(given)
+            coded, y, labels, schema = read_dataset(paths, target, kind, reading, job)
             if not schema.libsvm:
-                fill = [
-                    -1 if name in schema.categories else mean
-                    for name, mean in zip(schema.names, schema.means, strict=True)
-                ]
-                coded = coded.map_blocks(
-                    lambda block: np.where(np.isnan(block), fill, block), dtype=float
-                )
+                means = zip(schema.names, schema.means, strict=True)
+                fill = [-1 if name in schema.categories else mean for name, mean in means]
+                coded = coded.map_blocks(lambda b: np.where(np.isnan(b), fill, b), dtype=float)
             converted.write(Store(str(draft)), coded, y, schema, labels)
         if output.exists():
             output.rename(old)

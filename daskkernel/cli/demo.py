@@ -2,11 +2,18 @@
 
 import sys
 import time
-from typing import Any
+from typing import TYPE_CHECKING, TypeAlias
 
 import click
 
 import daskkernel as dk
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+    from daskkernel.io.rows import Tabular
+
+Sample: TypeAlias = tuple["Tabular", "Tabular"]  # rows and labels
 
 _ROWS, _TEST_ROWS = 200_000, 20_000
 
@@ -22,7 +29,7 @@ def _peak_bytes() -> int:
     return unit * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
 
 
-def _show(client: Any, title: str, model: Any, train: Any, test: Any) -> None:
+def _show(client: "Client", title: str, model: "dk.SVC", train: Sample, test: Sample) -> None:
     started = time.perf_counter()
     model.fit(*train)
     seconds = time.perf_counter() - started
@@ -36,7 +43,7 @@ def _show(client: Any, title: str, model: Any, train: Any, test: Any) -> None:
     )
 
 
-def _noisy_wave(rows: int, seed: int) -> tuple[Any, Any]:
+def _noisy_wave(rows: int, seed: int) -> Sample:
     import dask.array as da
 
     rng = da.random.default_rng(seed)
@@ -52,24 +59,16 @@ def demo() -> None:
     from sklearn.model_selection import train_test_split
 
     # Without the scheduler's own setting, its HTTP server would listen on every interface.
-    loopback: dict[str, Any] = {
-        "host": "127.0.0.1",
-        "dashboard_address": None,
-        "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"},
-    }
-    with (
-        LocalCluster(n_workers=2, threads_per_worker=1, **loopback) as cluster,
-        Client(cluster) as client,
-    ):
+    loopback = {"host": "127.0.0.1", "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"}}
+    cluster = LocalCluster(n_workers=2, threads_per_worker=1, dashboard_address=None, **loopback)
+    with cluster, Client(cluster) as client:
         click.echo(
             f"Two workers at {cluster.scheduler_address}. A first run's times include compiling."
         )
-        X, X_test, y, y_test = train_test_split(
-            *load_breast_cancer(return_X_y=True), random_state=0
-        )
+        X, y = load_breast_cancer(return_X_y=True)
+        X, X_test, y, y_test = train_test_split(X, y, random_state=0)
         title = f"Wisconsin breast cancer, {len(X)} rows of {X.shape[1]} features"
         _show(client, title, dk.SVC(standardize=True), (X, y), (X_test, y_test))
-        title = (
-            f"A noisy wave, {_ROWS:,} rows; its dense kernel would need {_ROWS**2 * 8 / 1e9:.0f} GB"
-        )
+        dense = _ROWS**2 * 8 / 1e9
+        title = f"A noisy wave, {_ROWS:,} rows; its dense kernel would need {dense:.0f} GB"
         _show(client, title, dk.SVC(gamma=0.5), _noisy_wave(_ROWS, 0), _noisy_wave(_TEST_ROWS, 1))

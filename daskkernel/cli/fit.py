@@ -25,7 +25,7 @@ def _number_or_word(text: str) -> float | str:
     return text
 
 
-def _estimator(kind: str, given: dict[str, Any]) -> Any:
+def _estimator(kind: str, given: dict[str, Any]) -> shared.Model:
     from daskkernel.estimators.parameters import check_parameters
 
     model = dk.SVR(C="scale", epsilon="scale") if kind == "svr" else getattr(dk, _MODELS[kind])()
@@ -46,7 +46,7 @@ def _estimator(kind: str, given: dict[str, Any]) -> Any:
 
 @click.command()
 @click.argument("data")
-@click.argument("output", metavar="MODEL", type=click.Path(dir_okay=False, path_type=Path))
+@click.argument("output", metavar="MODEL", type=shared.FILE)
 @shared.column_options
 @click.option(
     "--model",
@@ -127,9 +127,8 @@ def fit(
         )
     model = _estimator(kind, given | {"memory_limit": shared.working_limit(given["memory_limit"])})
     with shared.connected(scheduler), Job.start(model.memory_limit, model.store).running() as job:
-        dataset = read_dataset(
-            paths, target, "numbers" if kind == "svr" else "labels", reading, job
-        )
+        target_kind = "numbers" if kind == "svr" else "labels"
+        dataset = read_dataset(paths, target, target_kind, reading, job)
         X = dataset.X
         y = dataset.targets if kind == "svr" else dataset.classes(reading)
         schema = dataset.schema

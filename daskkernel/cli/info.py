@@ -1,14 +1,14 @@
 """``daskkernel info``"""
 
 import os
-from typing import Any
 
 import click
 
 import daskkernel as dk
+from daskkernel.cli.options import Model
 
 
-def _of_model(model: Any) -> dict[str, Any]:
+def _of_model(model: Model) -> dict[str, object]:
     schema = getattr(model, "file_schema_", {})
     facts = {
         "model": " ".join(repr(model).split()),
@@ -22,7 +22,7 @@ def _of_model(model: Any) -> dict[str, Any]:
     return facts | model.report_.facts()
 
 
-def _of_store(location: str) -> dict[str, Any]:
+def _of_store(location: str) -> dict[str, object]:
     from daskkernel.files.converted import KIND
     from daskkernel.io.store import Store, absolute_url
 
@@ -36,9 +36,9 @@ def _of_store(location: str) -> dict[str, Any]:
             "columns": schema["names"] or schema["libsvm"][1],
             "target": schema["target"] and repr(schema["target"]),
         }
-    matrices: dict[str, Any] = {"kernel matrix": dk.KernelMatrix, "HSS matrix": dk.HSSMatrix}
-    if matrix := matrices.get(claim["kind"]):
-        return facts | matrix.from_zarr(location).facts()
+    readers = {"kernel matrix": dk.KernelMatrix.from_zarr, "HSS matrix": dk.HSSMatrix.from_zarr}
+    if read := readers.get(claim["kind"]):
+        return facts | read(location).facts()
     return facts | {"holds": sorted(name for name in store.names() if "." not in name)}
 
 

@@ -3,11 +3,20 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import fields
+from functools import reduce
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import click
 
+if TYPE_CHECKING:
+    import daskkernel as dk
+    from daskkernel.files.columns import Reading
+
+Decorator: TypeAlias = Callable[[Callable], Callable]
+Model: TypeAlias = "dk.SVC | dk.SVR | dk.KernelDiscriminantAnalysis"
+
+FILE = click.Path(dir_okay=False, path_type=Path)
 READER_BYTES = 75_000_000  # of the memory limit, for the file readers and their buffers
 _LEAST_FOR_FIT = 500_000_000  # the readers' share never takes a limit below what a small fit needs
 
@@ -17,13 +26,14 @@ def say(message: str) -> None:
     click.echo("".join(c if c.isprintable() else "?" for c in " ".join(message.split())), err=True)
 
 
-def options(*decorators: Callable[[Any], Any]) -> Callable[[Any], Any]:
-    def decorate(command: Any) -> Any:
-        for decorator in reversed(decorators):
-            command = decorator(command)
-        return command
+def options(*decorators: Decorator) -> Decorator:
+    """Several options as one."""
+    return lambda command: reduce(lambda inner, add: add(inner), reversed(decorators), command)
 
-    return decorate
+
+def choice(name: str, *words: str, default: str | None = None, help: str = "") -> Decorator:
+    kind = click.Choice(words)
+    return click.option(name, type=kind, default=default, show_default=True, help=help)
 
 
 text_options = options(
@@ -31,12 +41,7 @@ text_options = options(
     click.option(
         "--header/--no-header", default=None, help="Whether CSV has one; by default, detected."
     ),
-    click.option(
-        "--encoding",
-        type=click.Choice(["utf-8", "utf-16", "latin-1"]),
-        default="utf-8",
-        show_default=True,
-    ),
+    choice("--encoding", "utf-8", "utf-16", "latin-1", default="utf-8"),
 )
 column_options = options(
     click.option(
@@ -57,11 +62,12 @@ column_options = options(
     click.option(
         "--not-missing", metavar="WORD", multiple=True, help="A word like NA that is a real value."
     ),
-    click.option(
+    choice(
         "--missing",
-        type=click.Choice(["error", "fill", "drop"]),
+        "error",
+        "fill",
+        "drop",
         default="error",
-        show_default=True,
         help="Fill with the column's mean, or drop the row.",
     ),
     text_options,
@@ -72,7 +78,7 @@ running_options = options(
 )
 
 
-def reading_from(given: dict[str, Any]) -> Any:
+def reading_from(given: dict[str, Any]) -> "Reading":
     """Takes the options about files out of ``given``."""
     from daskkernel.files.columns import Reading
 
@@ -104,11 +110,8 @@ def protect_inputs(output: Path | None, inputs: list[Path]) -> None:
         return
     target = output.expanduser().resolve()
     for path in inputs:
-        if (
-            target.is_relative_to(path.resolve())
-            or path.resolve().is_relative_to(target)
-            or (target.exists() and target.samefile(path))
-        ):
+        nested = target.is_relative_to(path.resolve()) or path.resolve().is_relative_to(target)
+        if nested or (target.exists() and target.samefile(path)):
             raise ValueError(
                 f"The output {output} would replace the input {path}. Choose another name."
             )

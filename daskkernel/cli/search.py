@@ -1,14 +1,15 @@
 """``daskkernel fit --search``: a grid of C and gamma that grows while the best is at its edge."""
 
 from itertools import product
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from sklearn.model_selection import KFold, StratifiedKFold
 
 import daskkernel as dk
-from daskkernel.cli.options import say
+from daskkernel.cli.options import Model, say
 from daskkernel.estimators.svr import spread_of
+from daskkernel.io.rows import Tabular
 
 _FOLDS = 3
 _LEAST_GAIN = 1e-4  # of the score, for a new value to displace the best so far
@@ -26,24 +27,22 @@ class Axis(NamedTuple):
         return self._replace(tried=range(max(first, 0), min(last + 1, len(self.values))))
 
 
-def _axes(model: Any, fixed: set[str], X: Any, unit: float) -> dict[str, Axis]:
+def _axes(model: Model, fixed: set[str], X: Tabular, unit: float) -> dict[str, Axis]:
     axes = {}
     if hasattr(model, "C") and "C" not in fixed:
         costs = [unit * step * 10.0**power for power in range(-3, 5) for step in (1, 3)]
         axes["C"] = Axis(costs[:-1], range(5, 11))  # 0.3 to 100, of 0.001 to 10,000
     if model.kernel != "linear" and "gamma" not in fixed:
-        usual = (
-            1 / X.shape[1]
-            if model.standardize
-            else dk.KernelMatrix(X, memory_limit=model.memory_limit).kernel.gamma
-        )
+        usual = 1 / X.shape[1]
+        if not model.standardize:
+            usual = dk.KernelMatrix(X, memory_limit=model.memory_limit).kernel.gamma
         axes["gamma"] = Axis([usual * 4.0**power for power in range(-6, 7)], range(5, 8), True)
     if not axes:
         raise ValueError("--search has neither C nor gamma left to choose. Leave it out.")
     return axes
 
 
-def choose(model: Any, fixed: set[str], X: Any, y: np.ndarray) -> None:
+def choose(model: Model, fixed: set[str], X: Tabular, y: np.ndarray) -> None:
     """Set what the user has not fixed. Files are often sorted, so the folds are shuffled."""
     regression = isinstance(model, dk.SVR)
     unit = spread_of(y, np.ones(len(y))) if regression else 1.0

@@ -3,14 +3,13 @@
 import re
 import unicodedata
 from collections.abc import Collection
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from daskkernel.files.libsvm_text import as_floats
-from daskkernel.files.tables import Batch
+from daskkernel.files.tables import Batch, Column
 
 MISSING = "", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "?"
 # Among words too. "None" and "Na" are left out, as they name real things.
@@ -30,14 +29,11 @@ def looks_numeric(text: str) -> bool:
 def gaps_among_numbers(labels: Collection[str], kept: Collection[str]) -> list[str]:
     """Among labels that are numbers, every spelling of a missing value is a gap."""
     gaps = [label for label in labels if label.lower() in MISSING and label not in kept]
-    if 0 < len(gaps) < len(labels) and all(
-        label in gaps or looks_numeric(label) for label in labels
-    ):
-        return gaps
-    return []
+    numbers = (label in gaps or looks_numeric(label) for label in labels)
+    return gaps if 0 < len(gaps) < len(labels) and all(numbers) else []
 
 
-def is_numeric(column: Any) -> bool:
+def is_numeric(column: Column) -> bool:
     """By its type."""
     if isinstance(column, np.ndarray):
         return column.dtype.kind in "biuf"
@@ -46,7 +42,7 @@ def is_numeric(column: Any) -> bool:
     return number or pa.types.is_boolean(kind)
 
 
-def as_text(batch: Batch, name: str) -> Any:
+def as_text(batch: Batch, name: str) -> pa.Array:
     """Trimmed, and null where empty."""
     column = batch.columns[name]
     try:
@@ -85,9 +81,9 @@ def _not_a_number(batch: Batch, name: str, row: int, value: str) -> ValueError:
 def as_numbers(batch: Batch, name: str, decimal_comma: bool) -> np.ndarray:
     """NaN where a value is missing."""
     column = batch.columns[name]
-    if isinstance(column, np.ndarray) and is_numeric(column):
-        return column
     if is_numeric(column):
+        if isinstance(column, np.ndarray):
+            return column
         return column.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
     text = as_text(batch, name)
     lower = pc.utf8_lower(text)
@@ -116,6 +112,5 @@ def as_codes(batch: Batch, name: str, known: dict[str, int], gaps: Collection[st
         else np.nan
         for text in texts
     ]
-    return np.array([*numbers, np.nan])[
-        encoded.indices.cast(pa.int64()).fill_null(len(numbers)).to_numpy()
-    ]
+    places = encoded.indices.cast(pa.int64()).fill_null(len(numbers))
+    return np.array([*numbers, np.nan])[places.to_numpy()]

@@ -2,7 +2,7 @@
 
 import unicodedata
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,13 +10,16 @@ from daskkernel.files import cells
 from daskkernel.files.columns import Reading, match_columns
 from daskkernel.files.schema import MOST_CATEGORIES, Schema, require_classes
 from daskkernel.files.tables import Batch, Table
+from daskkernel.native.types import Floats
 
 _MOST_LABELS = 100_000  # distinct ones, at which reading stops
 
 
 class Coded(NamedTuple):
     rows: np.ndarray
-    targets: Any  # numbers, or places among ``Coder.labels``; None if they were not asked for
+    targets: (
+        Floats | None
+    )  # numbers, or places among ``Coder.labels``; None if they were not asked for
 
 
 class Coder:
@@ -98,11 +101,9 @@ class Coder:
                 word = cells.as_text(batch, names[column])[row].as_py()
                 if word and self._target == "labels" and self._learning:
                     ways += f"; or --not-missing {word}, if that is a class"
-            problem = (
-                f"the value is missing. Fill it in, or pass {ways}"
-                if gaps[row, column]
-                else "the value is infinite. Correct it"
-            )
+            problem = f"the value is missing. Fill it in, or pass {ways}"
+            if not gaps[row, column]:
+                problem = "the value is infinite. Correct it"
             raise ValueError(f"{batch.place(names[column], row)}: {problem}.")
         unfilled = gaps if missing == "drop" else gaps[:, len(self.schema.names) :]
         unusable = kept & unfilled.any(axis=1)
@@ -129,7 +130,7 @@ class Coder:
         if self._learning:
             self._sums, self._counts = self._sums + sums[:width], self._counts + counts[:width]
             self.schema.means = (self._sums / np.maximum(self._counts, 1)).tolist()
-        return Coded(values[:, :width], values[:, width].copy() if self._target else None)
+        return Coded(values[:, :width], values[:, width:].flatten())
 
     def mention_dropped(self) -> None:
         if self.dropped:
@@ -141,9 +142,8 @@ class Coder:
         for name, values in columns.items():
             first: dict[str, str] = {}
             for value in values:
-                other = first.setdefault(
-                    unicodedata.normalize("NFKC", value).casefold().rstrip("."), value
-                )
+                plain = unicodedata.normalize("NFKC", value).casefold().rstrip(".")
+                other = first.setdefault(plain, value)
                 if other != value and not cells.looks_numeric(value):
                     self._reading.say(
                         f"Warning: column {name!r} has both {other!r} and {value!r}; they count as different."
@@ -152,9 +152,8 @@ class Coder:
 
     def __call__(self, table: Table) -> Iterator[Coded]:
         names = match_columns(table, self.schema, self._target is not None)
-        numeric = {
-            names[k] for k, feature in enumerate(self.schema.names) if feature not in self._known
-        }
+        pairs = zip(names, self.schema.names, strict=False)
+        numeric = {name for name, feature in pairs if feature not in self._known}
         if self._target == "numbers":
             numeric.add(names[-1])
         for batch in table.batches(numeric):

@@ -105,12 +105,8 @@ def _without_identifiers(
 
 def require_one_role(table: Table, target: str | None, reading: Reading) -> None:
     roles = {} if target is None else {find_column(table, target): "--target"}
-    for option, names in (
-        ("--ignore", reading.ignore),
-        ("--keep", reading.keep),
-        ("--categorical", reading.categorical),
-    ):
-        for name in names:
+    for option in "--ignore", "--keep", "--categorical":
+        for name in getattr(reading, option.removeprefix("--")):
             other = roles.setdefault(find_column(table, name), option)
             if other not in (option, "--keep"):
                 raise ValueError(
@@ -134,10 +130,7 @@ def infer_schema(table: Table, first: Batch, target: str | None, reading: Readin
         raise ValueError(f"{table.path} has no column left to use as a feature. {listing(table)}")
     if table.may_have_identifiers:
         names = _without_identifiers(table, first, names, kept, reading)
-    return Schema(
-        target,
-        names,
-        {name: [] for name in names if name in forced or _holds_text(first, name)},
-        fills=reading.missing == "fill",
-        width=len(table.names) if table.by_position else None,
-    )
+    texts = [name for name in names if name in forced or _holds_text(first, name)]
+    width = len(table.names) if table.by_position else None
+    fills = reading.missing == "fill"
+    return Schema(target, names, {name: [] for name in texts}, fills=fills, width=width)

@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Iterator
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -12,6 +11,7 @@ from daskkernel.files.tables import BATCH_VALUES, Batch, Table
 from daskkernel.io.errors import StoreError
 from daskkernel.io.store import Store
 from daskkernel.native.threads import slices
+from daskkernel.runtime.graphs import DaskArray
 
 KIND = "data set"
 
@@ -21,7 +21,7 @@ def is_converted(path: Path) -> bool:
 
 
 def write(
-    store: Store, X: Any, y: np.ndarray | None, schema: Schema, labels: list[str] | None
+    store: Store, X: DaskArray, y: np.ndarray | None, schema: Schema, labels: list[str] | None
 ) -> None:
     """``X`` is a Dask array of coded or sparse rows; ``y`` holds places among ``labels``, if given."""
     store.claim(KIND)
@@ -36,9 +36,8 @@ def write(
     if y is not None:
         (store / "y").save(y)
     described = vars(schema) | {"spellings": list(schema.spellings.items())}
-    store.add_record(
-        "table", {"schema": described, "labels": labels, "sizes": X.chunks[0], "screened": True}
-    )
+    record = {"schema": described, "labels": labels, "sizes": X.chunks[0], "screened": True}
+    store.add_record("table", record)
 
 
 class ConvertedTable(Table):
@@ -47,9 +46,8 @@ class ConvertedTable(Table):
         self.store.open(KIND)
         if (record := self.store.record("table")) is None:
             raise StoreError(f"{path} is incomplete. Convert the data again.")
-        self.schema = Schema(
-            **record["schema"] | {"spellings": dict(record["schema"]["spellings"])}
-        )
+        described = record["schema"]
+        self.schema = Schema(**described | {"spellings": dict(described["spellings"])})
         self.sizes, self._labels = record["sizes"], record["labels"]
         self.may_have_identifiers = not record.get("screened")
         self.names = list(self.schema.names)
@@ -65,7 +63,6 @@ class ConvertedTable(Table):
                 values.append((self.store / "y").read(rows))
             columns = dict(zip(self.names, values, strict=True))
             for name, known in texts.items():
-                columns[name] = pa.array(known).take(
-                    pa.array(columns[name].astype(np.int64), mask=columns[name] < 0)
-                )
+                codes = columns[name].astype(np.int64)
+                columns[name] = pa.array(known).take(pa.array(codes, mask=codes < 0))
             yield Batch(columns, self.path, rows.start + 1)

@@ -29,7 +29,7 @@ class Record(NamedTuple):
         return max(k + 1 for k, cell in enumerate(self.cells) if cell)
 
 
-class Layout(NamedTuple):
+class CsvLayout(NamedTuple):
     separator: str
     header: list[str] | None
     width: int
@@ -107,7 +107,7 @@ def _title_length(records: list[Record]) -> int:
     return captions
 
 
-def find_layout(lines: Iterable[str], header: bool | None) -> Layout | None:
+def find_layout(lines: Iterable[str], header: bool | None) -> CsvLayout | None:
     """None if there are only blank lines."""
     head = _head(lines)
     splits = ((separator, _records(head, separator)) for separator in _SEPARATORS)
@@ -119,5 +119,5 @@ def find_layout(lines: Iterable[str], header: bool | None) -> Layout | None:
         start = min(start, next((k for k, r in enumerate(records) if len(r.cells) > 1), 0))
     first, title = records[start], records[:start]
     if _has_header(records[start:]) if header is None else header:
-        return Layout(separator, first.cells, len(first.cells), title, first.end)
-    return Layout(separator, None, len(first.cells), title, first.start)
+        return CsvLayout(separator, first.cells, len(first.cells), title, first.end)
+    return CsvLayout(separator, None, len(first.cells), title, first.start)

@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from io import StringIO
 from itertools import chain, islice
 from pathlib import Path
-from typing import TextIO
+from typing import IO
 
 import pyarrow as pa
 import pyarrow.csv
@@ -50,7 +50,7 @@ class CsvTable(Table):
             )
 
     @contextmanager
-    def _opened(self) -> Iterator[TextIO]:
+    def _opened(self) -> Iterator[IO[str]]:
         encoding = self._reading.encoding.replace("utf-8", "utf-8-sig")
         try:
             with source(self.path, "rt", encoding=encoding, newline="") as file:
@@ -64,10 +64,8 @@ class CsvTable(Table):
 
     def _regular(self, block: bytes, numeric: Collection[str]) -> list[pa.Array] | None:
         """The columns of a block whose every line is a whole row."""
-        kinds = {
-            str(k): pa.float64() if name in numeric else pa.string()
-            for k, name in enumerate(self.names)
-        }
+        types = (pa.float64() if name in numeric else pa.string() for name in self.names)
+        kinds = {str(k): kind for k, kind in enumerate(types)}
         with suppress(pa.ArrowInvalid):
             table = pyarrow.csv.read_csv(
                 pa.BufferReader(block),
@@ -82,16 +80,13 @@ class CsvTable(Table):
                     decimal_point="," if self._reading.decimal_comma else ".",
                 ),
             )
-            columns = [
-                column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
-                for column in table.columns
-            ]
+            columns = [c.chunk(0) if c.num_chunks == 1 else c.combine_chunks() for c in table]
             texts = (c.buffers()[2] for c in columns if c.type == pa.string())
             if b'"' not in block or not any(_DOUBTFUL.search(text or b"") for text in texts):
                 return columns
         return self._regular(block, ()) if numeric else None
 
-    def _line_by_line(self, block: str, file: TextIO, before: int) -> tuple[list[pa.Array], int]:
+    def _line_by_line(self, block: str, file: IO[str], before: int) -> tuple[list[pa.Array], int]:
         """The columns of any other block, and its lines: more, if a quoted cell runs past its end."""
         lines, width = StringIO(block, newline="").readlines(), len(self.names)
         reader = csv.reader(

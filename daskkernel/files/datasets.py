@@ -22,7 +22,8 @@ from daskkernel.files.schema import Schema, numeric_labels, require_classes
 from daskkernel.files.tables import BATCH_VALUES, ArrayTable, ParquetTable, Table
 from daskkernel.io.job import Job
 from daskkernel.native.threads import slices
-from daskkernel.runtime.executor import Deferred, value
+from daskkernel.native.types import Floats, Labels, Matrix
+from daskkernel.runtime.executor import Block, Deferred, value
 from daskkernel.runtime.graphs import lazy_array, unique_name
 
 _HELD_SHARE = 0.12  # of the room in this process; the fit makes its own copy
@@ -65,19 +66,18 @@ def require_options_apply(paths: list[Path], target: str | None, reading: Readin
 
 
 class Dataset(NamedTuple):
-    coded: Any  # a Dask array
+    coded: da.Array
     targets: Any  # numbers, or places among ``labels``
     labels: list[str] | None
     schema: Schema
 
     @property
-    def X(self) -> Any:
+    def X(self) -> da.Array:
         if self.schema.libsvm:
             return self.coded
         chunks = self.coded.chunks[0], (self.schema.features,)
-        return self.coded.map_blocks(
-            self.schema.expand, chunks=chunks, name=unique_name("encode"), meta=np.zeros((0, 0))
-        )
+        name, meta = unique_name("encode"), np.zeros((0, 0))
+        return self.coded.map_blocks(self.schema.expand, chunks=chunks, name=name, meta=meta)
 
     def classes(self, reading: Reading) -> np.ndarray:
         """The labels of a classification, whose spellings then go into the schema."""
@@ -88,9 +88,8 @@ class Dataset(NamedTuple):
             places = used.searchsorted(codes)
             texts = [self.labels[k] for k in used]
             name = repr(self.schema.target)
-            if gaps := cells.gaps_among_numbers(
-                texts, reading.not_missing
-            ):  # they filled the first batch
+            # Such gaps filled the first batch.
+            if gaps := cells.gaps_among_numbers(texts, reading.not_missing):
                 raise ValueError(
                     f"The target {name} begins with {gaps[0]!r}, and then has numbers. Remove those rows."
                 )
@@ -111,10 +110,8 @@ class Dataset(NamedTuple):
 
 def _sparse_dataset(paths: list[Path]) -> Dataset:
     if len(paths) == 1 and (table := _sparse_store(paths[0])):
-        name = unique_name("read-rows")
-        width = table.schema.libsvm[1]
-        tasks = {(name, k, 0): ((table.store / f"rows-{k}").load,) for k in range(len(table.sizes))}
-        X = da.Array(tasks, name, (tuple(table.sizes), (width,)), meta=sp.csr_matrix((0, 0)))
+        readers = [(table.store / f"rows-{k}").load for k in range(len(table.sizes))]
+        X = libsvm.lazy_csr("read-rows", readers, table.sizes, table.schema.libsvm[1])
         return Dataset(X, (table.store / "y").load(), None, table.schema)
     if any(path.is_dir() for path in paths):
         raise ValueError("Converted LIBSVM rows cannot be joined. Convert all the text together.")
@@ -123,20 +120,17 @@ def _sparse_dataset(paths: list[Path]) -> Dataset:
         found, "Give the rows' features, or fit in Python with kernel='precomputed'."
     )
     spellings = {float(text): text for text in reversed(found.spellings)}
-    schema = Schema(
-        spellings=spellings if len(spellings) < libsvm.MOST_SPELLINGS else {},
-        libsvm=(found.layout.base, found.layout.features),
-    )
-    return Dataset(
-        libsvm.lazy_matrix(found, found.layout), np.concatenate(found.labels), None, schema
-    )
+    kept = spellings if len(spellings) < libsvm.MOST_SPELLINGS else {}
+    schema = Schema(spellings=kept, libsvm=(*found.numbering,))
+    X = libsvm.lazy_matrix(found, found.numbering)
+    return Dataset(X, np.concatenate(found.labels), None, schema)
 
 
-def _spilled(rows: np.ndarray, name: str, job: Job) -> Any:
+def _spilled(rows: np.ndarray, name: str, job: Job) -> Deferred[Matrix]:
     return job.workspace.spill().put(name, np.nan_to_num(rows, nan=_GAP))
 
 
-def _restored(block: Any) -> np.ndarray:
+def _restored(block: Block[Floats]) -> np.ndarray:
     values = value(block)
     return np.where(values == _GAP, np.nan, values) if isinstance(block, Deferred) else values
 
@@ -181,15 +175,14 @@ def read_dataset(
     _mention_partitions(paths, reading)
     tables = (open_table(path, reading) for path in paths)
     first, coder = _learner(tables, target, kind, reading)
-    blocks: list[Any] = []
+    blocks: list[Block[Floats]] = []
     sizes, targets = [], []
     workers_read_the_store = job.executor.remote and job.workspace.store is not None
     room = 0 if workers_read_the_store else _HELD_SHARE * job.budget.client_room
     mentioned = set(first.names)
     for table in chain([first], tables):
-        if more := [
-            name for name in table.names if name not in mentioned and name not in table.indexes
-        ]:
+        known = mentioned.union(table.indexes)
+        if more := [name for name in table.names if name not in known]:
             reading.say(
                 f"Ignoring {', '.join(map(repr, more))} of {table.path}, as {first.path} has no such column."
             )
@@ -206,20 +199,15 @@ def read_dataset(
     coder.mention_dropped()
     name = unique_name("read-rows")
     tasks = {(name, k, 0): (partial(_restored, block),) for k, block in enumerate(blocks)}
-    coded = lazy_array(
-        name, tasks, (tuple(sizes), (len(coder.schema.names),)), np.float64, job.workspace
-    )
-    return Dataset(
-        coded,
-        np.concatenate(targets) if kind else None,
-        list(coder.labels) or None,
-        coder.schema,
-    )
+    chunks = tuple(sizes), (len(coder.schema.names),)
+    coded = lazy_array(name, tasks, chunks, np.float64, job.workspace)
+    y = np.concatenate(targets) if kind else None
+    return Dataset(coded, y, list(coder.labels) or None, coder.schema)
 
 
 def _sparse_blocks(
-    paths: list[Path], layout: libsvm.Layout, reading: Reading
-) -> Iterator[tuple[Any, Any]]:
+    paths: list[Path], numbering: libsvm.Numbering, reading: Reading
+) -> Iterator[tuple[sp.csr_matrix, Floats]]:
     beyond = False
     for path in paths:
         if not is_sparse(path):
@@ -227,31 +215,30 @@ def _sparse_blocks(
                 f"The model was fitted on LIBSVM rows, and {path} is not LIBSVM text. Use one kind."
             )
         for parsed in _parsed_blocks(path):
-            beyond |= parsed.indices.max(initial=0) >= layout.base + layout.features
-            yield layout.matrix(parsed), parsed.labels
+            beyond |= parsed.indices.max(initial=0) >= numbering.base + numbering.features
+            yield numbering.matrix(parsed), parsed.labels
     if beyond:
         reading.say(
-            f"Ignored the features beyond the {layout.features:,} that the model was fitted on."
+            f"Ignored the features beyond the {numbering.features:,} that the model was fitted on."
         )
 
 
-def _parsed_blocks(path: Path) -> Iterator[Any]:
+def _parsed_blocks(path: Path) -> Iterator[libsvm.Parsed]:
     if (table := _sparse_store(path)) is None:
         yield from (piece.parsed(text) for piece, text in libsvm.pieces([path]))
         return
     for k, labels in enumerate(np.split((table.store / "y").load(), np.cumsum(table.sizes)[:-1])):
         rows = (table.store / f"rows-{k}").load()
-        yield libsvm.Parsed(
-            labels, rows.data, rows.indices + table.schema.libsvm[0], rows.indptr, None
-        )
+        indices = rows.indices + table.schema.libsvm[0]
+        yield libsvm.Parsed(labels, rows.data, indices, rows.indptr, None)
 
 
 def stream(
     paths: list[Path], schema: Schema, kind: str | None, reading: Reading
-) -> Iterator[tuple[Any, Any]]:
+) -> Iterator[tuple[Matrix, Labels | None]]:
     """Blocks of a fitted model's features; each with its targets, as numbers or as text, if asked."""
     if schema.libsvm:
-        yield from _sparse_blocks(paths, libsvm.Layout(*schema.libsvm), reading)
+        yield from _sparse_blocks(paths, libsvm.Numbering(*schema.libsvm), reading)
         return
     coder = Coder(schema, reading, kind, learning=False)
     for path in paths:
@@ -259,5 +246,5 @@ def stream(
             if kind == "labels":
                 values = np.array(list(coder.labels), object)[values.astype(np.intp)]
             for part in slices(len(rows), 1 + BATCH_VALUES // schema.features):
-                yield schema.expand(rows[part]), None if values is None else values[part]
+                yield schema.expand(rows[part]), values[part] if kind else None
     coder.mention_dropped()

@@ -1,11 +1,12 @@
 """LIBSVM text files as lazy Dask arrays, with one base and one width for all their blocks."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import dask.array as da
 import numpy as np
 import scipy.sparse as sp
 from dask.utils import parse_bytes
@@ -14,6 +15,7 @@ from daskkernel.files.libsvm_text import BadLine, Parsed, parse
 from daskkernel.files.paths import expand, source
 from daskkernel.files.unpacked import Unpacked
 from daskkernel.io.rows import MOST_FEATURES
+from daskkernel.io.store import Location
 from daskkernel.runtime.current import local_executor
 from daskkernel.runtime.graphs import unique_name
 
@@ -21,7 +23,7 @@ BLOCK_BYTES = 4_000_000
 MOST_SPELLINGS = 2000  # with more, the labels are a regression's, and their spellings are not kept
 
 
-class Piece(NamedTuple):
+class Lines(NamedTuple):
     """Whole lines of one file."""
 
     file: Unpacked
@@ -41,37 +43,35 @@ class Piece(NamedTuple):
             ) from None
 
 
-def pieces(paths: list[Path], size: int = BLOCK_BYTES) -> Iterator[tuple[Piece, bytes]]:
+def pieces(paths: list[Path], size: int = BLOCK_BYTES) -> Iterator[tuple[Lines, bytes]]:
     for path in paths:
         offset, line, unpacked = 0, 1, Unpacked(path.absolute())
         with source(path) as file:
             while text := file.read(size) + file.readline():
-                yield Piece(unpacked, offset, len(text), line), text
+                yield Lines(unpacked, offset, len(text), line), text
                 offset, line = offset + len(text), line + text.count(b"\n")
 
 
-class Layout(NamedTuple):
+class Numbering(NamedTuple):
     base: int  # the index of the first column
     features: int
 
-    def matrix(self, parsed: Parsed) -> Any:
+    def matrix(self, parsed: Parsed) -> sp.csr_matrix:
         """Columns beyond ``features`` are left out."""
         if self.base and parsed.indices.min(initial=1) == 0:
             raise ValueError(
                 "The file has a feature index of 0, but the training rows count from 1. Renumber it."
             )
         width = max(self.features, int(parsed.indices.max(initial=0)) + 1 - self.base)
-        matrix = sp.csr_matrix(
-            (parsed.values, parsed.indices - self.base, parsed.starts),
-            shape=(len(parsed.labels), width),
-        )
+        parts = parsed.values, parsed.indices - self.base, parsed.starts
+        matrix = sp.csr_matrix(parts, shape=(len(parsed.labels), width))
         return matrix if width == self.features else matrix[:, : self.features]
 
 
 class Scan(NamedTuple):
     """What one pass over the files finds."""
 
-    pieces: list[Piece]
+    pieces: list[Lines]
     labels: list[np.ndarray]
     spellings: list[str]  # distinct, and in the order first seen
     lowest: int
@@ -79,9 +79,9 @@ class Scan(NamedTuple):
     precomputed: bool  # each line begins with 0:ROW, as for a precomputed kernel
 
     @property
-    def layout(self) -> Layout:
+    def numbering(self) -> Numbering:
         base = int(self.lowest > 0)
-        return Layout(base, max(1, self.highest + 1 - base))
+        return Numbering(base, max(1, self.highest + 1 - base))
 
 
 def _row_numbers(parsed: Parsed) -> np.ndarray | None:
@@ -109,17 +109,11 @@ def refuse_precomputed(found: Scan, remedy: str) -> None:
         )
 
 
-def _summary(piece: Piece, text: bytes) -> tuple[Any, ...]:
+def _summary(piece: Lines, text: bytes) -> tuple[Any, ...]:
     parsed = piece.parsed(text)
     spellings = [word.decode() for word in parsed.spellings.unique()[:MOST_SPELLINGS].to_pylist()]
-    return (
-        piece,
-        parsed.labels,
-        spellings,
-        parsed.indices.min(initial=MOST_FEATURES),
-        parsed.indices.max(initial=0),
-        _row_numbers(parsed),
-    )
+    ends = parsed.indices.min(initial=MOST_FEATURES), parsed.indices.max(initial=0)
+    return piece, parsed.labels, spellings, *ends, _row_numbers(parsed)
 
 
 def scan(paths: list[Path], size: int = BLOCK_BYTES) -> Scan:
@@ -127,61 +121,76 @@ def scan(paths: list[Path], size: int = BLOCK_BYTES) -> Scan:
     stream = pieces(paths, size)
     found = []
     while wave := list(islice(stream, 2 * executor.slots)):
-        found += [
-            summary for summary in executor.map("scan-libsvm", _summary, wave) if len(summary[1])
-        ]
+        found += [one for one in executor.map("scan-libsvm", _summary, wave) if len(one[1])]
     if not found:
         raise ValueError(f"{paths[0]} has no rows.")
     parts, labels, spellings, lows, highs, numbers = map(list, zip(*found, strict=True))
-    return Scan(
-        parts,
-        labels,
-        list(dict.fromkeys(word for words in spellings for word in words)),
-        int(min(lows)),
-        int(max(highs)),
-        _is_precomputed(numbers, max(highs)),
-    )
+    words = list(dict.fromkeys(word for words in spellings for word in words))
+    lowest, highest = int(min(lows)), int(max(highs))
+    return Scan(parts, labels, words, lowest, highest, _is_precomputed(numbers, highest))
 
 
-def _read(piece: Piece, layout: Layout) -> Any:
-    return layout.matrix(piece.parsed())
+def _read(piece: Lines, numbering: Numbering) -> sp.csr_matrix:
+    return numbering.matrix(piece.parsed())
 
 
-def lazy_matrix(found: Scan, layout: Layout) -> Any:
-    import dask.array as da
+def lazy_csr(label: str, readers: Sequence[Callable], sizes: Iterable[int], width: int) -> da.Array:
+    """A Dask array with a block of rows from each reader."""
+    name = unique_name(label)
+    tasks = {(name, k, 0): (read,) for k, read in enumerate(readers)}
+    return da.Array(tasks, name, (tuple(sizes), (width,)), meta=sp.csr_matrix((0, 0)))
 
-    name = unique_name(f"libsvm-from-{layout.base}")
-    tasks = {(name, k, 0): (partial(_read, piece, layout),) for k, piece in enumerate(found.pieces)}
-    return da.Array(
-        tasks, name, (tuple(map(len, found.labels)), (layout.features,)), meta=sp.csr_matrix((0, 0))
-    )
+
+def lazy_matrix(found: Scan, numbering: Numbering) -> da.Array:
+    readers = [partial(_read, piece, numbering) for piece in found.pieces]
+    label = f"libsvm-from-{numbering.base}"
+    return lazy_csr(label, readers, map(len, found.labels), numbering.features)
 
 
 def read_libsvm(
-    paths: Any,
+    paths: Location | Iterable[Location],
     n_features: int | None = None,
     zero_based: bool | str = "auto",
-    like: Any = None,
+    like: da.Array | None = None,
     blocksize: int | str = BLOCK_BYTES,
-) -> tuple[Any, Any]:
-    """Lazy ``X`` (in CSR blocks) and ``y`` from LIBSVM text.
+) -> tuple[da.Array, da.Array]:
+    """Lazy ``X`` and ``y`` from LIBSVM text.
 
     The files are scanned now, to check each line and to fix the shape. Their rows are read again,
     in parallel, when ``X`` is used; on a cluster, the workers must see the same paths.
 
     Parameters
     ----------
-    paths : a file, folder or glob pattern, or a list of them
-    n_features : int or None
+    paths : str, path-like or a list of them
+        Files, folders or glob patterns. Files may be compressed.
+    n_features : int or None, default=None
         The width; None is that of the largest index.
-    zero_based : bool or "auto"
+    zero_based : bool or "auto", default="auto"
         "auto" counts from 0 if any file has an index of 0, and else from 1. It refuses a
         precomputed kernel, whose index 0 is the row's number; True reads that as column 0.
-    like : an ``X`` from this function, or None
-        Take its width and base, as a test file must.
-    """
-    import dask.array as da
+    like : dask.array.Array or None, default=None
+        An ``X`` from this function, whose width and base are taken, as a test file's must be.
+    blocksize : int or str, default=4_000_000
+        The bytes of text in each block, as a number or as in "4MB".
 
+    Returns
+    -------
+    X : dask.array.Array of shape (n, n_features)
+        In CSR blocks.
+    y : dask.array.Array of shape (n,)
+        The labels as floats, in the same chunks of rows.
+
+    Examples
+    --------
+    >>> import pathlib, tempfile
+    >>> import daskkernel as dk
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     path = pathlib.Path(folder, "train.svm")
+    ...     _ = path.write_text("+1 1:0.5 3:2\\n-1 2:1\\n")
+    ...     X, y = dk.read_libsvm(path)
+    ...     X.compute().toarray().tolist(), y.compute().tolist()
+    ([[0.5, 0.0, 2.0], [0.0, 1.0, 0.0]], [1.0, -1.0])
+    """
     found = scan(expand(paths), max(1, parse_bytes(blocksize)))
     if like is not None:
         if not getattr(like, "name", "").startswith("libsvm-from-"):
@@ -194,14 +203,13 @@ def read_libsvm(
         refuse_precomputed(
             found, "Pass zero_based=True, and fit X[:, 1:] with kernel='precomputed'."
         )
-    base = found.layout.base if zero_based == "auto" else int(not zero_based)
+    base = found.numbering.base if zero_based == "auto" else int(not zero_based)
     needed = max(1, found.highest + 1 - base)
     if found.lowest < base or needed > (n_features or needed):
         raise ValueError(
             f"The feature indices run from {found.lowest} to {found.highest}, outside the "
             f"{n_features or needed} columns that count from {base}. Raise n_features, or pass zero_based=True."
         )
-    X = lazy_matrix(found, Layout(base, n_features or needed))
-    return X, da.from_array(
-        np.concatenate(found.labels), (X.chunks[0],), name=unique_name("libsvm-labels")
-    )
+    X = lazy_matrix(found, Numbering(base, n_features or needed))
+    labels = np.concatenate(found.labels)
+    return X, da.from_array(labels, (X.chunks[0],), name=unique_name("libsvm-labels"))

@@ -1,12 +1,16 @@
 """Parsing whole lines of LIBSVM text. One loop finds the tokens; Arrow turns them into floats."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from daskkernel.io.rows import MOST_FEATURES
 from daskkernel.native.jit import compiled, inlined
+from daskkernel.native.types import Indices
+
+Bytes: TypeAlias = NDArray[np.uint8]
 
 _TAB, _NEWLINE, _RETURN, _SPACE, _HASH, _COLON, _ZERO, _NINE, _Q, _I, _D = b"\t\n\r #:09qid"
 _MALFORMED, _TOO_LARGE, _UNORDERED, _CONTROL = 1, 2, 3, 4
@@ -27,11 +31,11 @@ class Parsed(NamedTuple):
     values: np.ndarray
     indices: np.ndarray
     starts: np.ndarray
-    spellings: Any  # the labels as they were written
+    spellings: pa.Array  # the labels as they were written
 
 
 @inlined
-def _copy_token(text: Any, at: int, out: Any, end: int) -> tuple[int, int]:
+def _copy_token(text: Bytes, at: int, out: Bytes, end: int) -> tuple[int, int]:
     while text[np.uint64(at)] > _SPACE and text[np.uint64(at)] != _HASH:
         out[np.uint64(end)] = text[np.uint64(at)]
         at, end = at + 1, end + 1
@@ -39,13 +43,15 @@ def _copy_token(text: Any, at: int, out: Any, end: int) -> tuple[int, int]:
 
 
 @inlined
-def _is_query(text: Any, at: int) -> bool:
+def _is_query(text: Bytes, at: int) -> bool:
     """The final newline ends the comparison before the end of the text."""
     return text[at] == _Q and text[at + 1] == _I and text[at + 2] == _D and text[at + 3] == _COLON
 
 
 @compiled
-def _tokenize(text: Any, most_rows: int, most_entries: int) -> Any:
+def _tokenize(
+    text: Bytes, most_rows: int, most_entries: int
+) -> tuple[int, int, Bytes, Indices, Indices, Indices, Indices]:
     """``text`` ends with a newline. Each row's label and values are copied out side by side."""
     digits = np.empty(len(text), np.uint8)
     ends = np.zeros(most_rows + most_entries + 1, np.int64)
@@ -85,18 +91,11 @@ def _tokenize(text: Any, most_rows: int, most_entries: int) -> Any:
                 at, ends[token + 1] = _copy_token(text, at + 1, digits, ends[token])
                 indices[entries], entries, last = index, entries + 1, index
                 starts[rows] = entries
-    return (
-        problem,
-        line,
-        digits,
-        ends[: rows + entries + 1],
-        indices[:entries],
-        starts[: rows + 1],
-        lines[:rows],
-    )
+    ends, indices = ends[: rows + entries + 1], indices[:entries]
+    return problem, line, digits, ends, indices, starts[: rows + 1], lines[:rows]
 
 
-def as_floats(strings: Any) -> tuple[np.ndarray, int | None]:
+def as_floats(strings: pa.Array) -> tuple[np.ndarray, int | None]:
     """Arrow strings as floats; or, if one is not a number, the position of the first such."""
     try:
         return strings.cast(pa.float64()).to_numpy(zero_copy_only=False), None
@@ -128,12 +127,9 @@ def parse(text: bytes) -> Parsed:
             hint = " (use a point, not a decimal comma; there is one label to a line)"
         elif token == "?":
             hint = " (0:? marks a precomputed kernel; give the rows' features instead)"
-        raise BadLine(
-            lines[at_labels.searchsorted(bad, "right") - 1],
-            f"{token!r} is not a finite number{hint}",
-        )
+        row = at_labels.searchsorted(bad, "right") - 1
+        raise BadLine(lines[row], f"{token!r} is not a finite number{hint}")
     if problem:
         raise BadLine(line, _PROBLEMS[problem])
-    return Parsed(
-        numbers[at_labels], np.delete(numbers, at_labels), indices, starts, tokens.take(at_labels)
-    )
+    values = np.delete(numbers, at_labels)
+    return Parsed(numbers[at_labels], values, indices, starts, tokens.take(at_labels))

@@ -6,21 +6,16 @@ import os
 import re
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import IO
 
 import fsspec
 
-_KINDS = {
-    ".csv": "csv",
-    ".tsv": "csv",
-    ".tab": "csv",
-    ".parquet": "parquet",
-    ".pq": "parquet",
-    ".npy": "npy",
-}
+from daskkernel.io.store import Location
+
+_KINDS = {"csv": (".csv", ".tsv", ".tab"), "parquet": (".parquet", ".pq"), "npy": (".npy",)}
 _COMPRESSED = ".gz", ".bz2", ".xz"
 _LIBSVM_LINE = re.compile(  # a label, and then a feature that is not a time of day among fields
     rb"^(\xef\xbb\xbf)?[ \t]*[-+]?[.\d]+([eE][-+]?\d+)?(,\d+)*[ \t]+(qid|\d+):[^\s:;]*(\s|$)",
@@ -38,7 +33,7 @@ def plain_suffix(path: Path) -> str:
 
 
 def named_kind(path: Path) -> str | None:
-    return _KINDS.get(plain_suffix(path))
+    return next((kind for kind, ends in _KINDS.items() if plain_suffix(path) in ends), None)
 
 
 def _inside(path: Path) -> list[Path]:
@@ -46,15 +41,12 @@ def _inside(path: Path) -> list[Path]:
         return [path]
     if not path.is_dir():
         raise ValueError(f"{path} is a pipe, a device or a broken link. Give a plain file.")
-    found = sorted(
-        p
-        for p in path.rglob("*")
-        if p.is_file() and not any(part[0] in "._" for part in p.relative_to(path).parts)
-    )
+    files = sorted(filter(Path.is_file, path.rglob("*")))
+    found = [p for p in files if not any(part[0] in "._" for part in p.relative_to(path).parts)]
     return [p for p in found if named_kind(p)] or found
 
 
-def expand(names: Any) -> list[Path]:
+def expand(names: Location | Iterable[Location]) -> list[Path]:
     """The files behind paths, folders and glob patterns, each pattern's in sorted order."""
     paths = []
     for name in [names] if isinstance(names, str | os.PathLike) else names:
@@ -66,7 +58,7 @@ def expand(names: Any) -> list[Path]:
     return paths
 
 
-def opened(path: Any, mode: str = "rb", **options: Any) -> Any:
+def opened(path: Path, mode: str = "rb", **options: str) -> IO:
     """Compressed if the name says so."""
     return fsspec.filesystem("file").open(os.fspath(path), mode, compression="infer", **options)
 
@@ -76,7 +68,7 @@ def is_compressed(path: Path) -> bool:
 
 
 @contextmanager
-def source(path: Path, mode: str = "rb", **options: Any) -> Iterator[Any]:
+def source(path: Path, mode: str = "rb", **options: str) -> Iterator[IO]:
     """A file to read. Its checksum, if it is compressed, is checked once its end is read."""
     try:
         if path.suffix.lower() == ".zip":

@@ -2,7 +2,6 @@
 
 import re
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 
@@ -19,7 +18,7 @@ class Schema:
     categories: dict[str, list[str]] = field(default_factory=dict)
     means: list[float] = field(default_factory=list)
     fills: bool = False  # missing values were filled in training
-    spellings: dict[Any, str] = field(default_factory=dict)  # of labels that are numbers
+    spellings: dict[float, str] = field(default_factory=dict)  # of labels that are numbers
     width: int | None = None  # of the training matrix, if its columns had only positions
     libsvm: tuple[int, int] | None = None  # the base and the width of sparse rows
 
@@ -44,24 +43,21 @@ class Schema:
                 columns.append(np.where(np.isnan(column), mean, column))
         return np.array(columns, np.float64).T
 
-    def described(self) -> dict[str, Any]:
+    def described(self) -> dict[str, object]:
         """For ``file_schema_``: with the categories in the order of the model's columns."""
         ordered = {name: sorted(values) for name, values in self.categories.items()}
         return vars(self) | {"categories": ordered}
 
     def spell(self, labels: np.ndarray) -> np.ndarray:
         distinct, places = np.unique(labels, return_inverse=True)
-        return np.array(
-            [self.spellings.get(label, str(label)) for label in distinct.tolist()], object
-        )[places]
+        texts = [self.spellings.get(label, str(label)) for label in distinct.tolist()]
+        return np.array(texts, object)[places]
 
 
 def numeric_labels(texts: list[str], decimal_comma: bool = False) -> np.ndarray | None:
     """So that 1, +1 and 1.0 are one class. None unless all are numbers that a float holds exactly."""
     try:
-        numbers = np.array(
-            [float(text.replace(",", ".") if decimal_comma else text) for text in texts]
-        )
+        numbers = np.array([float(t.replace(",", ".") if decimal_comma else t) for t in texts])
     except ValueError:
         return None
     if not (np.abs(numbers) < 2**53).all() or any("_" in text for text in texts):

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection, Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -11,12 +11,18 @@ import pyarrow.parquet as pq
 
 from daskkernel.native.threads import slices
 
+if TYPE_CHECKING:
+    import zarr
+
 BATCH_VALUES = 1_000_000
 _COLUMN_BUFFER = 1 << 16  # bytes
 
 
+Column: TypeAlias = pa.Array | np.ndarray
+
+
 class Batch(NamedTuple):
-    columns: dict[str, Any]  # Arrow or NumPy arrays
+    columns: dict[str, Column]
     path: Path
     first_row: int  # among the file's rows of data, from 1
 
@@ -65,12 +71,8 @@ class ParquetTable(Table):
     def batches(self, numeric: Collection[str] = ()) -> Iterator[Batch]:
         try:
             # Unbuffered, a whole row group would be read at once.
-            with pq.ParquetFile(
-                self.path,
-                buffer_size=_COLUMN_BUFFER,
-                pre_buffer=False,
-                page_checksum_verification=True,
-            ) as file:
+            reading = {"buffer_size": _COLUMN_BUFFER, "pre_buffer": False}
+            with pq.ParquetFile(self.path, page_checksum_verification=True, **reading) as file:
                 row = 1
                 for batch in file.iter_batches(1 + BATCH_VALUES // len(self.names)):
                     columns = (
@@ -100,7 +102,7 @@ class ArrayTable(Table):
         self.names = [str(k) for k in range(width)]
 
     @staticmethod
-    def _open(path: Path) -> Any:
+    def _open(path: Path) -> "np.ndarray | zarr.Array":
         import zarr
 
         return zarr.open(path, mode="r") if path.is_dir() else np.load(path, mmap_mode="r")
@@ -108,8 +110,5 @@ class ArrayTable(Table):
     def batches(self, numeric: Collection[str] = ()) -> Iterator[Batch]:
         for rows in slices(self.size, 1 + BATCH_VALUES // len(self.names)):
             block = np.array(self._open(self.path)[rows], order="F")  # a new map lets its pages go
-            yield Batch(
-                dict(zip(self.names, block.reshape(len(block), -1).T, strict=True)),
-                self.path,
-                rows.start + 1,
-            )
+            columns = block.reshape(len(block), -1).T
+            yield Batch(dict(zip(self.names, columns, strict=True)), self.path, rows.start + 1)

@@ -2,10 +2,10 @@
 
 import csv
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
+from typing import IO
 
 import numpy as np
 import pyarrow as pa
@@ -20,14 +20,11 @@ Columns = dict[str, np.ndarray]
 
 def _inert(text: str) -> str:
     """A spreadsheet would run a cell that begins like a formula; after an apostrophe it is text."""
-    return (
-        f"'{text}"
-        if text[:1] in ("=", "+", "-", "@", "\t", "\r") and not looks_numeric(text)
-        else text
-    )
+    formula = text.startswith(("=", "+", "-", "@", "\t", "\r")) and not looks_numeric(text)
+    return f"'{text}" if formula else text
 
 
-def _cells(column: np.ndarray, shown: Any) -> list[Any]:
+def _cells(column: np.ndarray, shown: Callable[[str], str]) -> list[str | float]:
     if column.dtype != object:
         return column.tolist()
     distinct = {text: shown(text) for text in set(column)}
@@ -38,7 +35,7 @@ def _one_line(text: str) -> str:
     return text if text.isprintable() else repr(text)[1:-1]
 
 
-def _write_text(blocks: Iterable[Columns], file: Any, table: bool, separator: str) -> None:
+def _write_text(blocks: Iterable[Columns], file: IO[str], table: bool, separator: str) -> None:
     writer = csv.writer(file, delimiter=separator, lineterminator="\n")
     for number, block in enumerate(blocks):
         if not table:

@@ -6,16 +6,13 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
 
 _NAME_TAIL = 50  # characters that a draft keeps: the suffixes, and few enough for any file system
-_ABANDONED = (
-    10.0  # seconds after which a lock's holder, who has only to rename a file, must be dead
-)
+_ABANDONED = 10.0  # seconds after which a lock's holder, who only renames a file, must be dead
 
 
 @contextmanager
-def replacing(path: Any) -> Iterator[Path]:
+def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
     """A new name beside ``path`` to write to. If all goes well, it then takes the place of ``path``."""
     named = Path(path).expanduser()
     target = named.resolve()

@@ -4,7 +4,8 @@ import time
 import uuid
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
+
+import numpy as np
 
 from daskkernel.io.store import Store
 
@@ -19,7 +20,7 @@ class Checkpoints:
         self._folder = folder
         self._due = time.monotonic() + _LEAST_INTERVAL
 
-    def latest(self) -> dict[str, Any]:
+    def latest(self) -> dict[str, np.ndarray]:
         """The newest whole state. A damaged one costs only the time to reach it again."""
         for name in sorted(self._folder.names(), reverse=True):
             with suppress(OSError):
@@ -27,12 +28,12 @@ class Checkpoints:
                     return {key: (self._folder / name / key).load() for key in record["arrays"]}
         return {}
 
-    def offer(self, state: Callable[[], dict[str, Any]]) -> None:
+    def offer(self, state: Callable[[], dict[str, np.ndarray]]) -> None:
         """Write if a checkpoint is due; only then is ``state`` called."""
         if time.monotonic() >= self._due:
             self.write(state)
 
-    def write(self, state: Callable[[], dict[str, Any]]) -> None:
+    def write(self, state: Callable[[], dict[str, np.ndarray]]) -> None:
         started, older = time.monotonic(), self._folder.names()
         place = self._folder / f"{time.time_ns()}-{uuid.uuid4().hex[:8]}"
         arrays = state()

@@ -7,18 +7,33 @@ pass through the client. Rows beyond the budget go to Zarr, and are read again a
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from itertools import pairwise
+from typing import TYPE_CHECKING, Any, TypeAlias, cast
 
 import numpy as np
 import scipy.sparse as sp
 
-from daskkernel.io.rows import as_block, block_bytes, check_shape, float_dtype, is_lazy
+from daskkernel.io.rows import (
+    MatrixLike,
+    Tabular,
+    as_block,
+    block_bytes,
+    check_shape,
+    float_dtype,
+    is_lazy,
+)
 from daskkernel.io.workspace import Spill, Workspace
 from daskkernel.native.arrays import to_host
 from daskkernel.native.threads import even_slices
+from daskkernel.native.types import Matrix
 from daskkernel.runtime.blocks import RowBlocks, join_rows
-from daskkernel.runtime.executor import Executor, defer
+from daskkernel.runtime.executor import Block, Executor, defer
 from daskkernel.runtime.memory import Budget
+
+if TYPE_CHECKING:
+    from dask.delayed import Delayed
+
+Vectors: TypeAlias = Sequence["MatrixLike | None"]  # labels or weights, lazy or not
 
 _LEAST_BLOCK_ROWS = 1500  # fewer rows are not worth a second task
 _MOST_BLOCK_BYTES = 256e6
@@ -37,9 +52,12 @@ def _cuts(size: int, nbytes: float, budget: Budget, slots: int) -> list[slice]:
     return even_slices(size, max(1, min(size, max(fewest, min(count, size // _LEAST_BLOCK_ROWS)))))
 
 
+Admitted: TypeAlias = tuple[list[Block[Matrix]], list[tuple[int, int, bool]]]
+
+
 def _admit(
-    chunk: Any, features: int, number: int, allowance: float, most: float, spill: Spill
-) -> tuple[list[Any], list[tuple[int, int, bool]]]:
+    chunk: Tabular, features: int, number: int, allowance: float, most: float, spill: Spill
+) -> Admitted:
     """One chunk as checked pieces, with the rows, bytes and residence of each."""
     block = as_block(chunk, features, place=f" of chunk {number}")
     size, nbytes = block.shape[0], block_bytes(block)
@@ -48,15 +66,17 @@ def _admit(
     if nbytes <= allowance:
         return [block], [(size, nbytes, True)]
     parts = even_slices(size, min(size, math.ceil(nbytes / most)))
-    pieces = [spill.put(f"rows-{number}-{part.start}", block[part]) for part in parts]
+    pieces: list[Block[Matrix]] = [
+        spill.put(f"rows-{number}-{part.start}", block[part]) for part in parts
+    ]
     return pieces, [(part.stop - part.start, nbytes // len(parts), False) for part in parts]
 
 
-def _piece(admitted: Any, position: int) -> Any:
+def _piece(admitted: Admitted, position: int) -> Block[Matrix]:
     return admitted[0][position]
 
 
-def _chunks(data: Any) -> list[Any]:
+def _chunks(data: Any) -> list["Delayed"]:
     """Optimising each input by itself would compute what they share once for each."""
     if hasattr(data, "rechunk") and data.ndim == 2 and data.numblocks[1] > 1:
         data = data.rechunk({1: -1})
@@ -64,7 +84,7 @@ def _chunks(data: Any) -> list[Any]:
     return chunks if isinstance(chunks, list) else chunks.ravel().tolist()
 
 
-def _join_vector(chunks: list[Any]) -> Any:
+def _join_vector(chunks: list[Tabular]) -> Tabular:
     filled = [chunk for chunk in chunks if len(chunk)] or chunks[:1]
     if hasattr(filled[0], "iloc"):
         import pandas as pd
@@ -73,9 +93,7 @@ def _join_vector(chunks: list[Any]) -> Any:
     return join_rows(*map(to_host, filled))
 
 
-def _compute(
-    executor: Executor, admitted: list[Any], vectors: Sequence[Any]
-) -> tuple[Any, Any, Any]:
+def _compute(executor: Executor, admitted: list["Delayed"], vectors: Vectors) -> tuple[list, ...]:
     """The admitted chunks as blocks, what they are like, and the vectors in memory."""
     groups = [_chunks(vector) if is_lazy(vector) else [] for vector in vectors]
     returned = [chunk[1] for chunk in admitted] + [chunk for group in groups for chunk in group]
@@ -88,29 +106,24 @@ def _compute(
     return blocks, values[: len(admitted)], joined
 
 
-def compute_vectors(vectors: Sequence[Any], executor: Executor) -> list[Any]:
+def compute_vectors(vectors: Vectors, executor: Executor) -> list[Any]:
     """Bring the lazy ones into memory, from one graph."""
     return _compute(executor, [], vectors)[2]
 
 
 def _regroup(pieces: RowBlocks, budget: Budget) -> RowBlocks:
-    executor = pieces.executor
-    cuts = _cuts(len(pieces), pieces.nbytes, budget, executor.slots)
+    cuts = _cuts(len(pieces), pieces.nbytes, budget, pieces.executor.slots)
     if not pieces.held:  # a piece on disk is read whole, so none is cut
         starts = np.array([part.start for part in pieces.slices])
         edges = np.unique(starts[np.searchsorted(starts, [cut.start for cut in cuts], "right") - 1])
-        cuts = [
-            slice(*ends)
-            for ends in zip(edges.tolist(), [*edges[1:].tolist(), len(pieces)], strict=True)
-        ]
-    blocks = [pieces.section(cut) for cut in cuts]
-    if pieces.held:
-        blocks = executor.keep("join-rows", join_rows, [(block,) for block in blocks])
-    return replace(pieces, blocks=blocks, sizes=[cut.stop - cut.start for cut in cuts])
+        cuts = [slice(*ends) for ends in pairwise([*edges.tolist(), len(pieces)])]
+    blocks, sizes = map(pieces.section, cuts), [cut.stop - cut.start for cut in cuts]
+    rows = replace(pieces, blocks=list(blocks), sizes=sizes)
+    return rows.hold("join-rows") if pieces.held else rows
 
 
 def _from_dask(
-    X: Any, vectors: Sequence[Any], executor: Executor, budget: Budget, workspace: Workspace
+    X: Tabular, vectors: Vectors, executor: Executor, budget: Budget, workspace: Workspace
 ) -> tuple[RowBlocks, list[Any]]:
     import dask
 
@@ -133,37 +146,29 @@ def _from_dask(
     return _regroup(rows, budget), list(vectors)
 
 
-def _from_memory(X: Any, executor: Executor, budget: Budget, workspace: Workspace) -> RowBlocks:
+def _from_memory(X: Tabular, executor: Executor, budget: Budget, workspace: Workspace) -> RowBlocks:
     features = check_shape(X)
     _require_rows(X.shape[0])
-    X = X.tocsr() if sp.issparse(X) else X
-    numeric = not hasattr(X, "iloc")
-    nbytes = block_bytes(X) if numeric else X.size * 8
+    X = cast(sp.spmatrix, X).tocsr() if sp.issparse(X) else X
+    source = getattr(X, "iloc", X)
+    nbytes = block_bytes(X) if source is X else X.size * 8
     cuts = _cuts(X.shape[0], nbytes, budget, executor.slots)
     fits = nbytes <= _RAW_SHARE * budget.rows
-    source = X if numeric else X.iloc
+
     sizes = [cut.stop - cut.start for cut in cuts]
-    if not executor.remote:
-        blocks = [
-            defer(as_block, defer(source.__getitem__, cut), features, cut.start) for cut in cuts
-        ]
-        rows = RowBlocks(executor, blocks, sizes, nbytes / X.shape[0], held=False)
-        views = (
-            isinstance(X, np.ndarray) and X.flags.c_contiguous and X.dtype == float_dtype(X.dtype)
-        )
-        return rows.hold("check-rows") if fits or views else rows
-    if fits:
-        placed = zip(executor.place([source[cut] for cut in cuts]), cuts, strict=True)
-        blocks = executor.keep(
-            "check-rows", as_block, [(b, features, cut.start) for b, cut in placed]
-        )
+    if not executor.remote:  # tasks read the caller's own array, so nothing is sent or spilled
+        parts: list[Block[Tabular]] = [defer(source.__getitem__, cut) for cut in cuts]
+        in_place = isinstance(X, np.ndarray) and X.dtype == float_dtype(X.dtype)
+        fits |= in_place and X.flags.c_contiguous
+    elif fits:
+        parts = executor.place([source[cut] for cut in cuts])
     else:
-        spill = workspace.spill()
-        blocks = [
-            spill.put(f"rows-{cut.start}", as_block(source[cut], features, cut.start))
-            for cut in cuts
-        ]
-    return RowBlocks(executor, blocks, sizes, nbytes / X.shape[0], fits)
+        put = workspace.spill().put
+        spilled = (put(f"rows-{c.start}", as_block(source[c], features, c.start)) for c in cuts)
+        return RowBlocks(executor, list(spilled), sizes, nbytes / X.shape[0], held=False)
+    checked = (defer(as_block, p, features, c.start) for p, c in zip(parts, cuts, strict=True))
+    rows = RowBlocks(executor, list(checked), sizes, nbytes / X.shape[0], held=False)
+    return rows.hold("check-rows") if fits else rows
 
 
 def _require_rows(count: int) -> None:
@@ -171,7 +176,7 @@ def _require_rows(count: int) -> None:
         raise ValueError("X has no rows (0 samples); at least one is needed.")
 
 
-def as_matrix(X: Any) -> Any:
+def as_matrix(X: Any) -> Tabular:
     """Lists become arrays, Zarr arrays Dask arrays, and Polars or Arrow tables pandas frames."""
     if is_lazy(X) or sp.issparse(X) or hasattr(X, "iloc") or np.ma.is_masked(X):
         return X
@@ -192,7 +197,7 @@ def as_matrix(X: Any) -> Any:
 
 
 def ingest(
-    X: Any, vectors: Sequence[Any], executor: Executor, budget: Budget, workspace: Workspace
+    X: MatrixLike, vectors: Vectors, executor: Executor, budget: Budget, workspace: Workspace
 ) -> tuple[RowBlocks, list[Any]]:
     """The rows of ``X``, and ``vectors`` (labels, weights or None) in this process's memory."""
     X = as_matrix(X)

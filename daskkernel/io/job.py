@@ -8,14 +8,15 @@ from typing import Any
 import scipy.sparse as sp
 
 from daskkernel.io.ingest import ingest
-from daskkernel.io.rows import check_shape
+from daskkernel.io.rows import MatrixLike, Tabular, check_shape
+from daskkernel.io.store import Location
 from daskkernel.io.workspace import Workspace
 from daskkernel.native import threads
 from daskkernel.runtime.blocks import RowBlocks
 from daskkernel.runtime.current import current_executor
 from daskkernel.runtime.devices import device_memory
 from daskkernel.runtime.executor import Executor
-from daskkernel.runtime.memory import Budget
+from daskkernel.runtime.memory import Budget, MemoryLimit
 
 _COLUMN_VECTORS = 6  # for dense rows: ranges, moments, a centre and factors
 
@@ -27,7 +28,9 @@ class Job:
     workspace: Workspace
 
     @classmethod
-    def start(cls, memory_limit: Any = None, store: Any = None, device: str = "cpu") -> "Job":
+    def start(
+        cls, memory_limit: MemoryLimit = None, store: Location | None = None, device: str = "cpu"
+    ) -> "Job":
         executor = current_executor()
         budget = Budget.of(executor, memory_limit).reserve("daskkernel")
         if device == "cuda":
@@ -44,10 +47,10 @@ class Job:
             self.executor.release()
             self.workspace.close()
 
-    def ingest(self, X: Any, *vectors: Any) -> tuple[RowBlocks, list[Any]]:
+    def ingest(self, X: MatrixLike, *vectors: MatrixLike | None) -> tuple[RowBlocks, list[Any]]:
         return ingest(X, vectors, self.executor, self.budget, self.workspace)
 
-    def reserve_columns(self, X: Any, scaled: bool) -> "Job":
+    def reserve_columns(self, X: Tabular, scaled: bool) -> "Job":
         """Set aside the vectors that have a number for each column of ``X``."""
         features, sparse = check_shape(X), sp.issparse(getattr(X, "_meta", X))
         what = f"A fit of {features:,} columns"

@@ -1,35 +1,44 @@
 """Checking one block of rows, and bringing it to the form that the tiles accept."""
 
-from typing import Any
+from typing import TYPE_CHECKING, TypeAlias, cast
 
 import numpy as np
 import scipy.sparse as sp
+from numpy.typing import ArrayLike, DTypeLike
 
 from daskkernel.native.arrays import to_host
+from daskkernel.native.types import Matrix
+
+if TYPE_CHECKING:
+    import dask.array
+    import pandas as pd
+
+# An array, sparse matrix or frame, lazy or not; and anything that ``as_matrix`` turns into one.
+Tabular: TypeAlias = "np.ndarray | sp.spmatrix | sp.sparray | pd.DataFrame | dask.array.Array"
+MatrixLike: TypeAlias = "Tabular | ArrayLike"
 
 MOST_FEATURES = 1 << 28
 
 
-def is_lazy(data: Any) -> bool:
+def is_lazy(data: object) -> bool:
     return hasattr(data, "__dask_graph__") and hasattr(data, "to_delayed")
 
 
-def float_dtype(dtype: Any) -> np.dtype:
+def float_dtype(dtype: DTypeLike) -> np.dtype:
     """The smaller float type that holds every value of ``dtype``."""
     dtype = np.dtype(dtype)
     small = dtype == np.float32 or (dtype.kind in "biuf" and dtype.itemsize <= 2)
     return np.dtype(np.float32 if small else np.float64)
 
 
-def _dense(block: Any) -> np.ndarray:
+def _dense(block: Tabular) -> np.ndarray:
     try:
-        if hasattr(block, "iloc") and not all(isinstance(t, np.dtype) for t in block.dtypes):
-            block = block.to_numpy(dtype=np.float64, na_value=np.nan)
-        block = (
-            np.ma.filled(block.astype(float), np.nan)
-            if np.ma.is_masked(block)
-            else np.asarray(to_host(block))
-        )
+        frame = cast("pd.DataFrame", block)
+        if hasattr(block, "iloc") and not all(isinstance(t, np.dtype) for t in frame.dtypes):
+            block = frame.to_numpy(dtype=np.float64, na_value=np.nan)
+        if np.ma.is_masked(block):
+            block = np.ma.filled(block.astype(float), np.nan)
+        block = np.asarray(to_host(block))
         if block.dtype.kind in "cmM":
             raise TypeError(f"{block.dtype} data is not supported")
         return np.ascontiguousarray(block, float_dtype(block.dtype))
@@ -39,36 +48,35 @@ def _dense(block: Any) -> np.ndarray:
         ) from error
 
 
-def _sparse(block: Any) -> Any:
+def _sparse(block: sp.spmatrix) -> sp.csr_matrix:
     if block.dtype.kind == "c":
         raise ValueError("X must hold real numbers only, but it is complex.")
-    block = sp.csr_matrix(block, dtype=float_dtype(block.dtype))
+    block = sp.csr_matrix(block.tocsr(), dtype=float_dtype(block.dtype))
     if not block.has_canonical_format:
         block = block.copy()
         block.sum_duplicates()
     return block
 
 
-def _check_finite(block: Any, place: str, first_row: int) -> None:
-    values = block.data if sp.issparse(block) else block.ravel()
+def _check_finite(block: Matrix, place: str, first_row: int) -> None:
+    values = block.ravel() if isinstance(block, np.ndarray) else block.data
     with np.errstate(over="ignore", invalid="ignore"):
         if np.isfinite(values @ values) or np.isfinite(values).all():
             return
     at = int(np.argmin(np.isfinite(values)))
-    if sp.issparse(block):
-        row = np.searchsorted(block.indptr, at, "right") - 1
-        column = block.indices[at]
-    else:
+    if isinstance(block, np.ndarray):
         row, column = divmod(at, block.shape[1])
+    else:
+        row, column = int(block.indptr.searchsorted(at, "right")) - 1, block.indices[at]
     raise ValueError(
         f"X contains {'NaN' if np.isnan(values[at]) else 'infinity'} at row {first_row + row}"
         f"{place}, column {column}. Fill in or drop such values first."
     )
 
 
-def as_block(block: Any, features: int, first_row: int = 0, place: str = "") -> Any:
+def as_block(block: Tabular, features: int, first_row: int = 0, place: str = "") -> Matrix:
     """A finite, C-ordered float array or a canonical CSR matrix, copied only where needed."""
-    block = _sparse(block.tocsr()) if hasattr(type(block), "tocsr") else _dense(block)
+    block = _sparse(block) if hasattr(type(block), "tocsr") else _dense(block)
     if block.ndim != 2 or block.shape[1] != features:
         raise ValueError(
             f"X should have {features} columns, but its rows{place} have the shape {block.shape}."
@@ -77,15 +85,15 @@ def as_block(block: Any, features: int, first_row: int = 0, place: str = "") -> 
     return block
 
 
-def block_bytes(block: Any) -> int:
+def block_bytes(block: Matrix) -> int:
     """The size of a block once it is checked."""
     itemsize = float_dtype(block.dtype).itemsize
     if sp.issparse(block):
-        return block.nnz * (itemsize + 4) + 4 * block.shape[0]
+        return cast(sp.spmatrix, block).nnz * (itemsize + 4) + 4 * block.shape[0]
     return block.size * itemsize
 
 
-def check_shape(X: Any) -> int:
+def check_shape(X: Tabular) -> int:
     """The number of columns of a matrix or a frame, lazy or not."""
     if X.ndim != 2:
         raise ValueError(
@@ -102,7 +110,7 @@ def check_shape(X: Any) -> int:
     return int(features)
 
 
-def as_vectors(vectors: Any, size: int) -> np.ndarray:
+def as_vectors(vectors: MatrixLike, size: int) -> np.ndarray:
     """One vector, or several as columns, checked against a matrix of that size."""
     vectors = np.asarray(vectors.toarray() if hasattr(vectors, "toarray") else to_host(vectors))
     if vectors.ndim not in (1, 2) or len(vectors) != size:

@@ -16,15 +16,25 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
+from types import EllipsisType
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 from urllib.parse import urlsplit
 
 import fsspec
 import numpy as np
 import scipy.sparse as sp
+from numpy.typing import DTypeLike
 
 from daskkernel.io.atomic import create_whole
 from daskkernel.io.errors import StoreError
+from daskkernel.native.types import Indices, Mask, Matrix
+
+if TYPE_CHECKING:
+    import zarr
+
+Location: TypeAlias = str | os.PathLike[str]  # a folder or a URL
+Record: TypeAlias = dict[str, Any]  # as JSON holds it
+Region: TypeAlias = slice | tuple[slice, ...]
 
 FORMAT_VERSION = 1
 _CLAIM = "daskkernel"
@@ -35,7 +45,7 @@ _FULL = errno.ENOSPC, errno.EDQUOT, errno.EFBIG
 _CACHES = re.compile(r"^((simple|file|block)cache::)+")
 
 
-def absolute_url(location: Any) -> str:
+def absolute_url(location: Location) -> str:
     """A place that means the same in every process, whatever its working folder."""
     if not isinstance(location, str | os.PathLike):
         raise ValueError(f"A store must be a folder or a URL; got a {type(location).__name__}.")
@@ -63,7 +73,7 @@ class Store:
         return Store(f"{self.url}/{name}")
 
     @property
-    def _files(self) -> tuple[Any, str]:
+    def _files(self) -> tuple[fsspec.AbstractFileSystem, str]:
         files, path = fsspec.url_to_fs(self.url)
         files.invalidate_cache()
         return files, path
@@ -96,17 +106,15 @@ class Store:
         except (FileExistsError, StoreError):
             raise
         except OSError as error:
-            remedy = (
-                "Free some space there"
-                if error.errno in _FULL
-                else "Check that the place exists and may be written"
-            )
+            remedy = "Check that the place exists and may be written"
+            if error.errno in _FULL:
+                remedy = "Free some space there"
             raise StoreError(
                 f"Could not write to {self.url}: {error.strerror or error}. "
                 f"{remedy}, or choose another store."
             ) from error
 
-    def record(self, name: str) -> dict[str, Any] | None:
+    def record(self, name: str) -> Record | None:
         files, path = self._files
         try:
             checksum, _, text = files.cat_file(f"{path}/{name}.record").partition(b"\n")
@@ -116,7 +124,7 @@ class Store:
             raise StoreError(f"The record {name} in {self.url} is damaged. Write the store again.")
         return json.loads(text)
 
-    def add_record(self, name: str, contents: dict[str, Any]) -> dict[str, Any]:
+    def add_record(self, name: str, contents: Record) -> Record:
         """Write a record whole, unless one has that name already; return the one that stands."""
         text = json.dumps(contents, indent=1).encode()
         data = b"%08x\n" % zlib.crc32(text) + text
@@ -141,9 +149,8 @@ class Store:
                 f"{self.url} is not empty and is not a daskkernel store, so nothing in it was "
                 "touched. Choose a new or empty folder."
             )
-        self.add_record(
-            _CLAIM, {"format": FORMAT_VERSION, "kind": kind, "fingerprint": fingerprint}
-        )
+        claim = {"format": FORMAT_VERSION, "kind": kind, "fingerprint": fingerprint}
+        self.add_record(_CLAIM, claim)
         if self.open(kind)["fingerprint"] != fingerprint:
             raise StoreError(
                 f"{self.url} holds a {kind} made from other rows or parameters. "
@@ -151,7 +158,7 @@ class Store:
             )
         self._describe(zarr.create_group)
 
-    def open(self, kind: str | None = None) -> dict[str, Any]:
+    def open(self, kind: str | None = None) -> Record:
         """The claim of an existing store, once its format and kind are checked."""
         claim = self.record(_CLAIM)
         if claim is None:
@@ -171,13 +178,13 @@ class Store:
         return claim
 
     @property
-    def _place(self) -> Any:
+    def _place(self) -> "zarr.storage.StoreLike":
         """For Zarr, which would cut a text at ``#``, ``?`` or ``;``."""
         import zarr
 
         return zarr.storage.FsspecStore.from_url(self.url) if "://" in self.url else Path(self.url)
 
-    def _describe(self, make: Callable[..., Any]) -> None:
+    def _describe(self, make: Callable[..., object]) -> None:
         """Have ``make`` write ``zarr.json``, unless that says the same already."""
         import zarr
 
@@ -194,32 +201,27 @@ class Store:
             with suppress(*taken):  # by another writer of the same contents
                 make(self._place)
 
-    def create(self, shape: tuple[int, ...], chunks: tuple[int, ...], dtype: Any) -> None:
+    def create(self, shape: tuple[int, ...], chunks: tuple[int, ...], dtype: DTypeLike) -> None:
         """Make this place an array, keeping its chunks. One that is missing reads as ``_blank``."""
         import zarr
 
+        chunks = tuple(max(1, length) for length in chunks)
+        coding = {"compressors": zarr.codecs.Crc32cCodec(), "fill_value": _blank(dtype)}
         self._describe(
-            partial(
-                zarr.create_array,
-                shape=shape,
-                chunks=tuple(max(1, length) for length in chunks),
-                dtype=dtype,
-                compressors=zarr.codecs.Crc32cCodec(),
-                fill_value=_blank(dtype),
-            )
+            partial(zarr.create_array, shape=shape, chunks=chunks, dtype=dtype, **coding)
         )
 
-    def _array(self, mode: Any) -> Any:
+    def _array(self, mode: Literal["r", "r+"]) -> "zarr.Array":
         import zarr
 
         return zarr.open_array(self._place, mode=mode, zarr_format=3)
 
-    def write(self, values: np.ndarray, where: Any = ...) -> None:
+    def write(self, values: np.ndarray, where: Region | EllipsisType = ...) -> None:
         """Write whole chunks of this array."""
         with self._writing():
             self._array("r+")[where] = values
 
-    def read(self, where: slice | tuple[slice, ...] | None = None) -> np.ndarray:
+    def read(self, where: Region | None = None) -> np.ndarray:
         """Slices that lie within the array, or else all that ``save`` wrote."""
         try:
             return _checked_read(self._array("r"), where)
@@ -228,13 +230,13 @@ class Store:
         except Exception as error:  # Zarr raises many kinds for a description that is damaged
             raise StoreError(f"{self.url} is damaged ({error}). Write the store again.") from error
 
-    def read_if_whole(self, where: Any) -> np.ndarray | None:
+    def read_if_whole(self, where: Region) -> np.ndarray | None:
         try:
             return self.read(where)
         except StoreError:
             return None
 
-    def save(self, values: Any) -> None:
+    def save(self, values: Matrix | Indices) -> None:
         """Write an array or a CSR matrix here. It holds no NaN, nor the least integer."""
         if sp.issparse(values):
             for part in _CSR_PARTS:
@@ -244,19 +246,19 @@ class Store:
         self.create(values.shape, (min(rows, len(values)), *values.shape[1:]), values.dtype)
         self.write(values)
 
-    def load(self) -> Any:
+    def load(self) -> Matrix:
         if "indptr" not in self.names():
             return self.read()
         *parts, shape = ((self / part).read() for part in _CSR_PARTS)
         return sp.csr_matrix(tuple(parts), shape=tuple(shape))
 
 
-def _blank(dtype: Any) -> Any:
+def _blank(dtype: DTypeLike) -> float:
     """A value that no chunk holds, so that Zarr writes every chunk and a missing one shows."""
     return np.nan if np.dtype(dtype).kind == "f" else np.iinfo(dtype).min
 
 
-def _is_blank(values: Any, dtype: np.dtype) -> Any:
+def _is_blank(values: np.ndarray, dtype: np.dtype) -> Mask:
     return np.isnan(values) if dtype.kind == "f" else values == _blank(dtype)
 
 
@@ -268,7 +270,7 @@ def _lacks_a_chunk(values: np.ndarray, chunks: tuple[int, ...]) -> bool:
     return bool(_is_blank(values[np.ix_(*axes)], values.dtype).any())
 
 
-def _checked_read(array: Any, where: slice | tuple[slice, ...] | None) -> np.ndarray:
+def _checked_read(array: "zarr.Array", where: Region | None) -> np.ndarray:
     """``zarr.json`` has no checksum, so what it says is checked against the chunks.
 
     A wrong size of chunk or entry fails to decode, and too large a shape takes in blanks.
@@ -281,7 +283,7 @@ def _checked_read(array: Any, where: slice | tuple[slice, ...] | None) -> np.nda
             raise ValueError("its shape is wrong")
         taller = array.metadata.to_dict() | {"shape": (height + 1, *others)}
         values = type(array).from_dict(array.store_path, taller)[...]
-        values, fits = values[:-1], _is_blank(values[-1], values.dtype).all()
+        values, fits = values[:-1], bool(_is_blank(values[-1], values.dtype).all())
     else:
         values, parts = array[where], where if isinstance(where, tuple) else (where,)
         fits = all(part.stop <= n for part, n in zip(parts, array.shape, strict=False))
@@ -292,6 +294,6 @@ def _checked_read(array: Any, where: slice | tuple[slice, ...] | None) -> np.nda
     return values
 
 
-def save_block(block: Any, store: Store) -> None:
+def save_block(block: Matrix, store: Store) -> None:
     """``Store.save`` with the block first, so that the task runs where the block is."""
     store.save(block)

@@ -8,14 +8,14 @@ import uuid
 import weakref
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
 
 import dask
 import psutil
 
 from daskkernel.io.errors import StoreError
-from daskkernel.io.store import Store, absolute_url
+from daskkernel.io.store import Location, Store, absolute_url
 from daskkernel.native.arrays import to_host
+from daskkernel.native.types import Matrix
 from daskkernel.runtime.executor import Deferred, Executor, defer
 
 KIND = "workspace"
@@ -28,7 +28,7 @@ class Spill:
     root: Store
     folder: Store
 
-    def put(self, name: str, block: Any) -> Deferred:
+    def put(self, name: str, block: Matrix) -> Deferred:
         if self.folder.record("open") is None:
             raise StoreError(
                 f"The data exceeds the memory budget, and a worker cannot see {self.root.url} to "
@@ -69,7 +69,7 @@ def _remove_abandoned(store: Store) -> None:
     for name in store.names():
         with suppress(StoreError):  # a damaged record names no owner
             owner = (store / name).record("open") if name.startswith("spill-") else None
-            here = owner is not None and owner["machine"] == platform.node()
+            here = owner and owner["machine"] == platform.node()
             if owner and here and not psutil.pid_exists(owner["process"]):
                 _remove(store / name)
 
@@ -77,10 +77,10 @@ def _remove_abandoned(store: Store) -> None:
 class Workspace:
     """Spilled blocks last until ``close``. Whatever else is under ``store`` stays, for resuming."""
 
-    def __init__(self, location: Any, executor: Executor) -> None:
+    def __init__(self, location: Location | None, executor: Executor) -> None:
         self.store = None if location is None else Store(absolute_url(location))
         self._spill: Spill | None = None
-        self._cleanup: Any = None
+        self._cleanup: weakref.finalize | None = None
         if self.store is not None:
             self.store.claim(KIND)
             require_visible(self.store, executor)

@@ -1,18 +1,18 @@
 """Centring a kernel in its feature space, through its products."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from daskkernel.native.arrays import beside
+from daskkernel.solvers.subspace import Symmetric
 
 
 @dataclass(frozen=True, eq=False)
 class Centred:
     """``P S K S P``, where ``S`` holds the roots of the rows' weights and ``P`` projects them out."""
 
-    operator: Any
+    operator: Symmetric | None  # None serves to project alone
     roots: np.ndarray
 
     def __len__(self) -> int:
@@ -35,4 +35,5 @@ class Centred:
         return self.project(self._scaled(values))
 
     def __matmul__(self, vectors: np.ndarray) -> np.ndarray:
+        assert self.operator is not None
         return self.of_values(self.operator @ self.coefficients(vectors))

@@ -1,18 +1,17 @@
 """Fingerprints, by which stores and checkpoints are known."""
 
 import hashlib
-from typing import Any
 
 import numpy as np
-import scipy.sparse as sp
 
 from daskkernel.io.rows import MOST_FEATURES
 from daskkernel.native.jit import compiled, inlined
+from daskkernel.native.types import Floats, Indices, Matrix
 from daskkernel.runtime.blocks import RowBlocks
 
 
 @inlined
-def _mix(word: Any) -> Any:
+def _mix(word: np.uint64) -> np.uint64:
     """The SplitMix64 finaliser: each output bit depends on every input bit."""
     word = (word ^ (word >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     word = (word ^ (word >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
@@ -20,21 +19,20 @@ def _mix(word: Any) -> Any:
 
 
 @compiled
-def _entries_hash(values: Any, columns: Any, starts: Any, first_row: int) -> Any:
+def _entries_hash(values: Floats, columns: Indices, starts: Indices, first_row: int) -> np.uint64:
     """A sum over the non-zero entries. Dense rows have no ``columns``."""
     total = np.uint64(0)
     for row in range(len(starts) - 1):
         for k in range(starts[row], starts[row + 1]):
-            place = (first_row + row) * MOST_FEATURES + (
-                columns[k] if len(columns) else k - starts[row]
-            )
+            column = columns[k] if len(columns) else k - starts[row]
+            place = (first_row + row) * MOST_FEATURES + column
             if values[k]:
                 total += _mix(_mix(np.uint64(place)) ^ np.float64(values[k]).view(np.uint64))
     return total
 
 
-def _block_hash(block: Any, first_row: int) -> int:
-    if sp.issparse(block):
+def _block_hash(block: Matrix, first_row: int) -> int:
+    if not isinstance(block, np.ndarray):
         return int(_entries_hash(block.data, block.indices, block.indptr, first_row))
     starts = np.arange(len(block) + 1) * block.shape[1]
     return int(_entries_hash(block.ravel(), np.zeros(0, np.int32), starts, first_row))
@@ -46,7 +44,7 @@ def rows_hash(rows: RowBlocks) -> str:
     return f"{len(rows)}-{sum(rows.executor.map('hash-rows', _block_hash, calls)) % 2**64:x}"
 
 
-def fingerprint(*parts: Any) -> str:
+def fingerprint(*parts: object) -> str:
     """A hash of arrays (their bytes, shapes and dtypes) and of plain values."""
     digest = hashlib.blake2b(digest_size=12)
     for part in parts:

@@ -4,11 +4,12 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from daskkernel.io.ingest import as_matrix
 from daskkernel.io.job import Job
-from daskkernel.io.rows import check_shape
-from daskkernel.io.store import Store, absolute_url
+from daskkernel.io.rows import MatrixLike, check_shape
+from daskkernel.io.store import Location, Store, absolute_url
 from daskkernel.kernels.definition import Kernel, check_kernel
 from daskkernel.matrix.hashing import rows_hash
 from daskkernel.matrix.operator import KernelOperator, basis_memory
@@ -17,10 +18,13 @@ from daskkernel.matrix.stored import StoredMatrix
 from daskkernel.matrix.symmetric import SymmetricMatrix
 from daskkernel.matrix.tiled import Place, product_operator
 from daskkernel.native.threads import slices
+from daskkernel.native.types import Floats
 from daskkernel.runtime.blocks import RowBlocks, concatenated
 from daskkernel.runtime.current import current_client, current_executor
-from daskkernel.runtime.graphs import lazy_array, unique_name
-from daskkernel.runtime.memory import parse_limit, spell
+from daskkernel.runtime.display import Facts
+from daskkernel.runtime.graphs import DaskArray, lazy_array, unique_name
+from daskkernel.runtime.memory import MemoryLimit, parse_limit, spell
+from daskkernel.solvers.subspace import Symmetric
 
 _ACCURACY = 3e-6  # of an entry, so that a product's error stays under 1e-5
 _CHUNK_EDGE = 4096
@@ -35,25 +39,56 @@ class KernelMatrix(SymmetricMatrix):
 
     Parameters
     ----------
-    X : array, sparse matrix or dataframe, in memory or in Dask, of shape (n, features)
-    kernel, gamma, degree, coef0
-        As in ``SVC``.
-    dtype : float32, float64 or None
+    X : array, sparse matrix or dataframe of shape (n, n_features)
+        The rows, in memory or in Dask. With ``kernel="precomputed"``, the symmetric matrix itself.
+    kernel : str or callable, default="rbf"
+        "rbf", "laplacian", "matern", "linear", "poly", "sigmoid" or "precomputed"; or a function
+        from rows of the shapes (a, n_features) and (b, n_features) to their (a, b) kernel values.
+    gamma : float, "scale" or "auto", default="scale"
+        The factor on the distance or the inner product. "scale" is ``1 / (n_features * X.var())``
+        and "auto" is ``1 / n_features``.
+    degree : int, default=3
+        Of the "poly" kernel.
+    coef0 : float, default=0.0
+        The constant term in the "poly" and "sigmoid" kernels.
+    dtype : float32, float64 or None, default=None
         Of the entries. None is float32 where a product's relative error stays under 1e-5.
-    memory_limit : str, int or None
-        Cap on each process's memory.
-    device : "cpu" or "cuda"
+    memory_limit : str, int or None, default=None
+        Cap on each process's memory, such as "2GB". None is a share of the machine's, or the
+        workers' own limit.
+    device : {"cpu", "cuda"}, default="cpu"
+        Where entries are computed. What the GPU cannot do runs on the CPU.
+    smoothness : {0.5, 1.5, 2.5}, default=1.5
+        Of the "matern" kernel, whose ``gamma`` is one over its length scale.
+
+    Attributes
+    ----------
+    shape : tuple of int
+        (n, n).
+    dtype : numpy.dtype
+        Of the entries.
+    kernel : Kernel
+        The kernel, with ``gamma`` as a number.
+
+    Examples
+    --------
+    >>> import daskkernel as dk
+    >>> K = dk.KernelMatrix([[0.0], [1.0], [2.0]], kernel="linear")
+    >>> K.shape
+    (3, 3)
+    >>> (K @ [1, 1, 1]).round(4).tolist()
+    [0.0, 3.0, 6.0]
     """
 
     def __init__(
         self,
-        X: Any,
+        X: MatrixLike,
         kernel: Any = "rbf",
         gamma: float | str = "scale",
         degree: int = 3,
         coef0: float = 0.0,
-        dtype: Any = None,
-        memory_limit: Any = None,
+        dtype: DTypeLike | None = None,
+        memory_limit: MemoryLimit = None,
         device: str = "cpu",
     ) -> None:
         check_kernel(kernel, gamma, degree, coef0)
@@ -84,10 +119,10 @@ class KernelMatrix(SymmetricMatrix):
     def _job(self) -> Job:
         return self._prepare()[0]
 
-    def _basis_memory(self) -> Any:
+    def _basis_memory(self) -> Floats:
         return np.zeros(0) if self._device == "cpu" else basis_memory(self._prepare()[1])
 
-    def _products(self, room: float = 0) -> Any:
+    def _products(self, room: float = 0) -> Symmetric:
         return product_operator(self._prepare()[1], room)
 
     @property
@@ -97,21 +132,34 @@ class KernelMatrix(SymmetricMatrix):
 
     @property
     def shape(self) -> tuple[int, int]:
-        size = self._X.shape[0]
-        size = int(size) if isinstance(size, int | np.integer) else len(self._prepare()[1])
+        size = self._known_size()
+        size = len(self._prepare()[1]) if size is None else size
         return size, size
 
     @property
     def dtype(self) -> np.dtype:
         return self._prepare()[1].tile.dtype if self._dtype is None else np.dtype(self._dtype)
 
-    def to_dask(self) -> Any:
-        """The entries, as a lazy Dask array of square chunks."""
+    def to_dask(self) -> DaskArray:
+        """The entries, as a lazy Dask array.
+
+        Returns
+        -------
+        dask.array.Array of shape (n, n)
+            In square chunks, each of which is computed, or read from the store, when it is used.
+
+        Examples
+        --------
+        >>> import daskkernel as dk
+        >>> K = dk.KernelMatrix([[0.0], [1.0], [2.0]], kernel="linear")
+        >>> K.to_dask()[2].compute().round(4).tolist()
+        [0.0, 2.0, 4.0]
+        """
         job, operator = self._prepare()
         name = unique_name("kernel")
         parts = slices(len(operator), _CHUNK_EDGE)
         points = [(f"points-{name}", k) for k in range(len(parts))]
-        tasks: dict[Any, Any] = {
+        tasks: dict[tuple, tuple] = {
             key: job.executor.as_task(operator.section(part))
             for key, part in zip(points, parts, strict=True)
         }
@@ -119,24 +167,77 @@ class KernelMatrix(SymmetricMatrix):
             tasks[name, i, j] = operator.tile.block, points[i], points[j]
         return lazy_array(name, tasks, _chunks(parts), operator.tile.dtype, job.workspace)
 
-    def to_zarr(self, path: Any) -> "StoredKernelMatrix":
-        """Write the matrix to a new or empty folder or URL; a second call resumes the first."""
-        store = Store(absolute_url(path))
-        return StoredKernelMatrix(
-            StoredMatrix.write(self._prepare()[1], store), self._memory_limit, self.kernel.function
-        )
+    def to_zarr(self, path: Location) -> "StoredKernelMatrix":
+        """Write the matrix to Zarr. A second call resumes one that was interrupted.
+
+        Parameters
+        ----------
+        path : str or path-like
+            A new or empty folder or URL, which every worker can reach.
+
+        Returns
+        -------
+        StoredKernelMatrix
+            The same matrix, whose products read their tiles from there.
+
+        Raises
+        ------
+        StoreError
+            If the place holds something else, or cannot be written.
+
+        Examples
+        --------
+        >>> import tempfile
+        >>> import daskkernel as dk
+        >>> K = dk.KernelMatrix([[0.0], [1.0], [2.0]], kernel="linear")
+        >>> folder = tempfile.TemporaryDirectory()
+        >>> (K.to_zarr(folder.name) @ [1, 1, 1]).round(4).tolist()
+        [0.0, 3.0, 6.0]
+        >>> folder.cleanup()
+        """
+        stored = StoredMatrix.write(self._prepare()[1], Store(absolute_url(path)))
+        return StoredKernelMatrix(stored, self._memory_limit, self.kernel.function)
 
     @staticmethod
-    def from_zarr(path: Any, memory_limit: Any = None) -> "StoredKernelMatrix":
-        """Open what ``to_zarr`` wrote. Tiles are read, and their checksums tested, at each use."""
-        return StoredKernelMatrix(
-            StoredMatrix.open(Store(absolute_url(path))), parse_limit(memory_limit)
-        )
+    def from_zarr(path: Location, memory_limit: MemoryLimit = None) -> "StoredKernelMatrix":
+        """Open what ``to_zarr`` wrote. Tiles are read, and their checksums tested, at each use.
+
+        Parameters
+        ----------
+        path : str or path-like
+            The store's folder or URL.
+        memory_limit : str, int or None, default=None
+            Cap on each process's memory, such as "2GB". None is a share of the machine's, or the
+            workers' own limit.
+
+        Returns
+        -------
+        StoredKernelMatrix
+            Of the shape that the last finished write left.
+
+        Raises
+        ------
+        StoreError
+            If there is no finished kernel matrix at ``path``.
+
+        Examples
+        --------
+        >>> import tempfile
+        >>> import daskkernel as dk
+        >>> K = dk.KernelMatrix([[0.0], [1.0], [2.0]], kernel="linear")
+        >>> folder = tempfile.TemporaryDirectory()
+        >>> _ = K.to_zarr(folder.name)
+        >>> dk.KernelMatrix.from_zarr(folder.name).shape
+        (3, 3)
+        >>> folder.cleanup()
+        """
+        stored = StoredMatrix.open(Store(absolute_url(path)))
+        return StoredKernelMatrix(stored, parse_limit(memory_limit))
 
     def _known_size(self) -> int | None:
-        return size if isinstance(size := self._X.shape[0], int) else None
+        return int(size) if isinstance(size := self._X.shape[0], int | np.integer) else None
 
-    def facts(self) -> dict[str, Any]:
+    def facts(self) -> Facts:
         function, gamma, _, _ = self._parameters
         size = self._known_size()
         return {
@@ -148,13 +249,26 @@ class KernelMatrix(SymmetricMatrix):
         }
 
     def __repr__(self) -> str:
-        return "KernelMatrix({shape}, kernel={kernel!r}, gamma={gamma!r}, {tiles})".format(
-            **self.facts()
-        )
+        shown = "KernelMatrix({shape}, kernel={kernel!r}, gamma={gamma!r}, {tiles})"
+        return shown.format_map(self.facts())
 
 
 class StoredKernelMatrix(KernelMatrix):
-    """A ``KernelMatrix`` whose products read its tiles from Zarr."""
+    """A ``KernelMatrix`` whose products read its tiles from Zarr, and which can grow.
+
+    Get one from ``KernelMatrix.to_zarr`` or ``KernelMatrix.from_zarr``.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> import daskkernel as dk
+    >>> K = dk.KernelMatrix([[0.0], [1.0], [2.0]], kernel="linear")
+    >>> folder = tempfile.TemporaryDirectory()
+    >>> values, vectors = K.to_zarr(folder.name).eigh(1)
+    >>> values.round(4).tolist()
+    [5.0]
+    >>> folder.cleanup()
+    """
 
     def __init__(
         self, stored: StoredMatrix, memory_limit: int | None, function: Any = None
@@ -182,16 +296,36 @@ class StoredKernelMatrix(KernelMatrix):
     def _job(self) -> Job:
         return Job.start(self._memory_limit)
 
-    def _products(self, room: float = 0) -> Any:
+    def _products(self, room: float = 0) -> Symmetric:
         return self._stored.tiled(current_executor(), room)
 
     def _row_sums(self) -> np.ndarray:
         return self._stored.row_sums()
 
-    def append(self, X_new: Any) -> "StoredKernelMatrix":
-        """Add rows, computing only their tiles, with the same ``gamma``. Returns this matrix.
+    def append(self, X_new: MatrixLike) -> "StoredKernelMatrix":
+        """Add rows, computing only their tiles, with the same ``gamma``.
 
         If it is interrupted, the store still holds the old matrix, and the same call resumes.
+
+        Parameters
+        ----------
+        X_new : array, sparse matrix or dataframe of shape (m, n_features)
+            The rows that follow the stored ones, in memory or in Dask.
+
+        Returns
+        -------
+        StoredKernelMatrix
+            This matrix, now of the shape (n + m, n + m).
+
+        Examples
+        --------
+        >>> import tempfile
+        >>> import daskkernel as dk
+        >>> K = dk.KernelMatrix([[0.0], [1.0], [2.0]], kernel="linear")
+        >>> folder = tempfile.TemporaryDirectory()
+        >>> K.to_zarr(folder.name).append([[3.0]]).shape
+        (4, 4)
+        >>> folder.cleanup()
         """
         if self._parameters[0] == "precomputed":
             raise ValueError(
@@ -213,14 +347,10 @@ class StoredKernelMatrix(KernelMatrix):
         return Kernel(*self._parameters)
 
     @property
-    def shape(self) -> tuple[int, int]:
-        return len(self._stored), len(self._stored)
-
-    @property
     def dtype(self) -> np.dtype:
         return self._stored.dtype
 
-    def to_dask(self) -> Any:
+    def to_dask(self) -> DaskArray:
         name = unique_name("read-kernel")
         parts = self._stored.sections
         tasks = {
@@ -232,7 +362,7 @@ class StoredKernelMatrix(KernelMatrix):
     def _known_size(self) -> int:
         return len(self._stored)
 
-    def facts(self) -> dict[str, Any]:
+    def facts(self) -> Facts:
         return super().facts() | {"tiles": f"{self.dtype} in {self._stored.store.url}"}
 
 

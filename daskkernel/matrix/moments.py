@@ -2,18 +2,18 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 
 from daskkernel.native.jit import compiled
 from daskkernel.native.threads import slices
+from daskkernel.native.types import Floats, Matrix
 from daskkernel.runtime.blocks import RowBlocks
+from daskkernel.runtime.executor import Result
 
 _WAVE_BYTES = 16e6  # of the blocks' statistics, that are merged at once
-
-Result = TypeVar("Result")
 
 
 class Moments(NamedTuple):
@@ -33,7 +33,7 @@ def merge(parts: list[Moments]) -> Moments:
 
 
 @compiled
-def _dense_sums(block: Any, weights: Any, origin: Any) -> Any:
+def _dense_sums(block: Floats, weights: Floats, origin: Floats) -> tuple[Floats, Floats]:
     first, second = np.zeros(len(origin)), np.zeros(len(origin))
     for i in range(len(block)):
         for k in range(len(origin)):
@@ -43,7 +43,7 @@ def _dense_sums(block: Any, weights: Any, origin: Any) -> Any:
     return first, second
 
 
-def _sparse_moments(block: Any, weights: np.ndarray, by_column: bool) -> Moments:
+def _sparse_moments(block: sp.csr_matrix, weights: np.ndarray, by_column: bool) -> Moments:
     """Each column's moments, or else those of all entries as one column."""
     width, total = block.shape[1], weights.sum()
     columns = block.indices if by_column else np.zeros(block.nnz, np.intp)
@@ -59,7 +59,7 @@ def _sparse_moments(block: Any, weights: np.ndarray, by_column: bool) -> Moments
     return Moments(total, mean, (squares + zeros * mean**2) / cells)
 
 
-def _block_moments(block: Any, weights: np.ndarray | None, by_column: bool) -> Moments:
+def _block_moments(block: Matrix, weights: np.ndarray | None, by_column: bool) -> Moments:
     weights = np.ones(block.shape[0]) if weights is None else weights
     total = float(weights.sum())
     if total == 0:
@@ -68,9 +68,8 @@ def _block_moments(block: Any, weights: np.ndarray | None, by_column: bool) -> M
         return _sparse_moments(block, weights, by_column)
     origin = block[np.argmax(weights > 0)].astype(np.float64)
     first, second = _dense_sums(block, weights, origin)
-    columns = Moments(
-        total, origin + first / total, np.maximum(second / total - (first / total) ** 2, 0)
-    )
+    shift = first / total
+    columns = Moments(total, origin + shift, np.maximum(second / total - shift**2, 0))
     return columns if by_column else pooled(columns)
 
 

@@ -1,7 +1,5 @@
 """A sample of the rows and the range of each column, from which a tile is chosen."""
 
-from typing import Any
-
 import numpy as np
 import scipy.sparse as sp
 
@@ -11,6 +9,7 @@ from daskkernel.matrix.moments import in_waves
 from daskkernel.native.arrays import on_device, to_host
 from daskkernel.native.jit import compiled
 from daskkernel.native.sampling import spread_sample
+from daskkernel.native.types import Floats, Matrix
 from daskkernel.runtime.blocks import RowBlocks, join_rows, take_rows
 
 _SAMPLE_ROWS = 255
@@ -18,7 +17,7 @@ _SAMPLE_BYTES = 2e6
 
 
 @compiled
-def _dense_range(block: Any) -> Any:
+def _dense_range(block: Floats) -> tuple[Floats, Floats]:
     low, high = np.full(block.shape[1], np.inf), np.full(block.shape[1], -np.inf)
     for i in range(len(block)):
         for k in range(block.shape[1]):
@@ -28,9 +27,9 @@ def _dense_range(block: Any) -> Any:
     return low, high
 
 
-def _sample_and_range(block: Any, sampled: np.ndarray) -> tuple[Any, Any, Any]:
+def _sample_and_range(block: Matrix, sampled: np.ndarray) -> tuple[Matrix, Floats, Floats]:
     if sp.issparse(block):
-        return block[sampled], block.data.min(initial=0), block.data.max(initial=0)
+        return block[sampled], np.min(block.data, initial=0), np.max(block.data, initial=0)
     if on_device(block):
         return tuple(map(to_host, (block[sampled], block.min(axis=0), block.max(axis=0))))
     return take_rows(block, sampled), *_dense_range(block)
@@ -40,7 +39,7 @@ def _sampled(size: int, row_bytes: float) -> np.ndarray:
     return spread_sample(size, int(min(max(_SAMPLE_BYTES / row_bytes, 3), _SAMPLE_ROWS)))
 
 
-def block_outline(block: Any) -> Outline:
+def block_outline(block: Matrix) -> Outline:
     size = block.shape[0]
     return Outline(size, *_sample_and_range(block, _sampled(size, block_bytes(block) / size)))
 
@@ -51,7 +50,7 @@ def outline(rows: RowBlocks) -> Outline:
         (block, sampled[(part.start <= sampled) & (sampled < part.stop)] - part.start)
         for block, part in zip(rows.blocks, rows.slices, strict=True)
     ]
-    samples, low, high = [], np.inf, -np.inf
+    samples, low, high = [], np.array(np.inf), np.array(-np.inf)
     for wave in in_waves(rows, "outline-rows", _sample_and_range, calls, 1 + rows.row_bytes / 4):
         for sample, least, most in wave:
             samples.append(sample)

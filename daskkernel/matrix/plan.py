@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
+from numpy.typing import DTypeLike
 
 from daskkernel.kernels.cuda.tile import CudaTile
 from daskkernel.kernels.definition import Kernel
@@ -39,7 +40,7 @@ class KernelChoice:
     """A kernel as the user names it, before the data has had its say."""
 
     function: Any
-    gamma: Any
+    gamma: float | str
     degree: int
     coef0: float
     standardize: bool = False
@@ -90,7 +91,7 @@ class Plan:
         return self.tiles[0].kernel
 
     def operator(
-        self, budget: Budget, accuracy: float, dtype: Any = None, hold: bool = True
+        self, budget: Budget, accuracy: float, dtype: DTypeLike | None = None, hold: bool = True
     ) -> KernelOperator:
         """On the GPU if the budget has one, and the kernel and the rows suit it."""
         twins = CudaTile.twins(self.tiles) if budget.device and self.dense else []

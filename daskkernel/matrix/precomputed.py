@@ -1,14 +1,13 @@
 """Taking the rows of a precomputed kernel matrix as points."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
-import scipy.sparse as sp
 
 from daskkernel.kernels.definition import Kernel
 from daskkernel.kernels.given import TablePoints, TableTile
 from daskkernel.native.sampling import spread_sample
+from daskkernel.native.types import Matrix
 from daskkernel.runtime.blocks import RowBlocks
 from daskkernel.runtime.executor import defer
 
@@ -16,8 +15,8 @@ _CHECKED_ROWS = 64
 _ASYMMETRY = 1e-3  # of the largest entry; above what rounding leaves
 
 
-def _numbered(block: Any, rows: slice) -> TablePoints:
-    dense = block.toarray() if sp.issparse(block) else block
+def _numbered(block: Matrix, rows: slice) -> TablePoints:
+    dense = block if isinstance(block, np.ndarray) else block.toarray()
     return TablePoints(dense, np.arange(rows.start, rows.stop), False)
 
 
@@ -26,12 +25,8 @@ def _common_table(rows: RowBlocks) -> np.ndarray | None:
     table = getattr(rows.blocks[0], "base", None) if len(rows.blocks) > 1 else rows.blocks[0]
     if not isinstance(table, np.ndarray) or table.shape != (len(rows), len(rows)):
         return None
-    interfaces = (getattr(block, "__array_interface__", None) for block in rows.blocks)
-    same = all(
-        found == table[part].__array_interface__
-        for found, part in zip(interfaces, rows.slices, strict=True)
-    )
-    return table if same else None
+    found = [getattr(block, "__array_interface__", None) for block in rows.blocks]
+    return table if found == [table[part].__array_interface__ for part in rows.slices] else None
 
 
 def as_points(rows: RowBlocks, columns: int) -> tuple[RowBlocks, TableTile]:
@@ -39,10 +34,8 @@ def as_points(rows: RowBlocks, columns: int) -> tuple[RowBlocks, TableTile]:
     if columns != size:
         raise ValueError(f"A precomputed kernel must be a square matrix; X is {size} x {columns}.")
     if (table := _common_table(rows)) is not None:
-        blocks: list[Any] = [
-            TablePoints(table, np.arange(part.start, part.stop), True) for part in rows.slices
-        ]
-        points = replace(rows, blocks=blocks, row_bytes=8)
+        whole = (TablePoints(table, np.arange(p.start, p.stop), True) for p in rows.slices)
+        points = replace(rows, blocks=list(whole), row_bytes=8)
     else:
         blocks = [defer(_numbered, *pair) for pair in zip(rows.blocks, rows.slices, strict=True)]
         points = replace(rows, blocks=blocks)

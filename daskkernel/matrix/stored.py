@@ -4,26 +4,21 @@ It is a list of segments, one for each time that rows were written. A segment ne
 counts only once a numbered record lists it, so an interrupted write leaves the matrix as it was.
 """
 
+import fnmatch
 import math
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
 from daskkernel.io.errors import StoreError
-from daskkernel.io.store import Store, save_block
+from daskkernel.io.store import Record, Store, save_block
 from daskkernel.io.workspace import require_visible
 from daskkernel.kernels.definition import Kernel
+from daskkernel.kernels.points import Points
 from daskkernel.kernels.tile import Tile
 from daskkernel.matrix.hashing import fingerprint, rows_hash
 from daskkernel.matrix.operator import KernelOperator
-from daskkernel.matrix.tiled import (
-    Place,
-    TiledMatrix,
-    add_product,
-    lower_places,
-    recomputed,
-)
+from daskkernel.matrix.tiled import Place, TiledMatrix, Tiles, add_product, lower_places, recomputed
 from daskkernel.native.sampling import spread_sample
 from daskkernel.native.threads import interruptible, sections, slices
 from daskkernel.runtime.blocks import RowBlocks
@@ -52,7 +47,7 @@ class Segment:
         return store / self.name / "own", (rows, columns)
 
 
-def describe_kernel(kernel: Kernel) -> dict[str, Any]:
+def describe_kernel(kernel: Kernel) -> Record:
     function = kernel.function if isinstance(kernel.function, str) else "callable"
     return {
         "function": function,
@@ -62,7 +57,7 @@ def describe_kernel(kernel: Kernel) -> dict[str, Any]:
     }
 
 
-def _own_block(tile: Tile, points: Any) -> np.ndarray:
+def _own_block(tile: Tile, points: Points) -> np.ndarray:
     return tile.block(points, points).astype(np.float32)
 
 
@@ -75,9 +70,8 @@ def matrix_fingerprint(operator: KernelOperator) -> str:
     # Statistics differ in their last bits with the cut into blocks.
     measured = [np.float32(x) for x in (kernel.gamma, kernel.mean, kernel.scale) if x is not None]
     named = describe_kernel(kernel) | {"gamma": None}
-    return fingerprint(
-        rows_hash(operator.plain_rows), named, *measured, str(operator.tile.dtype), *parts
-    )
+    rows, dtype = rows_hash(operator.plain_rows), str(operator.tile.dtype)
+    return fingerprint(rows, named, *measured, dtype, *parts)
 
 
 def _tile_edge(task_bytes: float, dtype: np.dtype) -> int:
@@ -86,18 +80,13 @@ def _tile_edge(task_bytes: float, dtype: np.dtype) -> int:
 
 
 def _write_tiles(
-    tiles: list[Any],
-    places: list[Place],
-    store: Store,
-    segment: Segment,
-    dtype: np.dtype,
-    resuming: bool,
+    tiles: Tiles, places: list[Place], store: Store, segment: Segment, dtype: np.dtype, resume: bool
 ) -> np.ndarray:
     """Write the tiles that are not there yet, and return their share of the row sums."""
     sums, ones = np.zeros(segment.stop), np.ones(segment.stop, dtype)
     for tile, place in interruptible(zip(tiles, places, strict=True)):
         array, where = segment.locate(store, place)
-        values = array.read_if_whole(where) if resuming else None
+        values = array.read_if_whole(where) if resume else None
         if values is None:
             array.write(values := value(tile).astype(dtype, copy=False), where)
         add_product(sums, place, values, ones)
@@ -107,7 +96,7 @@ def _write_tiles(
 @dataclass(frozen=True, eq=False)
 class StoredMatrix:
     store: Store
-    kernel: dict[str, Any]
+    kernel: Record
     features: int
     dtype: np.dtype
     segments: list[Segment]
@@ -115,9 +104,7 @@ class StoredMatrix:
     @classmethod
     def open(cls, store: Store) -> "StoredMatrix":
         store.open(KIND)
-        count = sum(
-            name.startswith("segments-") and name.endswith(".record") for name in store.names()
-        )
+        count = len(fnmatch.filter(store.names(), "segments-*.record"))
         if (record := store.record(f"segments-{count}")) is None:
             raise StoreError(
                 f"The kernel matrix in {store.url} is incomplete. Call to_zarr again to finish it."
@@ -125,7 +112,7 @@ class StoredMatrix:
         return cls._of_record(store, record)
 
     @classmethod
-    def _of_record(cls, store: Store, record: dict[str, Any]) -> "StoredMatrix":
+    def _of_record(cls, store: Store, record: Record) -> "StoredMatrix":
         segments = [Segment(**segment) for segment in record["segments"]]
         return cls(store, record["kernel"], record["features"], np.dtype(record["dtype"]), segments)
 
@@ -202,14 +189,10 @@ class StoredMatrix:
         return (self.store / self.segments[-1].name / "sums").load()
 
     def rows(self, executor: Executor) -> RowBlocks:
-        stores = [
-            self.store / s.name / f"rows-{k}"
-            for s in self.segments
-            for k in range(len(s.row_blocks))
-        ]
+        names = [f"{s.name}/rows-{k}" for s in self.segments for k in range(len(s.row_blocks))]
         sizes = [size for segment in self.segments for size in segment.row_blocks]
         row_bytes = max(segment.row_bytes for segment in self.segments)
-        blocks = [defer(store.load) for store in stores]
+        blocks = [defer((self.store / name).load) for name in names]
         return RowBlocks(executor, blocks, sizes, row_bytes, held=False)
 
     @property

@@ -3,7 +3,8 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from functools import reduce
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -11,7 +12,9 @@ from daskkernel.matrix.operator import KernelOperator
 from daskkernel.native.arrays import beside, namespace
 from daskkernel.native.threads import even_slices, interruptible, sections, slices
 from daskkernel.native.two_sided import add_two_sided
-from daskkernel.runtime.executor import Executor, defer, value
+from daskkernel.native.types import Floats
+from daskkernel.runtime.executor import Block, Executor, defer, value
+from daskkernel.solvers.subspace import Symmetric
 
 
 class Place(NamedTuple):
@@ -23,15 +26,17 @@ class Place(NamedTuple):
         return (self.rows.stop - self.rows.start) * (self.columns.stop - self.columns.start)
 
 
+Tiles: TypeAlias = Sequence[Block[Floats]]
+Batch: TypeAlias = tuple[Block[Tiles], list[Place]]  # what one task multiplies by
+
+
 def lower_places(start: int, stop: int, edge: int) -> list[Place]:
     """The tiles that the rows from ``start`` to ``stop`` add to a matrix."""
     new, old = sections(start, stop, edge), slices(start, edge)
     return [Place(rows, columns) for k, rows in enumerate(new) for columns in old + new[: k + 1]]
 
 
-def recomputed(
-    operator: KernelOperator, places: Sequence[Place], resident: bool = True
-) -> list[Any]:
+def recomputed(operator: KernelOperator, places: Sequence[Place], resident: bool = True) -> Tiles:
     """A deferred block for each place; in the host's memory unless ``resident``."""
     block = operator.tile.resident_block if resident else operator.tile.block
     ends = {(part.start, part.stop) for place in places for part in place}
@@ -47,7 +52,7 @@ def add_product(out: np.ndarray, place: Place, tile: np.ndarray, vectors: np.nda
         add_two_sided(tile, vectors, out, *place)
 
 
-def _product(tiles: list[Any], places: list[Place], vectors: np.ndarray) -> np.ndarray:
+def _product(tiles: Tiles, places: list[Place], vectors: np.ndarray) -> np.ndarray:
     out: Any = None
     for tile, place in interruptible(zip(tiles, places, strict=True)):
         tile = value(tile)
@@ -57,19 +62,17 @@ def _product(tiles: list[Any], places: list[Place], vectors: np.ndarray) -> np.n
     return beside(vectors, out)
 
 
-def _compute(tiles: list[Any]) -> list[np.ndarray]:
+def _compute(tiles: Tiles) -> Tiles:
     return [value(tile) for tile in interruptible(tiles)]
 
 
-def _batches(tiles: list[Any], places: list[Place], slots: int) -> list[tuple[Any, list[Place]]]:
+def _batches(tiles: Tiles, places: list[Place], slots: int) -> list[Batch]:
     """One batch for each thread, with nearly equal numbers of entries."""
     if not places:
         return []
     ends = np.cumsum([place.entries for place in places])
-    cuts = [
-        slice(*np.searchsorted(ends, (p.start, p.stop), "right"))
-        for p in even_slices(int(ends[-1]), slots)
-    ]
+    shares = even_slices(int(ends[-1]), slots)
+    cuts = [slice(*ends.searchsorted((share.start, share.stop), "right")) for share in shares]
     return [(tiles[cut], places[cut]) for cut in cuts if places[cut]]
 
 
@@ -78,24 +81,23 @@ class TiledMatrix:
     executor: Executor
     size: int
     dtype: np.dtype
-    held: list[tuple[Any, list[Place]]]  # batches of tiles, with their places
-    streamed: list[tuple[Any, list[Place]]]
+    held: list[Batch]
+    streamed: list[Batch]
     stored: bool = False
 
     @classmethod
     def of(
         cls,
         executor: Executor,
-        tiles: list[Any],
+        tiles: Tiles,
         places: list[Place],
         dtype: np.dtype,
         room: float = 0,
         slots: int | None = None,
     ) -> "TiledMatrix":
         """From deferred tiles, as many of which are held as fit in ``room`` bytes."""
-        count = int(
-            np.searchsorted(np.cumsum([p.entries for p in places]) * dtype.itemsize, room, "right")
-        )
+        ends = np.cumsum([place.entries for place in places]) * dtype.itemsize
+        count = int(ends.searchsorted(room, "right"))
         slots = slots or executor.slots
         batches = _batches(tiles[:count], places[:count], slots)
         blocks = executor.spread("hold-tiles", _compute, [(batch,) for batch, _ in batches])
@@ -115,11 +117,10 @@ class TiledMatrix:
     def __matmul__(self, vectors: np.ndarray) -> np.ndarray:
         executor = self.executor
         shared = executor.share(vectors.astype(self.dtype, order="C"))
-        parts = executor.keep("tile-product", _product, [(*batch, shared) for batch in self.held])
-        parts += executor.spread(
-            "tile-product", _product, [(*batch, shared) for batch in self.streamed]
-        )
-        return sum(executor.collect(parts))  # type: ignore[return-value]
+        held, streamed = ([(*one, shared) for one in kind] for kind in (self.held, self.streamed))
+        parts = executor.keep("tile-product", _product, held)
+        parts += executor.spread("tile-product", _product, streamed)
+        return reduce(np.add, executor.collect(parts))
 
 
 def _edge(operator: KernelOperator) -> int:
@@ -133,30 +134,23 @@ def _over(operator: KernelOperator, places: list[Place], room: float) -> TiledMa
 
 
 def fits_in(operator: KernelOperator, room: float) -> bool:
-    return (
-        len(operator) * (len(operator) + operator.tile.edge) / 2 * operator.tile.dtype.itemsize
-        <= room
-    )
+    size, tile = len(operator), operator.tile
+    return size * (size + tile.edge) / 2 * tile.dtype.itemsize <= room
 
 
-def residence(products: Any) -> str:
+def residence(products: Symmetric) -> str:
     """Where the tiles of an operator come from, for the report."""
     if not isinstance(products, TiledMatrix):
         return "recomputed"
     return "stored" if products.stored else "recomputed" if products.streamed else "held"
 
 
-def product_operator(operator: KernelOperator, room: float = 0) -> Any:
+def product_operator(operator: KernelOperator, room: float = 0) -> Symmetric:
     """The fastest way to multiply by the whole matrix, with ``room`` bytes for holding tiles."""
-    tile = operator.tile
-    budget = operator.budget
-    size = len(operator)
-    everywhere = (
-        not operator.points.held or operator.points.nbytes <= budget.rows / budget.processes
-    )
+    tile, budget, points, size = operator.tile, operator.budget, operator.points, len(operator)
+    everywhere = not points.held or points.nbytes <= budget.rows / budget.processes
     shortcut = operator.product_time(size) < size * size * tile.cost / 4
     crowded = _edge(operator) < len(operator) / 512  # with more tiles than are worth listing
     if shortcut or crowded or not everywhere or not (fits_in(operator, room) or tile.worth_tiling):
         return operator
-    places = lower_places(0, size, _edge(operator))
-    return _over(operator, places, room)
+    return _over(operator, lower_places(0, size, _edge(operator)), room)

@@ -1,29 +1,31 @@
 """Rows in consecutive blocks, wherever the executor keeps them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import Any
+from typing import Any, Generic, TypeVar, cast
 
 import numpy as np
 import scipy.sparse as sp
 
 from daskkernel.kernels import points
 from daskkernel.native import threads
-from daskkernel.runtime.executor import Executor, defer
+from daskkernel.native.types import Floats, Matrix, Selection
+from daskkernel.runtime.executor import Block, Deferred, Executor, Result, defer
+
+Rows = TypeVar("Rows")  # an array, a CSR matrix or packed points
 
 
-def row_count(block: Any) -> int:
-    return points.count(block) if isinstance(block, tuple) else block.shape[0]  # type: ignore[arg-type]
+def row_count(block: Matrix | points.Points) -> int:
+    return block.shape[0] if hasattr(block, "shape") else points.count(block)
 
 
-def take_rows(block: Any, rows: Any) -> Any:
+def take_rows(block: Any, rows: Selection) -> Any:
     """Rows of an array, a CSR matrix or packed points."""
     if isinstance(block, tuple):
-        return block.take(rows)  # type: ignore[attr-defined]
-    return (
-        block[rows] if isinstance(rows, slice) or sp.issparse(block) else block.take(rows, axis=0)
-    )
+        return cast(points.Points, block).take(rows)
+    indexed = isinstance(rows, slice) or sp.issparse(block)
+    return block[rows] if indexed else block.take(rows, axis=0)
 
 
 def join_rows(*blocks: Any) -> Any:
@@ -36,15 +38,15 @@ def join_rows(*blocks: Any) -> Any:
     return threads.concatenate(blocks)
 
 
-def _take_within(block: Any, rows: Any, size: int) -> Any:
+def _take_within(block: Block[Rows], rows: Selection, size: int) -> Block[Rows]:
     taken = rows.stop - rows.start if isinstance(rows, slice) else len(rows)
     return block if taken == size else defer(take_rows, block, rows)
 
 
 @dataclass(frozen=True, eq=False)
-class RowBlocks:
+class RowBlocks(Generic[Rows]):
     executor: Executor
-    blocks: list[Any]
+    blocks: Sequence[Block[Rows]]
     sizes: list[int]
     row_bytes: float
     held: bool = True  # or else each use reads or computes a block again
@@ -60,16 +62,14 @@ class RowBlocks:
     def slices(self) -> list[slice]:
         return [slice(*ends) for ends in pairwise(np.cumsum([0, *self.sizes]).tolist())]
 
-    def take(self, rows: np.ndarray | slice) -> "RowBlocks":
+    def take(self, rows: np.ndarray | slice) -> "RowBlocks[Rows]":
         """The rows at a slice or at increasing positions. Nothing is computed yet."""
         blocks, sizes = [], []
         for block, part in zip(self.blocks, self.slices, strict=True):
-            local: Any
+            local: Selection
             if isinstance(rows, slice):
-                local = slice(
-                    max(rows.start - part.start, 0), min(rows.stop, part.stop) - part.start
-                )
-                size = local.stop - local.start
+                first, last = max(rows.start, part.start), min(rows.stop, part.stop)
+                local, size = slice(first - part.start, last - part.start), last - first
             else:
                 first, last = rows.searchsorted((part.start, part.stop))
                 local = rows[first:last] - part.start
@@ -79,7 +79,7 @@ class RowBlocks:
                 sizes.append(size)
         return replace(self, blocks=blocks, sizes=sizes)
 
-    def cut(self, most: int) -> "RowBlocks":
+    def cut(self, most: int) -> "RowBlocks[Rows]":
         """In blocks of at most that many rows."""
         if max(self.sizes) <= most:
             return self
@@ -90,46 +90,48 @@ class RowBlocks:
         ]
         return replace(self, blocks=[p[0] for p in pieces], sizes=[p[1] for p in pieces])
 
-    def each(self, function: Callable[..., Any], row_bytes: float | None = None) -> "RowBlocks":
+    def each(
+        self, function: Callable[..., Result], row_bytes: float | None = None
+    ) -> "RowBlocks[Result]":
         """``function`` of each block, row for row. Nothing is computed yet."""
         blocks = [defer(function, block) for block in self.blocks]
-        return replace(self, blocks=blocks, row_bytes=row_bytes or self.row_bytes, held=False)
+        return RowBlocks(self.executor, blocks, self.sizes, row_bytes or self.row_bytes, held=False)
 
-    def hold(self, name: str) -> "RowBlocks":
+    def hold(self, name: str) -> "RowBlocks[Rows]":
         """Compute the blocks where their sources are, and keep them."""
         blocks = self.executor.keep(name, join_rows, [(block,) for block in self.blocks])
         return replace(self, blocks=blocks, held=True)
 
-    def joined(self) -> Any:
+    def joined(self) -> Deferred[Rows]:
         """All the rows as one block. Only they travel, not the blocks that they were taken from."""
         return defer(join_rows, *self.hold("take-rows").blocks)
 
-    def merged(self) -> "RowBlocks":
+    def merged(self) -> "RowBlocks[Rows]":
         """As a single block in this process."""
         return replace(self, blocks=[self.fetch()], sizes=[len(self)], held=True)
 
-    def gathered(self, rows: np.ndarray) -> Any:
+    def gathered(self, rows: np.ndarray) -> Deferred[Rows]:
         """The rows at increasing positions as one deferred block. Streamed ones are read on use."""
         taken = self.take(rows)
         return taken.joined() if self.held else defer(join_rows, *taken.blocks)
 
-    def section(self, rows: slice) -> Any:
+    def section(self, rows: slice) -> Deferred[Rows]:
         """Consecutive rows as one deferred block."""
         return defer(join_rows, *self.take(rows).blocks)
 
-    def fetch(self) -> Any:
+    def fetch(self) -> Rows:
         """All the rows, brought to this process."""
         return join_rows(*self.executor.map("fetch-rows", join_rows, [(b,) for b in self.blocks]))
 
-    def fetch_at(self, rows: np.ndarray) -> Any:
+    def fetch_at(self, rows: np.ndarray) -> Matrix:
         """A copy of the rows at distinct positions, in that order. Dense ones are copied once."""
         order = np.argsort(rows)
         taken = self.take(rows[order])
-        out: Any = None
+        out: Floats | None = None
         for wave in threads.slices(len(taken.blocks), self.executor.slots):
             blocks = self.executor.map("fetch-rows", join_rows, [(b,) for b in taken.blocks[wave]])
             if any(sp.issparse(b) or (out is not None and b.dtype != out.dtype) for b in blocks):
-                return taken.fetch()[np.argsort(order)]
+                return take_rows(taken.fetch(), np.argsort(order))
             if out is None:
                 out = np.empty((len(rows), blocks[0].shape[1]), np.result_type(*blocks))
             for part, block in zip(taken.slices[wave], blocks, strict=True):

@@ -4,20 +4,30 @@ import asyncio
 import concurrent.futures
 import itertools
 import time
-import uuid
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import suppress
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import dask
 import dask.system
-import distributed
+from dask.delayed import Delayed
+from distributed import Client, Future, KilledWorker, wait
 
 from daskkernel.runtime import payload
-from daskkernel.runtime.executor import Calls, Deferred, Executor, defer, itself
+from daskkernel.runtime.executor import (
+    Block,
+    Calls,
+    Deferred,
+    Executor,
+    Kept,
+    Result,
+    defer,
+    itself,
+)
+from daskkernel.runtime.graphs import unique_name
 from daskkernel.runtime.memory import machine_memory
 from daskkernel.runtime.remote import Remote, restore
 from daskkernel.runtime.roster import Roster, require_same_version
@@ -28,9 +38,10 @@ _INLINE_BYTES = 1_000_000  # larger values go to a worker, not into the schedule
 
 
 class ClusterExecutor(Executor):
+    client: Client
     remote = True
 
-    def __init__(self, client: Any) -> None:
+    def __init__(self, client: Client) -> None:
         self.client = client
         self._blocks: weakref.WeakSet[Remote] = weakref.WeakSet()
         self._turns = itertools.count()
@@ -41,13 +52,9 @@ class ClusterExecutor(Executor):
         self.local_cores = dask.system.CPU_COUNT
         require_same_version(self)
 
-    def _submit_loosely(self, name: str, home: str, *arguments: Any) -> Any:
-        options = {
-            "key": f"{name}-{uuid.uuid4().hex}",
-            "workers": [self._roster.living(home)],
-            "allow_other_workers": True,
-        }
-        return self.client.submit(payload.run, *arguments, **options)
+    def _submit_loosely(self, name: str, home: str, *arguments: object) -> Future:
+        where = {"workers": [self._roster.living(home)], "allow_other_workers": True}
+        return self.client.submit(payload.run, *arguments, key=unique_name(name), **where)
 
     def _submit(self, name: str, call: Deferred, slot: str, cores: int = 0) -> Remote:
         """Without ``cores``, a task runs beside its first block, or at ``slot`` if it has none."""
@@ -58,14 +65,12 @@ class ClusterExecutor(Executor):
         return self._remote(make, needs, home)
 
     def _unloaded(self, call: Deferred, home: str) -> Deferred:
-        large = (payload.plain_bytes(argument) > _INLINE_BYTES for argument in call.arguments)
-        return Deferred(
-            call.function,
-            [
-                self._placed(a, home) if big else a
-                for a, big in zip(call.arguments, large, strict=True)
-            ],
+        """The call, with its large arguments sent to a worker."""
+        arguments = (
+            self._placed(item, home) if payload.plain_bytes(item) > _INLINE_BYTES else item
+            for item in call.arguments
         )
+        return defer(call.function, *arguments)
 
     def _gather(self, blocks: Sequence[Remote]) -> list[Any]:
         try:
@@ -81,7 +86,7 @@ class ClusterExecutor(Executor):
         for attempt in range(_ATTEMPTS):
             try:
                 return self._wait([block.future for block in blocks])
-            except (CancelledError, distributed.KilledWorker) as error:
+            except (CancelledError, KilledWorker) as error:
                 if self.client.status != "running":
                     raise
                 loss = error
@@ -93,10 +98,10 @@ class ClusterExecutor(Executor):
             "memory use, pass a lower memory_limit."
         ) from loss
 
-    def _wait(self, futures: list[Any]) -> list[Any]:
+    def _wait(self, futures: list[Future]) -> list[Any]:
         while not all(future.done() for future in futures):
             with suppress(TimeoutError), self.client.as_current():
-                distributed.wait(futures, timeout=_POLL)
+                wait(futures, timeout=_POLL)
                 break
             if failed := [future for future in futures if future.status == "error"]:
                 return self._fetch(failed)
@@ -105,7 +110,7 @@ class ClusterExecutor(Executor):
                 self.client.cancel([b.future for b in list(self._blocks) if not b.future.done()])
         return self._fetch(futures)
 
-    def _fetch(self, futures: list[Any]) -> list[Any]:
+    def _fetch(self, futures: list[Future]) -> list[Any]:
         """If a worker dies just then, Dask's gather can wait forever for a task that it has dropped."""
 
         async def gather() -> list[Any]:
@@ -114,30 +119,31 @@ class ClusterExecutor(Executor):
         fetching = asyncio.run_coroutine_threadsafe(gather(), self.client.loop.asyncio_loop)
         try:
             while not concurrent.futures.wait([fetching], _POLL).done:
-                if dropped := [
-                    future for future in futures if not future.done() or future.status == "lost"
-                ]:
+                if dropped := [one for one in futures if not one.done() or one.status == "lost"]:
                     self.client.cancel(dropped)
                     raise CancelledError
             return fetching.result()
         finally:
             fetching.cancel()
 
-    def keep(self, name: str, function: Callable[..., Any], calls: Calls) -> list[Any]:
-        assigned = zip(calls, itertools.cycle(self._roster.slots()))
-        return [self._submit(name, Deferred(function, call), slot) for call, slot in assigned]
+    def _dealt(self, items: Iterable[Result]) -> Iterator[tuple[Result, str]]:
+        """Each item with a worker's address; the workers' threads take turns."""
+        return zip(items, itertools.cycle(self._roster.slots()))
+
+    def keep(self, name: str, function: Callable[..., Result], calls: Calls) -> list[Block[Result]]:
+        return [self._submit(name, defer(function, *call), at) for call, at in self._dealt(calls)]
 
     def _batched(
-        self, name: str, function: Callable[..., Any], calls: Calls
+        self, name: str, function: Callable[..., Result], calls: Calls
     ) -> tuple[list[Remote], list[tuple[int, int]]]:
         """The tasks, and for each call, its task's number and its place there.
 
         A worker with many threads gets one task that uses them all, so that the scheduler's work
         grows with the machines and not with their cores.
         """
-        groups: dict[Any, list[Deferred]] = {}
+        groups: dict[tuple[str, int], list[Deferred]] = {}
         places = []
-        for k, (arguments, slot) in enumerate(zip(calls, itertools.cycle(self._roster.slots()))):
+        for k, (arguments, slot) in enumerate(self._dealt(calls)):
             needs = payload.detach(call := Deferred(function, arguments))[1]
             home = self._roster.living((needs and needs[0].home) or slot)
             key = home, k * (self._roster.threads(home) == 1)
@@ -150,29 +156,31 @@ class ClusterExecutor(Executor):
         ]
         return tasks, [(numbers[key], place) for key, place in places]
 
-    def map(self, name: str, function: Callable[..., Any], calls: Calls) -> list[Any]:
+    def map(self, name: str, function: Callable[..., Result], calls: Calls) -> list[Result]:
         tasks, places = self._batched(name, function, calls)
         results = self._gather(tasks)
         return [results[number][place] for number, place in places]
 
     def keep_and_return(
-        self, name: str, function: Callable[..., Any], calls: Calls, spread: bool = False
-    ) -> tuple[list[Any], list[Any]]:
+        self,
+        name: str,
+        function: Callable[..., tuple[Kept, Result]],
+        calls: Calls,
+        spread: bool = False,
+    ) -> tuple[list[Block[Kept]], list[Result]]:
+        tasks: Sequence[Block[list[tuple[Kept, Result]]]]
         if spread:
-            tasks = self.spread(
-                name, payload.side_by_side, [([Deferred(function, call)],) for call in calls]
-            )
-            places = [(number, 0) for number in range(len(tasks))]
+            alone = [([Deferred(function, call)],) for call in calls]
+            tasks = self.spread(name, payload.side_by_side, alone)
+            places = [(k, 0) for k in range(len(tasks))]
         else:
             tasks, places = self._batched(name, function, calls)
-        returned = self._gather(
-            self.keep(f"{name}-reply", payload.seconds_of, [(task,) for task in tasks])
-        )
-        return [defer(payload.first_of, tasks[number], place) for number, place in places], [
-            returned[number][place] for number, place in places
-        ]
+        replies = self.keep(f"{name}-reply", payload.seconds_of, [(task,) for task in tasks])
+        returned: list[list[Result]] = self.collect(replies)
+        kept: list[Block[Kept]] = [defer(payload.first_of, tasks[k], place) for k, place in places]
+        return kept, [returned[k][place] for k, place in places]
 
-    def _scatter(self, item: Any, home: str) -> Any:
+    def _scatter(self, item: object, home: str) -> Future:
         for _ in range(_ATTEMPTS):
             where = [self._roster.living(home)]
             try:
@@ -181,44 +189,44 @@ class ClusterExecutor(Executor):
                 self._roster.refresh()
         raise RuntimeError(f"No worker accepted a block of data in {_ATTEMPTS} attempts.")
 
-    def _placed(self, item: Any, home: str) -> Remote:
+    def _placed(self, item: object, home: str) -> Remote:
         return self._remote(partial(self._scatter, item, home), home=home)
 
-    def place(self, values: Sequence[Any]) -> list[Any]:
-        assigned = zip(values, itertools.cycle(self._roster.slots()))
-        return [self._placed(item, slot) for item, slot in assigned]
+    def place(self, values: Sequence[Result]) -> list[Block[Result]]:
+        return [self._placed(item, slot) for item, slot in self._dealt(values)]
 
-    def share(self, shared: Any) -> Any:
+    def share(self, shared: Result) -> Block[Result]:
         return shared if payload.plain_bytes(shared) < _INLINE_BYTES else self.place([shared])[0]
 
-    def alone(self, name: str, function: Callable[..., Any], *arguments: Any) -> Any:
+    def alone(self, name: str, function: Callable[..., Result], *arguments: object) -> Result:
         """The workers take turns, and each borrows the threads of its idle neighbours."""
         address = list(self._roster.workers)[next(self._turns) % len(self._roster.workers)]
         cores = sum(map(self._roster.threads, self._roster.on_host_of(address)))
         return self._gather([self._submit(name, Deferred(function, arguments), address, cores)])[0]
 
-    def as_task(self, block: Any) -> tuple[Any, ...]:
+    def as_task(self, block: Block[Result]) -> tuple[object, ...]:
         call, needs = payload.detach(defer(itself, block))
         restore(needs)
         return payload.run, call, 1, *(need.future for need in needs)
 
-    def spread(self, name: str, function: Callable[..., Any], calls: Calls) -> list[Any]:
-        assigned = zip(calls, itertools.cycle(self._roster.slots()))
-        return [self._submit(name, Deferred(function, call), slot, 1) for call, slot in assigned]
+    def spread(
+        self, name: str, function: Callable[..., Result], calls: Calls
+    ) -> list[Block[Result]]:
+        return [self._submit(name, defer(function, *one), at, 1) for one, at in self._dealt(calls)]
 
-    def collect(self, blocks: Sequence[Any]) -> list[Any]:
-        return self._gather(blocks)
+    def collect(self, blocks: Sequence[Block[Result]]) -> list[Result]:
+        return self._gather(cast(Sequence[Remote], blocks))
 
-    def compute(self, kept: Sequence[Any], returned: Sequence[Any]) -> tuple[list[Any], list[Any]]:
+    def compute(
+        self, kept: Sequence[Delayed], returned: Sequence[Delayed]
+    ) -> tuple[list[Any], list[Any]]:
         collections = [*kept, *returned]
-        futures = self.client.compute(collections)
-        pairs = zip(collections, futures, strict=True)
-        blocks = [
-            self._remote(partial(self.client.compute, one), future=future) for one, future in pairs
-        ]
+        again = (partial(self.client.compute, one) for one in collections)
+        pairs = zip(again, self.client.compute(collections), strict=True)
+        blocks = [self._remote(make, future=future) for make, future in pairs]
         return blocks[: len(kept)], self._gather(blocks[len(kept) :])
 
-    def everywhere(self, function: Callable[..., Any], *arguments: Any) -> dict[str, Any]:
+    def everywhere(self, function: Callable[..., Result], *arguments: object) -> dict[str, Result]:
         results = self.client.run(function, *arguments, on_error="return")
         return {name: found for name, found in results.items() if not isinstance(found, OSError)}
 

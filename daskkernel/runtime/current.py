@@ -35,10 +35,10 @@ def current_client() -> Any:
         return None
     import distributed
 
+    if isinstance(scheduler, distributed.Client):
+        return scheduler
     try:
-        return (
-            scheduler if isinstance(scheduler, distributed.Client) else distributed.Client.current()
-        )
+        return distributed.Client.current()
     except ValueError:
         return None
 

@@ -28,13 +28,14 @@ def least_share(gpus: Collection[tuple[str, int]]) -> float:
 
 
 def device_memory(executor: Executor) -> float:
-    found = executor.everywhere(_own_gpu)
-    for process, gpu in found.items():
+    gpus = []
+    for process, gpu in executor.everywhere(_own_gpu).items():
         if isinstance(gpu, str):
             raise RuntimeError(
                 f"device='cuda' needs CuPy and a GPU, but in {process}, {gpu}. Run `pip install "
                 "'cupy-cuda12x[ctk]'` (or cupy-cuda13x, to match the driver) there, or use "
                 "device='cpu'."
             )
+        gpus.append(gpu)
     named = parse_limit(dask.config.get("daskkernel.device-memory-limit", None))
-    return min(least_share(found.values()), named or math.inf)
+    return min(least_share(gpus), named or math.inf)

@@ -1,11 +1,13 @@
 """Showing an object's facts in a notebook."""
 
 from html import escape
-from typing import Any
+from typing import TypeAlias
+
+Facts: TypeAlias = dict[str, object]  # each is shown as text, unless it is None
 
 
 class Described:
-    def facts(self) -> dict[str, Any]:
+    def facts(self) -> Facts:
         """What a table of this object shows. Getting it computes nothing."""
         raise NotImplementedError
 

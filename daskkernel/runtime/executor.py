@@ -2,33 +2,45 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any, Generic, TypeAlias, TypeVar, cast
 
 from daskkernel.native import threads
 
-Calls = Iterable[Sequence[Any]]
+if TYPE_CHECKING:
+    from dask.delayed import Delayed
+    from distributed import Client
+
+    from daskkernel.runtime.remote import Remote
+
+Result = TypeVar("Result")
+Kept = TypeVar("Kept")
+Calls: TypeAlias = Iterable[Sequence[object]]  # the arguments of each task
 
 
 @dataclass(frozen=True, eq=False)
-class Deferred:
+class Deferred(Generic[Result]):
     """A block that is not held: each task that needs it computes or reads it again."""
 
-    function: Callable[..., Any]
-    arguments: Sequence[Any]
+    function: Callable[..., Result]
+    arguments: Sequence[object]
 
 
-def defer(function: Callable[..., Any], *arguments: Any) -> Deferred:
+# What a task receives as a ``Result``: that itself, a way to compute it, or its place on a worker.
+Block: TypeAlias = "Result | Deferred[Result] | Remote"
+
+
+def defer(function: Callable[..., Result], *arguments: object) -> Deferred:
     return Deferred(function, arguments)
 
 
-def value(block: Any) -> Any:
+def value(block: Block[Result]) -> Result:
     """The contents of a block, inside a task. Items of a list stay deferred until asked for."""
     while isinstance(block, Deferred):
         block = block.function(*map(value, block.arguments))
-    return block
+    return cast(Result, block)
 
 
-def itself(block: Any) -> Any:
+def itself(block: Result) -> Result:
     return block
 
 
@@ -39,7 +51,7 @@ class Executor:
     list. Blocks are read-only. ``name`` labels the tasks on Dask's dashboard.
     """
 
-    client: Any = None
+    client: "Client | None" = None
     remote = False  # whether tasks run in other processes
     processes = 1
 
@@ -48,55 +60,61 @@ class Executor:
         self.threads = slots  # the most that one process has
         self.local_cores = slots  # for what the client itself computes
 
-    def keep(self, name: str, function: Callable[..., Any], calls: Calls) -> list[Any]:
+    def keep(self, name: str, function: Callable[..., Result], calls: Calls) -> list[Block[Result]]:
         """Run ``function`` on each tuple of arguments, beside its first block. The results are blocks."""
         with threads.using(self.slots):
             return threads.parallel_map(value, [Deferred(function, call) for call in calls])
 
-    def spread(self, name: str, function: Callable[..., Any], calls: Calls) -> list[Any]:
+    def spread(
+        self, name: str, function: Callable[..., Result], calls: Calls
+    ) -> list[Block[Result]]:
         """Like ``keep``, but the threads take turns, wherever the arguments are."""
         return self.keep(name, function, calls)
 
-    def collect(self, blocks: Sequence[Any]) -> list[Any]:
+    def collect(self, blocks: Sequence[Block[Result]]) -> list[Result]:
         """Bring here what ``keep`` or ``spread`` made."""
-        return list(blocks)
+        return cast(list[Result], list(blocks))
 
-    def map(self, name: str, function: Callable[..., Any], calls: Calls) -> list[Any]:
+    def map(self, name: str, function: Callable[..., Result], calls: Calls) -> list[Result]:
         return self.collect(self.keep(name, function, calls))
 
     def keep_and_return(
-        self, name: str, function: Callable[..., Any], calls: Calls, spread: bool = False
-    ) -> tuple[list[Any], list[Any]]:
+        self,
+        name: str,
+        function: Callable[..., tuple[Kept, Result]],
+        calls: Calls,
+        spread: bool = False,
+    ) -> tuple[list[Block[Kept]], list[Result]]:
         """For a function that returns a pair: keep the first items, and bring the second here."""
         pairs = self.map(name, function, calls)
         return [pair[0] for pair in pairs], [pair[1] for pair in pairs]
 
-    def place(self, values: Sequence[Any]) -> list[Any]:
+    def place(self, values: Sequence[Result]) -> list[Block[Result]]:
         """Spread values over the workers, as blocks."""
         return list(values)
 
-    def share(self, shared: Any) -> Any:
+    def share(self, shared: Result) -> Block[Result]:
         """A block for a value that many tasks need."""
         return shared
 
-    def alone(self, name: str, function: Callable[..., Any], *arguments: Any) -> Any:
+    def alone(self, name: str, function: Callable[..., Result], *arguments: object) -> Result:
         """Run one task that has all the threads of its machine."""
         return self.map(name, function, [arguments])[0]
 
-    def as_task(self, block: Any) -> tuple[Any, ...]:
+    def as_task(self, block: Block[Result]) -> tuple[object, ...]:
         """A task for a Dask graph that gives the contents of a block."""
         return value, defer(itself, block)
 
-    def compute(self, kept: Sequence[Any], returned: Sequence[Any]) -> tuple[list[Any], list[Any]]:
+    def compute(
+        self, kept: Sequence["Delayed"], returned: Sequence["Delayed"]
+    ) -> tuple[list[Any], list[Any]]:
         """Compute Dask collections in one graph: the first as blocks, the second brought here."""
         import dask
 
         with threads.using(self.slots):
-            options = {"scheduler": "threads", "num_workers": self.slots}
-            blocks, values = dask.compute(list(kept), list(returned), **options)
-        return blocks, values
+            return dask.compute([*kept], [*returned], scheduler="threads", num_workers=self.slots)
 
-    def everywhere(self, function: Callable[..., Any], *arguments: Any) -> dict[str, Any]:
+    def everywhere(self, function: Callable[..., Result], *arguments: object) -> dict[str, Result]:
         """Call a function in every process that runs tasks; the results by its name."""
         return {"this process": function(*arguments)}
 

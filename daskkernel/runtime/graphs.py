@@ -2,7 +2,17 @@
 
 import uuid
 import weakref
-from typing import Any
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from numpy.typing import DTypeLike
+
+from daskkernel.runtime.blocks import RowBlocks
+
+if TYPE_CHECKING:
+    import dask.array
+
+DaskArray: TypeAlias = "dask.array.Array"
 
 
 def unique_name(label: str) -> str:
@@ -10,7 +20,9 @@ def unique_name(label: str) -> str:
     return f"{label}-{uuid.uuid4().hex}"
 
 
-def lazy_array(name: str, tasks: dict[Any, Any], chunks: Any, dtype: Any, owner: Any = None) -> Any:
+def lazy_array(
+    name: str, tasks: Mapping[Any, tuple], chunks: tuple, dtype: DTypeLike, owner: object = None
+) -> DaskArray:
     """``owner``, which may hold temporary files, lives as long as any graph with these tasks."""
     import dask.array
     from dask.highlevelgraph import HighLevelGraph, MaterializedLayer
@@ -20,7 +32,7 @@ def lazy_array(name: str, tasks: dict[Any, Any], chunks: Any, dtype: Any, owner:
     return dask.array.Array(HighLevelGraph({name: layer}, {name: set()}), name, chunks, dtype)
 
 
-def lazy_rows(rows: Any, features: int) -> Any:
+def lazy_rows(rows: RowBlocks, features: int) -> DaskArray:
     """``RowBlocks`` as a Dask array."""
     name = unique_name("rows")
     tasks = {(name, k, 0): rows.executor.as_task(block) for k, block in enumerate(rows.blocks)}

@@ -1,14 +1,17 @@
 """One budget, from which every block, cache, rank and basis is sized."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import cache
 from numbers import Real
-from typing import Any
+from typing import TypeAlias
 
 from dask.utils import parse_bytes
 
 from daskkernel.runtime.current import current_client, current_executor, local_executor
 from daskkernel.runtime.executor import Executor
+
+MemoryLimit: TypeAlias = str | float | None  # bytes, or text such as "2GB"
 
 # Resident bytes of a process that has imported and compiled everything, and holds no data.
 _INTERPRETER = 400_000_000
@@ -23,7 +26,20 @@ _ROWS, _BLOCKS, _TASKS = 0.25, 0.45, 0.2
 
 
 class MemoryLimitError(MemoryError, ValueError):
-    """A job cannot fit in the memory that it is allowed."""
+    """A job cannot fit in the memory that it is allowed.
+
+    The message quotes what is needed and what is allowed. It is a ``MemoryError`` and a
+    ``ValueError``.
+
+    Examples
+    --------
+    >>> import daskkernel as dk
+    >>> try:
+    ...     dk.SVC(memory_limit="1MB").fit([[0.0], [1.0]], [0, 1])
+    ... except dk.MemoryLimitError as error:
+    ...     print(error)
+    daskkernel needs about ... in each process, and 1 MB is allowed. Raise memory_limit, ...
+    """
 
 
 def spell(size: float) -> str:
@@ -37,12 +53,12 @@ def machine_memory() -> int:
     return MEMORY_LIMIT
 
 
-def parse_limit(limit: Any) -> int | None:
+def parse_limit(limit: MemoryLimit) -> int | None:
     """Bytes from a number or from text such as "2GB"."""
     if limit is None:
         return None
     try:
-        size = parse_bytes(limit) if isinstance(limit, str | Real) else 0  # type: ignore[arg-type]
+        size = parse_bytes(limit) if isinstance(limit, str | Real) else 0
     except (ValueError, OverflowError):
         size = 0
     if size <= 1:
@@ -63,26 +79,22 @@ class Budget:
     device: float | None = None  # on each process's GPU, which then holds the points and the blocks
 
     @classmethod
-    def of(cls, executor: Executor, memory_limit: Any) -> "Budget":
+    def of(cls, executor: Executor, memory_limit: MemoryLimit) -> "Budget":
         named = parse_limit(memory_limit)
         client = named or _MACHINE_SHARE * machine_memory()
-        if not executor.remote:
-            return cls(
-                client, client - _INTERPRETER, client - _INTERPRETER, 1, executor.slots, True
-            )
-        own = min(executor.memory_limits())
-        limit = min(named or own, own)
-        room = min(named or own, _WORKER_SHARE * own) - _WORKER
-        threads = executor.threads
-        return cls(limit, room, client - _INTERPRETER, executor.processes, threads, False)
+        limit, room = client, client - _INTERPRETER
+        if workers := executor.memory_limits():
+            limit = min(named or math.inf, *workers)
+            room = min(named or math.inf, _WORKER_SHARE * min(workers)) - _WORKER
+        processes, threads = executor.processes, executor.threads
+        return cls(limit, room, client - _INTERPRETER, processes, threads, shared=not workers)
 
     @classmethod
-    def ahead(cls, memory_limit: Any) -> "Budget":
+    def ahead(cls, memory_limit: MemoryLimit) -> "Budget":
         """For a lazy result, wherever it would be computed now. It waits for no worker."""
         client = current_client()
-        workers = (
-            {} if client is None or client.asynchronous else client.scheduler_info(-1)["workers"]
-        )
+        asked = client is not None and not client.asynchronous
+        workers = client.scheduler_info(-1)["workers"] if asked else {}
         present = any(worker["status"] == "running" for worker in workers.values())
         executor = current_executor() if present else local_executor()
         return cls.of(executor, memory_limit).reserve("daskkernel")
@@ -99,11 +111,9 @@ class Budget:
 
     def points(self, held_rows: float) -> float:
         """For the packed rows, beside that many bytes of rows as given."""
-        return (
-            self.rows - min(held_rows, 0.6 * self.rows)
-            if self.device is None
-            else _ROWS * self.device * self.processes
-        )
+        if self.device is not None:
+            return _ROWS * self.device * self.processes
+        return self.rows - min(held_rows, 0.6 * self.rows)
 
     @property
     def task(self) -> float:
@@ -113,24 +123,21 @@ class Budget:
     def inside_task(self) -> "Budget":
         """For a whole job that runs as one task, beside others like it."""
         room = (_BLOCKS + _TASKS) * self.room / self.threads
-        return Budget(
-            self.limit, room, room, 1, 1, True, self.device and self.device / self.threads
-        )
+        device = self.device and self.device / self.threads
+        return Budget(self.limit, room, room, 1, 1, True, device)
+
+    def _less(self, in_client: float, in_tasks: float) -> "Budget":
+        return replace(self, client_room=self.client_room - in_client, room=self.room - in_tasks)
 
     def reserve(self, what: str, needed: float = 0, remedy: str = "") -> "Budget":
         """Set bytes aside in the client, or refuse the job if too little would be left."""
-        budget = replace(
-            self, client_room=self.client_room - needed, room=self.room - needed * self.shared
-        )
+        budget = self._less(needed, needed * self.shared)
         budget.require(what, _LEAST_ROOM - min(budget.room, budget.client_room), remedy)
         return budget
 
     def reserve_in_each_thread(self, what: str, needed: float, left: float = 0) -> "Budget":
         """The same in every thread that runs tasks, if at least that much room is ``left``."""
-        needed *= self.threads
-        budget = replace(
-            self, room=self.room - needed, client_room=self.client_room - needed * self.shared
-        )
+        budget = self._less(needed * self.threads * self.shared, needed * self.threads)
         if budget.room < max(left, min(_LEAST_ROOM, self.room / 2)):
             self.require(what, max(left, _LEAST_ROOM) - budget.room)
         return budget

@@ -10,7 +10,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from daskkernel.native import threads
-from daskkernel.runtime.executor import Deferred, value
+from daskkernel.runtime.executor import Deferred, Result, value
 from daskkernel.runtime.remote import Remote
 
 
@@ -19,7 +19,7 @@ class _Slot:
     position: int
 
 
-def _substitute(node: Any, kind: type, replace: Callable[[Any], Any]) -> Any:
+def _substitute(node: Any, kind: type, replace: Callable[..., object]) -> Any:
     if isinstance(node, kind):
         return replace(node)
     if isinstance(node, Deferred):
@@ -29,24 +29,24 @@ def _substitute(node: Any, kind: type, replace: Callable[[Any], Any]) -> Any:
     return node
 
 
-def run(call: Deferred, cores: int, *blocks: Any) -> Any:
+def run(call: Deferred[Result], cores: int, *blocks: object) -> Result:
     with threads.using(min(cores, dask.system.CPU_COUNT)):
         return value(_substitute(call, _Slot, lambda slot: blocks[slot.position]))
 
 
-def side_by_side(calls: list[Deferred]) -> list[Any]:
+def side_by_side(calls: list[Deferred[Result]]) -> list[Result]:
     return threads.parallel_map(value, calls)
 
 
-def first_of(pairs: list[Any], place: int) -> Any:
+def first_of(pairs: list[tuple[Result, object]], place: int) -> Result:
     return pairs[place][0]
 
 
-def seconds_of(pairs: list[Any]) -> list[Any]:
+def seconds_of(pairs: list[tuple[object, Result]]) -> list[Result]:
     return [pair[1] for pair in pairs]
 
 
-def plain_bytes(node: Any) -> float:
+def plain_bytes(node: object) -> float:
     """The size of the arrays in a value; minus infinity if it refers to blocks."""
     if isinstance(node, Remote | Deferred):
         return -math.inf
@@ -56,7 +56,7 @@ def plain_bytes(node: Any) -> float:
         return sum(map(plain_bytes, node))
     if is_dataclass(node) and not isinstance(node, type):
         return sum(plain_bytes(getattr(node, field.name)) for field in fields(node))
-    if sp.issparse(node):
+    if isinstance(node, sp.spmatrix | sp.sparray):
         return 2 * node.data.nbytes
     return node.nbytes if isinstance(node, np.ndarray) else 0
 

@@ -3,7 +3,6 @@
 import math
 import sys
 import time
-from typing import Any
 
 # Seconds before a bar appears under verbose="auto", and between its updates.
 _WATCHED = 2.0, 0.2
@@ -29,7 +28,7 @@ class _NotebookBar:
         self._handle.update({"text/html": html, "text/plain": f"{share:.0%} {text}"}, raw=True)
 
     def close(self) -> None:
-        return None
+        """It stays in the cell's output."""
 
 
 class _TextBar:
@@ -50,7 +49,7 @@ class _TextBar:
 class Progress:
     """Call it with a phase, the distance to convergence, and the distance that is wanted."""
 
-    def __init__(self, verbose: Any) -> None:
+    def __init__(self, verbose: bool | int | str) -> None:
         watched = _in_notebook() or (sys.stderr is not None and sys.stderr.isatty())
         delay, self._interval = _WATCHED if watched else _LOGGED
         self._started = time.monotonic()

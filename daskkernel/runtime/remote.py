@@ -7,14 +7,13 @@ So each block keeps its recipe. A recipe holds no future, so it keeps nothing in
 import weakref
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
-from distributed import KilledWorker
+from distributed import Future, KilledWorker
 
 
 @dataclass(frozen=True, eq=False)
 class _Recipe:
-    make: Callable[..., Any]  # from the futures of its needs to a new future
+    make: Callable[..., Future]  # from the futures of its needs to a new future
     needs: list["_Recipe"]
     block: "weakref.ref[Remote]"
 
@@ -22,19 +21,16 @@ class _Recipe:
 class Remote:
     """A block on a worker, preferably the one at ``home``."""
 
-    recipe: _Recipe
-    future: Any
-
     def __init__(
         self,
-        make: Callable[..., Any],
+        make: Callable[..., Future],
         needs: Sequence["Remote"] = (),
         home: str | None = None,
-        future: Any = None,
+        future: Future | None = None,
     ) -> None:
         restore(needs)
-        self.recipe = _Recipe(make, [need.recipe for need in needs], weakref.ref(self))
-        self.future = make(*(need.future for need in needs)) if future is None else future
+        self.recipe: _Recipe = _Recipe(make, [need.recipe for need in needs], weakref.ref(self))
+        self.future: Future = make(*(need.future for need in needs)) if future is None else future
         self.home = home
 
     @property
@@ -46,7 +42,7 @@ class Remote:
 
 def restore(blocks: Sequence[Remote]) -> None:
     """Make the lost blocks again, each after whatever it needs that is lost or released."""
-    futures: dict[_Recipe, Any] = {}
+    futures: dict[_Recipe, Future] = {}
     pending = [block.recipe for block in blocks if block.lost]
     while pending:
         recipe = pending[-1]

@@ -2,29 +2,34 @@
 
 import logging
 import time
-import uuid
-from typing import Any
+from typing import Any, TypeAlias
 
 import dask
+from distributed import Client, Future
 
 from daskkernel import __version__
+from daskkernel.runtime.executor import Executor
+from daskkernel.runtime.graphs import unique_name
 
 logger = logging.getLogger("daskkernel")
 
 _STALE = 2.0  # seconds after which the list of workers is asked for again
 
 
+WorkerInfo: TypeAlias = dict[str, Any]  # as the scheduler reports it
+
+
 class Roster:
-    def __init__(self, client: Any) -> None:
+    def __init__(self, client: Client) -> None:
         self._client = client
-        self.workers: dict[str, Any] = {}  # those that take work
+        self.workers: dict[str, WorkerInfo] = {}  # those that take work
         self._successors: dict[str, str] = {}
-        self._resting: dict[str, Any] = {}  # paused or retiring: they start no task
+        self._resting: dict[str, WorkerInfo] = {}  # paused or retiring: they start no task
         self._given_up: set[str] = set()
-        self._demand: Any = None
+        self._demand: Future | None = None
         self.refresh()
 
-    def _running(self) -> dict[str, Any]:
+    def _running(self) -> dict[str, WorkerInfo]:
         if self._client.asynchronous:
             raise RuntimeError(
                 "daskkernel waits for its tasks, which would block the event loop of this "
@@ -36,14 +41,14 @@ class Roster:
         self._given_up &= self._resting.keys()
         return {address: w for address, w in listed if address not in self._resting}
 
-    def _wait_for_workers(self) -> dict[str, Any]:
+    def _wait_for_workers(self) -> dict[str, WorkerInfo]:
         if workers := self._running():
             return workers
         patience = dask.utils.parse_timedelta(dask.config.get("daskkernel.worker-timeout", "300s"))
         address, started = self._client.scheduler.address, time.monotonic()
         logger.warning("Waiting up to %g s for a worker to join %s.", patience, address)
         # An adaptive cluster starts a worker for a waiting task, and keeps it for the task's result.
-        self._demand = self._client.submit(int, key=f"wait-for-worker-{uuid.uuid4().hex}")
+        self._demand = self._client.submit(int, key=unique_name("wait-for-worker"))
         while not (workers := self._running()):
             if time.monotonic() - started > patience:
                 self.release()
@@ -77,11 +82,8 @@ class Roster:
     def refresh(self) -> None:
         """A newcomer inherits the place of a worker that has gone, so that work stays spread."""
         before, self.workers = self.workers, self._wait_for_workers()
-        self._successors = {
-            lost: successor
-            for lost, successor in self._successors.items()
-            if lost not in self.workers
-        }
+        for address in self.workers:  # one that is back needs no successor
+            self._successors.pop(address, None)
         self._successors |= {address: "" for address in before if address not in self.workers}
         vacant = [lost for lost, successor in self._successors.items() if not successor]
         newcomers = [address for address in self.workers if address not in before]
@@ -111,7 +113,7 @@ class Roster:
         return home if home in self.workers else (slots := self.slots())[hash(home) % len(slots)]
 
 
-def require_same_version(executor: Any) -> None:
+def require_same_version(executor: Executor) -> None:
     def installed() -> str:  # nested, so that it reaches a worker that lacks this package
         try:
             return f"daskkernel {__import__('daskkernel').__version__}"
