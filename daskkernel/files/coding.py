@@ -17,9 +17,7 @@ _MOST_LABELS = 100_000  # distinct ones, at which reading stops
 
 class Coded(NamedTuple):
     rows: np.ndarray
-    targets: (
-        Floats | None
-    )  # numbers, or places among ``Coder.labels``; None if they were not asked for
+    targets: Floats  # numbers, or places among ``Coder.labels``; empty if they were not asked for
 
 
 class Coder:

@@ -33,7 +33,7 @@ from daskkernel.runtime.memory import Budget
 if TYPE_CHECKING:
     from dask.delayed import Delayed
 
-Vectors: TypeAlias = Sequence["MatrixLike | None"]  # labels or weights, lazy or not
+Vectors: TypeAlias = Sequence[MatrixLike | None]  # labels or weights, lazy or not
 
 _LEAST_BLOCK_ROWS = 1500  # fewer rows are not worth a second task
 _MOST_BLOCK_BYTES = 256e6

@@ -1,6 +1,6 @@
 """Checking one block of rows, and bringing it to the form that the tiles accept."""
 
-from typing import TYPE_CHECKING, TypeAlias, cast
+from typing import TYPE_CHECKING, TypeAlias, Union, cast
 
 import numpy as np
 import scipy.sparse as sp
@@ -14,8 +14,8 @@ if TYPE_CHECKING:
     import pandas as pd
 
 # An array, sparse matrix or frame, lazy or not; and anything that ``as_matrix`` turns into one.
-Tabular: TypeAlias = "np.ndarray | sp.spmatrix | sp.sparray | pd.DataFrame | dask.array.Array"
-MatrixLike: TypeAlias = "Tabular | ArrayLike"
+Tabular: TypeAlias = Union[np.ndarray, sp.spmatrix, sp.sparray, "pd.DataFrame", "dask.array.Array"]
+MatrixLike: TypeAlias = Tabular | ArrayLike
 
 MOST_FEATURES = 1 << 28
 

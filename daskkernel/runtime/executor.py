@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Generic, TypeAlias, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Generic, TypeAlias, TypeVar, Union, cast
 
 from daskkernel.native import threads
 
@@ -26,7 +26,7 @@ class Deferred(Generic[Result]):
 
 
 # What a task receives as a ``Result``: that itself, a way to compute it, or its place on a worker.
-Block: TypeAlias = "Result | Deferred[Result] | Remote"
+Block: TypeAlias = Union[Result, Deferred[Result], "Remote"]
 
 
 def defer(function: Callable[..., Result], *arguments: object) -> Deferred:
