@@ -44,7 +44,7 @@ def _reading(folder):
     for name in "rows.csv", "rows.parquet":
         _write_csv(f"{folder}/{name}", 1_000_000, 20)
     dump_svmlight_file(
-        sp.random(100_000, 5000, 0.006, "csr", rng=0),
+        sp.random(100_000, 5000, 0.006, "csr", random_state=0),
         np.ones(100_000),
         text := f"{folder}/rows.txt",
     )

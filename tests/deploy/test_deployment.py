@@ -18,7 +18,9 @@ from distributed.worker_memory import parse_memory_limit
 
 ROOT = Path(__file__).parents[2]
 DEPLOY = ROOT / "deploy"
-pytestmark = pytest.mark.skipif(not shutil.which("openssl"), reason="needs the openssl command")
+pytestmark = pytest.mark.skipif(
+    sys.platform != "linux" or not shutil.which("openssl"), reason="needs Linux and openssl"
+)
 
 
 @pytest.fixture(scope="module")
@@ -137,7 +139,7 @@ def make_hosts(stack, count):
     return names
 
 
-@pytest.mark.skipif(os.geteuid() != 0 or not shutil.which("ip"), reason="needs root and iproute2")
+@pytest.mark.skipif(not shutil.which("ip") or os.geteuid() != 0, reason="needs root and iproute2")
 def test_a_fit_across_hosts_survives_a_cut_link(tls):
     impatient = {
         "DASK_DISTRIBUTED__SCHEDULER__WORKER_TTL": "6s",

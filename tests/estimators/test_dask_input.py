@@ -67,7 +67,7 @@ def test_inputs_may_be_chunked_differently(anywhere):
 
 
 def test_sparse_blocks(anywhere):
-    rows = sp.random(3300, 100_000, 2e-4, "csr", rng=np.random.default_rng(0))
+    rows = sp.random(3300, 100_000, 2e-4, "csr", random_state=np.random.default_rng(0))
     labels = np.asarray(rows[:, :50_000].sum(axis=1)).ravel() > 5
     lazy = da.from_array(rows, chunks=(900, -1), asarray=False)
     model = dk.SVC(tol=1e-6).fit(lazy, labels)

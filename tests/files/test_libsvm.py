@@ -28,7 +28,7 @@ def test_one_base_and_width_at_any_block_size_and_for_the_test_file(tmp_path, bl
 @pytest.mark.parametrize("seed", range(3))
 def test_random_files_read_as_scikit_learn_reads_them(anywhere, tmp_path, seed):
     rng = np.random.default_rng(seed)
-    rows = sp.random(300, 40, 0.2, "csr", rng=rng) * 10.0 ** rng.integers(-30, 30)
+    rows = sp.random(300, 40, 0.2, "csr", random_state=rng) * 10.0 ** rng.integers(-30, 30)
     dump_svmlight_file(
         rows, rng.integers(0, 2, 300), path := str(tmp_path / "rows"), zero_based=seed == 0
     )

@@ -16,6 +16,7 @@ from tests.support import blobs, eventually, wave
 ROOT = Path(__file__).parents[2]
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="needs signals")
 def test_a_killed_client_resumes(tmp_path):
     script = (
         "import sys, dask.array as da, daskkernel as dk; from tests.support import wave;"
@@ -103,6 +104,7 @@ def test_a_folder_that_is_not_ours_is_not_used(tmp_path):
     assert os.listdir(tmp_path) == ["notes.txt"]
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="needs a limit on the size of files")
 def test_a_full_disk_is_a_clear_error_and_the_write_can_be_finished_later(tmp_path):
     script = (
         "import resource, sys, numpy as np, daskkernel as dk; K = dk.KernelMatrix(np.eye(600)[:, :3]);"

@@ -5,6 +5,7 @@ import pickle
 import fsspec
 import pytest
 from distributed import Client
+from moto.backends import get_backend
 from moto.server import ThreadedMotoServer
 
 import daskkernel as dk
@@ -31,7 +32,7 @@ def bucket(monkeypatch):
     files = fsspec.filesystem("s3")
     files.mkdir("kernels")
     yield files
-    files.rm("kernels", recursive=True)
+    get_backend("s3").reset()  # the buckets belong to the process, and outlive the server
     server.stop()
 
 

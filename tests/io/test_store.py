@@ -1,6 +1,7 @@
 import errno
 import os
 import re
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -48,6 +49,8 @@ def test_writing_a_kernel_matrix_again_mends_its_descriptions(tmp_path):
 
 @pytest.mark.parametrize("name", ["C#", "what?", "a;b", "run[1]", "50%20 *", "a|b", "old.zip"])
 def test_any_folder_holds_a_store_and_nothing_is_written_beside_it(name, tmp_path):
+    if sys.platform == "win32" and set(name) & set("?*|"):
+        pytest.skip("Windows forbids that name")
     X, y = wave(60)
     folder = tmp_path / name
     dk.KernelMatrix(X, gamma=0.5).to_zarr(str(folder / "K"))

@@ -1,11 +1,11 @@
 """Workers that die, retire, arrive or are unfit. Each test has a cluster of its own."""
 
 import os
-import signal
 
 import dask
 import dask.array as da
 import numpy as np
+import psutil
 import pytest
 from distributed import Client, get_task_stream
 
@@ -35,7 +35,7 @@ def fragile(_own_cluster):
 
 
 def kill(client):
-    os.kill(min(client.run(os.getpid).values()), signal.SIGKILL)
+    psutil.Process(min(client.run(os.getpid).values())).kill()
 
 
 def retire(client):
