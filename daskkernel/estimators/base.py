@@ -131,7 +131,11 @@ class Estimator(FitParameters, BaseEstimator):
         features = check_shape(X)
         like = X
         if is_lazy(X):
-            like = X._meta if hasattr(X, "columns") else np.empty((0, features))
+            like = (
+                X._meta
+                if hasattr(X, "columns") and hasattr(X, "_meta")
+                else np.empty((0, features))
+            )
         validate_data(self, like, reset=reset, skip_check_array=True)
         if reset and hasattr(self, "feature_names_in_"):  # it may be the frame's own array
             self.feature_names_in_ = self.feature_names_in_.copy()

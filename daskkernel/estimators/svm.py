@@ -22,12 +22,9 @@ from daskkernel.training.svm.formulation import Formulation, Start, starts_from
 from daskkernel.training.svm.held_out import HeldOut
 from daskkernel.training.svm.machine import Machine
 from daskkernel.training.svm.matrices import Matrices
-from daskkernel.training.svm.routing import worth_taking_turns
+from daskkernel.training.svm.routing import entry_accuracy, worth_taking_turns
 from daskkernel.training.svm.trainer import Model, Trainer
 
-# An entry's rounding error, alone and times the largest cost. Beyond either, repairing a float32
-# solution takes longer than solving in float64.
-_ENTRY_ERROR, _COST_ERROR = 1e-4, 1e-2
 _SCORING_ERROR = 20  # times a decision's; it is a bound, and typical errors are far under it
 
 
@@ -49,7 +46,9 @@ class CostWalk(Walk):
     def takes_turns(model: "SupportVectorMachine", context: FitContext) -> bool:
         try:
             shared = CostWalk.spans_folds(model)
-            return shared and worth_taking_turns(clone(model)._plan(context, None)(_ENTRY_ERROR))
+            return shared and worth_taking_turns(
+                clone(model)._plan(context, None)(entry_accuracy(1))
+            )
         except Exception:  # a bad candidate, as its own fits will report
             return False
 
@@ -81,7 +80,7 @@ class CostWalk(Walk):
         weights: Floats,
         problems: Formulation,
     ) -> Trainer:
-        accuracy = min(_ENTRY_ERROR, _COST_ERROR * model._unit / problems.costs.max())
+        accuracy = entry_accuracy(problems.costs.max() / model._unit)
         if self._matrices is None or self._matrices.true.tile.error > accuracy:
             fitted_bytes = 8 * len(weights) * problems.classes
             settings = replace(

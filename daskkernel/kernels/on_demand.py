@@ -10,8 +10,6 @@ import numpy as np
 from daskkernel.kernels.families import Link, apply
 from daskkernel.kernels.fused import PANEL_REGISTERS, differences
 from daskkernel.kernels.given import TableTile
-from daskkernel.kernels.spatial import DifferenceTile
-from daskkernel.kernels.tile import Tile
 from daskkernel.native import simd
 from daskkernel.native.buffers import aligned_zeros
 from daskkernel.native.jit import by_type, compiled, inlined
@@ -33,10 +31,6 @@ class LookedUp(NamedTuple):
 class Demand(NamedTuple):
     source: Computed | LookedUp
     members: np.ndarray  # the block's rows, among the source's
-
-
-def can_supply(tile: Tile, points: Any) -> bool:
-    return isinstance(tile, DifferenceTile) or (isinstance(tile, TableTile) and points.whole)
 
 
 def source_of(

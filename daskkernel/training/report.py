@@ -71,7 +71,7 @@ class FitReport(Described):
     history: tuple[Iteration, ...] = field(default=(), repr=False)
     timings: dict[str, float] = field(default_factory=dict)
 
-    def facts(self) -> dict[str, str]:
+    def facts(self) -> dict[str, object]:
         figures = {
             "duality gap": self.duality_gap,
             "KKT violation": self.kkt_violation,

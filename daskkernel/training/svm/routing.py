@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from daskkernel.kernels.on_demand import can_supply
 from daskkernel.kernels.spatial import DifferenceTile
 from daskkernel.matrix.cache import LEAST_CACHED_ROWS
 from daskkernel.matrix.operator import KernelOperator
@@ -120,7 +119,9 @@ def batch_rows(operator: KernelOperator) -> float:
 def _schedule(operator: KernelOperator, problems: Formulation) -> tuple[str, str]:
     if len(problems) == 1 or len(side_by_side(operator, problems)) == 0:
         return "together", "there is one problem, or each is too large for a task"
-    supplied = operator.points.held and can_supply(operator.tile, operator.points.blocks[0])
+    supplied = operator.points.held and (
+        isinstance(operator.tile, DifferenceTile) or is_tabulated(operator)
+    )
     if supplied and len(problems) >= _LEAST_BATCH and problems.sizes.min() <= MOST_ROWS:
         return "batched", "many problems are tiny"
     return "side-by-side", "there are several problems, and they fit in a task"
