@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from daskkernel.estimators.svc import SVC as SVC
     from daskkernel.estimators.svr import SVR as SVR
     from daskkernel.files.libsvm import read_libsvm as read_libsvm
-    from daskkernel.io.errors import StoreError as StoreError
+    from daskkernel.io.store import StoreError as StoreError
     from daskkernel.matrix.kernel_matrix import KernelMatrix as KernelMatrix
     from daskkernel.runtime.memory import MemoryLimitError as MemoryLimitError
     from daskkernel.training.report import FitReport as FitReport
@@ -32,7 +32,7 @@ _HOMES = {
     "FitReport": "training.report",
     "CompressionWarning": "compression.hss.build",
     "MemoryLimitError": "runtime.memory",
-    "StoreError": "io.errors",
+    "StoreError": "io.store",
 }
 __all__ = list(_HOMES)
 

@@ -7,9 +7,13 @@ import pandas as pd
 from sklearn.base import BaseEstimator
 
 import daskkernel as dk
-from daskkernel.io.rows import MatrixLike, Tabular
+from daskkernel.io.ingest import compute_vectors
+from daskkernel.io.rows import Rows, RowsLike, as_matrix
 from daskkernel.matrix.symmetric import SymmetricMatrix
+from daskkernel.native.arrays import densified
+from daskkernel.native.sampling import spread_sample
 from daskkernel.native.types import Floats, Labels
+from daskkernel.runtime.current import current_executor
 
 try:
     import matplotlib.pyplot as plt
@@ -22,10 +26,6 @@ except ImportError as error:
     raise ImportError(
         "daskkernel.plot needs matplotlib. Run `pip install matplotlib`, or install the extra 'plot'."
     ) from error
-
-from daskkernel.io.ingest import as_matrix, compute_vectors
-from daskkernel.native.sampling import spread_sample
-from daskkernel.runtime.current import current_executor
 
 _MOST_POINTS = 4000
 _GRID = 400  # points along each side of a boundary's picture
@@ -46,11 +46,7 @@ def _colours(count: int) -> Floats:
     return plt.get_cmap("turbo")(np.linspace(0, 1, count))
 
 
-def _dense(rows: Tabular) -> np.ndarray:
-    return np.asarray(rows.toarray() if hasattr(rows, "toarray") else rows, np.float64)
-
-
-def _sample(X: MatrixLike, y: MatrixLike) -> tuple[Tabular, Labels]:
+def _sample(X: RowsLike, y: RowsLike) -> tuple[Rows, Labels]:
     X, y = compute_vectors([as_matrix(X), y], current_executor())
     rows = spread_sample(X.shape[0], _MOST_POINTS)
     return getattr(X, "iloc", X)[rows], np.asarray(y)[rows]
@@ -114,7 +110,7 @@ def convergence(model: BaseEstimator, ax: Axes | None = None) -> Axes:
 
 
 def decision_boundary(
-    model: BaseEstimator, X: MatrixLike, y: MatrixLike, ax: Axes | None = None
+    model: BaseEstimator, X: RowsLike, y: RowsLike, ax: Axes | None = None
 ) -> Axes:
     """A classifier's predicted regions, some rows, and the support vectors.
 
@@ -149,7 +145,7 @@ def decision_boundary(
     X, y = _sample(X, y)
     ax = _axes(ax)
     classes = model.classes_
-    points = _dense(X)
+    points = np.asarray(densified(X), np.float64)
     margin = 0.04 * np.ptp(points, axis=0) + 1e-12
     xs, ys = np.linspace(points.min(axis=0) - margin, points.max(axis=0) + margin, _GRID).T
     grid = np.stack(np.meshgrid(xs, ys), axis=-1).reshape(-1, 2)
@@ -160,7 +156,7 @@ def decision_boundary(
     ax.pcolormesh(xs, ys, regions, cmap=colours, clim=ends, alpha=0.18, rasterized=True)
     handles = _scatter(ax, points, y, classes)
     names = list(classes)
-    if len(vectors := _dense(getattr(model, "support_vectors_", ()))):
+    if len(vectors := densified(getattr(model, "support_vectors_", np.zeros(0)))):
         across, up = vectors[spread_sample(len(vectors), _MOST_POINTS // 8)].T
         rings = ax.scatter(across, up, s=20, facecolors="none", edgecolors="black", linewidths=0.4)
         share = "" if len(up) == len(vectors) else f"\n({len(up)} of {len(vectors):,})"
@@ -222,7 +218,7 @@ def hss_structure(H: "dk.HSSMatrix", ax: Axes | None = None) -> Axes:
     return ax
 
 
-def embedding(model: BaseEstimator, X: MatrixLike, y: MatrixLike, ax: Axes | None = None) -> Axes:
+def embedding(model: BaseEstimator, X: RowsLike, y: RowsLike, ax: Axes | None = None) -> Axes:
     """Rows on a transformer's first two directions.
 
     Parameters

@@ -11,9 +11,9 @@ import daskkernel as dk
 if TYPE_CHECKING:
     from distributed import Client
 
-    from daskkernel.io.rows import Tabular
+    from daskkernel.io.rows import Rows
 
-Sample: TypeAlias = tuple["Tabular", "Tabular"]  # rows and labels
+Sample: TypeAlias = tuple["Rows", "Rows"]  # rows and labels
 
 _ROWS, _TEST_ROWS = 200_000, 20_000
 

@@ -8,7 +8,7 @@ import click
 
 import daskkernel as dk
 from daskkernel.cli import options as shared
-from daskkernel.cli.options import say
+from daskkernel.cli.options import choice, say, switch
 
 _MODELS = {"svc": "SVC", "svr": "SVR", "kda": "KernelDiscriminantAnalysis"}
 
@@ -19,12 +19,15 @@ def _number_or_word(text: str) -> float | str:
     return text
 
 
+def _number(*names: str, words: str, help: str = "") -> shared.Decorator:
+    return click.option(*names, type=_number_or_word, metavar=f"FLOAT|{words}", help=help)
+
+
 def _estimator(kind: str, given: dict[str, Any]) -> shared.Model:
     from daskkernel.estimators.parameters import check_parameters
     from daskkernel.kernels.families import FAMILIES
 
     model = dk.SVR(C="scale", epsilon="scale") if kind == "svr" else getattr(dk, _MODELS[kind])()
-    given = {name: value for name, value in given.items() if value is not None}
     if foreign := given.keys() - model.get_params().keys():
         option = min(foreign).replace("_", "-")
         raise ValueError(f"--{option} does not apply to --model {kind}. Leave it out.")
@@ -51,86 +54,63 @@ def _estimator(kind: str, given: dict[str, Any]) -> shared.Model:
     default="svc",
     show_default=True,
 )
-@click.option(
-    "--scale/--no-scale",
-    default=None,
-    help="Standardise the columns; by default, unless they are sparse.",
-)
+@switch("scale", "Standardise the columns; by default, unless they are sparse.")
 @click.option("--search", is_flag=True, help="Choose C and gamma by cross-validation.")
-@click.option(
+@_number(
     "-C",
     "--C",
     "C",
-    type=_number_or_word,
-    metavar="FLOAT|scale",
+    words="scale",
     help="Cost of an error: 1 for svc; for svr, the target's standard deviation.",
 )
-@click.option(
-    "--kernel", type=click.Choice(["rbf", "linear", "poly", "sigmoid", "laplacian", "matern"])
-)
-@click.option("--gamma", type=_number_or_word, metavar="FLOAT|scale|auto")
+@choice("--kernel", "rbf", "linear", "poly", "sigmoid", "laplacian", "matern")
+@_number("--gamma", words="scale|auto")
 @click.option("--degree", type=int)
 @click.option("--coef0", type=float)
 @click.option("--smoothness", type=float, metavar="0.5|1.5|2.5", help="Of the matern kernel.")
-@click.option(
-    "--epsilon",
-    type=_number_or_word,
-    metavar="FLOAT|scale",
-    help="Errors that cost nothing, for svr: a tenth of that deviation.",
+@_number(
+    "--epsilon", words="scale", help="Errors that cost nothing, for svr: a tenth of that deviation."
 )
-@click.option("--class-weight", type=click.Choice(["balanced"]))
-@click.option("--multi-class", type=click.Choice(["ovo", "ovr"]))
+@choice("--class-weight", "balanced")
+@choice("--multi-class", "ovo", "ovr")
 @click.option("--probability", is_flag=True, default=None, help="Calibrate probabilities, for svc.")
-@click.option(
-    "--alpha", type=_number_or_word, metavar="FLOAT|auto", help="The penalty's strength, for kda."
-)
-@click.option("--penalty", type=click.Choice(["rkhs", "coef"]))
-@click.option("--solver", type=click.Choice(["lanczos", "randomized"]))
+@_number("--alpha", words="auto", help="The penalty's strength, for kda.")
+@choice("--penalty", "rkhs", "coef")
+@choice("--solver", "lanczos", "randomized")
 @click.option("--n-components", type=int)
-@click.option(
-    "--polish/--no-polish",
-    default=None,
-    help="--no-polish gives an approximate model, in linear time.",
-)
-@click.option("--compression", type=click.Choice(["auto", "nystrom", "fourier", "hss", "none"]))
+@switch("polish", "--no-polish gives an approximate model, in linear time.")
+@choice("--compression", "auto", "nystrom", "fourier", "hss", "none")
 @click.option("--rank", type=int)
 @click.option("--tol", type=float)
 @click.option("--max-iter", type=int)
 @click.option("--max-time", type=float, metavar="SECONDS")
 @click.option("--random-state", type=int)
-@click.option("--device", type=click.Choice(["cpu", "cuda"]))
+@choice("--device", "cpu", "cuda")
 @shared.running_options
 @click.option(
     "--store", metavar="FOLDER", help="A folder or URL for checkpoints and spilled blocks."
 )
-def fit(
-    data: str,
-    output: Path,
-    target: str | None,
-    kind: str,
-    scale: bool | None,
-    search: bool,
-    scheduler: str | None,
-    **given: Any,
-) -> None:
+def fit(data: str, output: Path, kind: str, scale: bool | None, search: bool, **given: Any) -> None:
     """Fit a model to DATA, and save it as MODEL."""
     from daskkernel.files.datasets import read_dataset
     from daskkernel.files.paths import expand, named_kind
     from daskkernel.io.job import Job
 
     paths, reading = expand(data), shared.reading_from(given)
+    target, scheduler = given.pop("target"), given.pop("scheduler")
     shared.protect_inputs(output, paths)
     if named_kind(output):
         raise ValueError(
             f"{output} is named like a data file, so it was not replaced. Quote a glob, and name the model last."
         )
-    model = _estimator(kind, given | {"memory_limit": shared.working_limit(given["memory_limit"])})
+    given["memory_limit"] = shared.working_limit(given["memory_limit"])
+    given = {name: value for name, value in given.items() if value is not None}
+    model = _estimator(kind, given)
     with shared.connected(scheduler), Job.start(model.memory_limit, model.store).running() as job:
         target_kind = "numbers" if kind == "svr" else "labels"
         dataset = read_dataset(paths, target, target_kind, reading, job)
-        X = dataset.X
+        X, schema = dataset.X, dataset.schema
         y = dataset.targets if kind == "svr" else dataset.classes(reading)
-        schema = dataset.schema
         del dataset
         for name, values in schema.categories.items():
             say(f"One-hot encoded the text column {name!r}, which has {len(values)} values.")
@@ -138,7 +118,7 @@ def fit(
         if search:
             from daskkernel.cli.search import choose
 
-            choose(model, {name for name, value in given.items() if value is not None}, X, y)
+            choose(model, set(given), X, y)
         model.fit(X, y)
     model.file_schema_ = schema.described()
     model.save(output)

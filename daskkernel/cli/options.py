@@ -1,7 +1,7 @@
 """What several commands share."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import fields
 from functools import reduce
 from pathlib import Path
@@ -36,32 +36,28 @@ def choice(name: str, *words: str, default: str | None = None, help: str = "") -
     return click.option(name, type=kind, default=default, show_default=True, help=help)
 
 
+def switch(name: str, help: str) -> Decorator:
+    """``--name`` or ``--no-name``; None if neither is given."""
+    return click.option(f"--{name}/--no-{name}", default=None, help=help)
+
+
+def _repeatable(name: str, metavar: str, help: str) -> Decorator:
+    return click.option(name, metavar=metavar, multiple=True, help=help)
+
+
 text_options = options(
     click.option("--decimal-comma", is_flag=True, help="Numbers are written as 1,5."),
-    click.option(
-        "--header/--no-header", default=None, help="Whether CSV has one; by default, detected."
-    ),
+    switch("header", "Whether CSV has one; by default, detected."),
     choice("--encoding", "utf-8", "utf-16", "latin-1", default="utf-8"),
 )
 column_options = options(
     click.option(
         "--target", metavar="COLUMN", help="The column to predict; LIBSVM text needs none."
     ),
-    click.option(
-        "--ignore", metavar="COLUMN", multiple=True, help="Leave a column out. May be repeated."
-    ),
-    click.option(
-        "--categorical",
-        metavar="COLUMN",
-        multiple=True,
-        help="One-hot encode a column that has numbers.",
-    ),
-    click.option(
-        "--keep", metavar="COLUMN", multiple=True, help="Use a column that looks like an id."
-    ),
-    click.option(
-        "--not-missing", metavar="WORD", multiple=True, help="A word like NA that is a real value."
-    ),
+    _repeatable("--ignore", "COLUMN", "Leave a column out. May be repeated."),
+    _repeatable("--categorical", "COLUMN", "One-hot encode a column that has numbers."),
+    _repeatable("--keep", "COLUMN", "Use a column that looks like an id."),
+    _repeatable("--not-missing", "WORD", "A word like NA that is a real value."),
     choice(
         "--missing",
         "error",
@@ -93,15 +89,12 @@ def working_limit(memory_limit: str | None) -> int | None:
     return limit and max(limit - READER_BYTES, min(limit, _LEAST_FOR_FIT))
 
 
-@contextmanager
-def connected(scheduler: str | None) -> Iterator[None]:
+def connected(scheduler: str | None) -> AbstractContextManager[object]:
     if scheduler is None:
-        yield
-        return
+        return nullcontext()
     from distributed import Client
 
-    with Client(scheduler, timeout=10):
-        yield
+    return Client(scheduler, timeout=10)
 
 
 def protect_inputs(output: Path | None, inputs: list[Path]) -> None:

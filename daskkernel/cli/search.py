@@ -9,7 +9,7 @@ from sklearn.model_selection import KFold, StratifiedKFold
 import daskkernel as dk
 from daskkernel.cli.options import Model, say
 from daskkernel.estimators.svr import spread_of
-from daskkernel.io.rows import Tabular
+from daskkernel.io.rows import Rows
 from daskkernel.kernels.definition import Kernel
 
 _FOLDS = 3
@@ -28,7 +28,7 @@ class Axis(NamedTuple):
         return self._replace(tried=range(max(first, 0), min(last + 1, len(self.values))))
 
 
-def _axes(model: Model, fixed: set[str], X: Tabular, unit: float) -> dict[str, Axis]:
+def _axes(model: Model, fixed: set[str], X: Rows, unit: float) -> dict[str, Axis]:
     axes = {}
     if hasattr(model, "C") and "C" not in fixed:
         costs = [unit * step * 10.0**power for power in range(-3, 5) for step in (1, 3)]
@@ -46,7 +46,7 @@ def _axes(model: Model, fixed: set[str], X: Tabular, unit: float) -> dict[str, A
     return axes
 
 
-def choose(model: Model, fixed: set[str], X: Tabular, y: np.ndarray) -> None:
+def choose(model: Model, fixed: set[str], X: Rows, y: np.ndarray) -> None:
     """Set what the user has not fixed. Files are often sorted, so the folds are shuffled."""
     regression = isinstance(model, dk.SVR)
     unit = spread_of(y, np.ones(len(y))) if regression else 1.0

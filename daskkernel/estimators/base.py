@@ -17,13 +17,13 @@ from sklearn.utils import Tags, check_array
 from sklearn.utils.validation import validate_data
 
 from daskkernel.estimators import model_files
-from daskkernel.estimators.context import FitContext, Output, Rows, RowsLike, VectorLike
+from daskkernel.estimators.context import FitContext, Output, VectorLike
 from daskkernel.estimators.docstrings import documented
 from daskkernel.estimators.parameters import CompressionParameters, FitParameters, check_parameters
 from daskkernel.estimators.targets import check_length
-from daskkernel.io.ingest import as_matrix, compute_vectors
+from daskkernel.io.ingest import compute_vectors
 from daskkernel.io.job import Job
-from daskkernel.io.rows import check_shape, is_lazy
+from daskkernel.io.rows import Rows, RowsLike, as_matrix, check_shape, is_lazy
 from daskkernel.models.expansion import Expansion, Function
 from daskkernel.models.rowwise import RowFunction, apply_lazily, apply_now
 from daskkernel.native.arrays import to_host
@@ -72,6 +72,7 @@ class Estimator(FitParameters, BaseEstimator):
         with self._fitting(X, y, sample_weight) as context:
             self._fit(context)
             self._remember(context)
+        self._warn_unless_converged()
         return self
 
     def _fit(self, context: FitContext) -> None:
@@ -82,12 +83,7 @@ class Estimator(FitParameters, BaseEstimator):
 
     @contextmanager
     def _fitting(
-        self,
-        X: RowsLike,
-        y: VectorLike,
-        weights: VectorLike,
-        reset: bool = True,
-        warn: bool = True,
+        self, X: RowsLike, y: VectorLike, weights: VectorLike, reset: bool = True
     ) -> Iterator[FitContext]:
         check_parameters(vars(self))
         if not self.__sklearn_tags__().target_tags.required:
@@ -112,11 +108,8 @@ class Estimator(FitParameters, BaseEstimator):
                 job = with_room_for(job, len(rows))
                 yield FitContext(job, self.n_features_in_, rows, y, weights, watch, progress, X)
         except BaseException:
-            self.__dict__.clear()
-            self.__dict__.update(before)
+            self.__dict__ = before
             raise
-        if warn:
-            self._warn_unless_converged()
 
     def _check_rows(self, given: RowsLike, reset: bool) -> Rows:
         """Check the shape and the feature names, computing nothing."""
@@ -189,7 +182,7 @@ class Estimator(FitParameters, BaseEstimator):
             "it stalled, as the problem is too badly conditioned. Scale the columns "
             "(standardize=True), regularise more, or raise tol",
         )
-        warnings.warn(f"{self._shortfall()} because {cause}.", ConvergenceWarning, stacklevel=5)
+        warnings.warn(f"{self._shortfall()} because {cause}.", ConvergenceWarning, stacklevel=3)
 
     def _shortfall(self) -> str:
         report = self.report_

@@ -5,18 +5,16 @@ from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
-import scipy.sparse as sp
 from dask.typing import DaskCollection
 from numpy.typing import ArrayLike
 
 from daskkernel.io.job import Job
+from daskkernel.io.rows import Rows
 from daskkernel.native.types import Labels
 from daskkernel.runtime.blocks import RowBlocks
 from daskkernel.runtime.progress import Progress
 from daskkernel.training.report import Stopwatch
 
-Rows: TypeAlias = np.ndarray | sp.spmatrix | pd.DataFrame | DaskCollection  # with a shape
-RowsLike: TypeAlias = Rows | ArrayLike
 VectorLike: TypeAlias = ArrayLike | pd.Series | DaskCollection | None
 Output: TypeAlias = np.ndarray | DaskCollection  # lazy if the rows are
 

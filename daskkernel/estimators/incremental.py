@@ -6,12 +6,12 @@ from typing import Self
 import numpy as np
 
 from daskkernel.estimators.base import with_room_for
-from daskkernel.estimators.context import FitContext, RowsLike, VectorLike
+from daskkernel.estimators.context import FitContext, VectorLike
 from daskkernel.estimators.docstrings import documented
 from daskkernel.estimators.kernel import KernelEstimator
 from daskkernel.estimators.seen import NOTHING, Borrowed, Held, Seen
 from daskkernel.estimators.targets import as_vector, check_weights
-from daskkernel.io.rows import is_lazy
+from daskkernel.io.rows import RowsLike, is_lazy
 from daskkernel.kernels.definition import Kernel
 
 
@@ -68,6 +68,7 @@ class Incremental(KernelEstimator):
             joined = np.concatenate([np.asarray(c) for c in known]) if known else None
             self._fit(replace(whole, classes=joined, incremental=True, continues=continues))
             self._seen = seen
+        self._warn_unless_converged()
         return self
 
     def _remember(self, context: FitContext) -> None:

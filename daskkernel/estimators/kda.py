@@ -8,11 +8,12 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from daskkernel.estimators import targets
 from daskkernel.estimators.base import Classifier
-from daskkernel.estimators.context import FitContext, Output, RowsLike
+from daskkernel.estimators.context import FitContext, Output
 from daskkernel.estimators.docstrings import documented
 from daskkernel.estimators.incremental import Incremental
 from daskkernel.estimators.parameters import CompressionParameters
 from daskkernel.estimators.walk import Walk
+from daskkernel.io.rows import RowsLike
 from daskkernel.matrix.operator import KernelOperator
 from daskkernel.models.discriminant import Discriminant
 from daskkernel.native.types import Floats, Indices, Labels
@@ -151,13 +152,12 @@ class KernelDiscriminantAnalysis(
         if regression.solution is not None:
             self._last = self.classes_[live], regression.solution @ indicators.mixing
         self.alpha_, self.n_iter_ = ridge.alpha, max(1, len(monitor.history))
-        reason, on_columns = (
-            regression.stop_reason,
-            (route.solver, route.matrix) == ("direct", "exact"),
-        )
+        reason = regression.stop_reason
+        reason = STALLED if reason == CONVERGED and not resolved else reason
+        on_columns = (route.solver, route.matrix) == ("direct", "exact")
         self.report_ = FitReport(
-            converged=reason == CONVERGED and resolved,
-            stop_reason=STALLED if reason == CONVERGED and not resolved else reason,
+            converged=reason == CONVERGED,
+            stop_reason=reason,
             approximate=route.matrix != "exact",
             compression=route.compression,
             rank=0 if route.compression == "none" and route.matrix == "exact" else regression.rank,

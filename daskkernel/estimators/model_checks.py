@@ -18,11 +18,8 @@ from daskkernel.models.voting import PairExpansion
 from daskkernel.training.report import FitReport
 
 if TYPE_CHECKING:
+    from daskkernel import SVC, SVR, KernelDiscriminantAnalysis
     from daskkernel.estimators.base import Estimator
-    from daskkernel.estimators.kda import KernelDiscriminantAnalysis
-    from daskkernel.estimators.svc import SVC
-    from daskkernel.estimators.svm import SupportVectorMachine
-    from daskkernel.estimators.svr import SVR
 
 Shape = tuple[int | None, ...]  # None stands for any length
 
@@ -138,12 +135,12 @@ def check_classifier(model: "SVC") -> int:
 
 
 def check_regressor(model: "SVR") -> int:
-    estimates = model._estimates
+    estimates = model._decisions
     _require(isinstance(estimates, Estimates) and is_number(estimates.intercept), "intercept")
     return _support_vectors(model, 1)
 
 
-def _support_vectors(model: "SupportVectorMachine", outputs: int) -> int:
+def _support_vectors(model: "SVC | SVR", outputs: int) -> int:
     """A warm start indexes with these."""
     _indices("support", model.support_, None, model.shape_fit_[0])
     count = len(model.support_)

@@ -13,15 +13,8 @@ import pandas as pd
 import scipy.sparse as sp
 
 import daskkernel
+from daskkernel.estimators import model_layout as layout
 from daskkernel.estimators.model_checks import check_model, checked_csr
-from daskkernel.estimators.model_layout import (
-    ESTIMATORS,
-    FORMAT_VERSION,
-    OPTIONAL,
-    PARTS,
-    Names,
-    from_format_1,
-)
 from daskkernel.io.atomic import replacing
 
 if TYPE_CHECKING:
@@ -29,7 +22,7 @@ if TYPE_CHECKING:
 
 Json: TypeAlias = "bool | float | str | list[Json] | dict[str, Json] | None"
 _DOCUMENT = "model.json"
-_PART_NAMES = {part: name for name, (part, _) in PARTS.items()}
+_PART_NAMES = {part: name for name, (part, _) in layout.PARTS.items()}
 # `save` compresses nothing. A file that was zipped again may inflate to so many times its size,
 # plus the allowance. Parsed JSON takes far more memory than its text, so it gets less.
 _INFLATION, _DOCUMENT_INFLATION, _ALLOWANCE = 50, 1, 16_000_000
@@ -53,7 +46,7 @@ class _Encoder:
             parts = [value.data, value.indices, value.indptr]
             return {"csr": self(parts), "shape": list(map(int, value.shape))}
         if name := _PART_NAMES.get(type(value)):
-            return {"part": name, "fields": self.fields(value, PARTS[name][1])}
+            return {"part": name, "fields": self.fields(value, layout.PARTS[name][1])}
         if isinstance(value, list):
             return [self(item) for item in value]
         if isinstance(value, tuple):
@@ -68,7 +61,7 @@ class _Encoder:
             "or objects. Use pickle."
         )
 
-    def fields(self, owner: object, names: Names) -> Json:
+    def fields(self, owner: object, names: layout.Names) -> Json:
         return {stored: self(getattr(owner, name)) for stored, name in names.items()}
 
     def _array(self, array: np.ndarray) -> Json:
@@ -93,25 +86,24 @@ def _decode(node: Any, array: Callable[[str], np.ndarray]) -> Any:
         case {"csr": parts, "shape": shape}:
             return checked_csr(_decode(parts, array), shape)
         case {"part": name, "fields": fields}:
-            part, names = PARTS[name]
+            part, names = layout.PARTS[name]
             return part(**{names[k]: _decode(fields[k], array) for k in names if k in fields})
     return node
 
 
 def save(model: "Estimator", path: str | os.PathLike[str]) -> None:
     encode = _Encoder()
-    kind = next(cls.__name__ for cls in type(model).__mro__ if cls.__name__ in ESTIMATORS)
+    kind = next(cls.__name__ for cls in type(model).__mro__ if cls.__name__ in layout.ESTIMATORS)
     # A store serves further fitting only, and its URL may be private.
-    parameters = {
-        name: name for name in getattr(daskkernel, kind)().get_params() if name != "store"
-    }
-    present = {stored: name for stored, name in OPTIONAL.items() if hasattr(model, name)}
+    parameters = [name for name in getattr(daskkernel, kind)().get_params() if name != "store"]
+    fitted, _ = layout.ESTIMATORS[kind]
+    present = {stored: name for stored, name in layout.OPTIONAL.items() if hasattr(model, name)}
     document = {
-        "format": FORMAT_VERSION,
+        "format": layout.FORMAT_VERSION,
         "written_by": daskkernel.__version__,
         "estimator": kind,
-        "parameters": encode.fields(model, parameters),
-        "fitted": encode.fields(model, ESTIMATORS[kind].fitted | present),
+        "parameters": {name: encode(getattr(model, name)) for name in parameters},
+        "fitted": encode.fields(model, fitted | present),
     }
     with replacing(path) as draft, zipfile.ZipFile(draft, "w") as archive:
         archive.writestr(_DOCUMENT, json.dumps(document))
@@ -152,12 +144,12 @@ def _read_array(archive: zipfile.ZipFile, name: str) -> np.ndarray:
 
 
 def _restore(document: dict[str, Any], archive: zipfile.ZipFile) -> "Estimator":
-    if (kind := document["estimator"]) not in ESTIMATORS:
+    if (kind := document["estimator"]) not in layout.ESTIMATORS:
         raise ValueError(f"there is no estimator {kind!r}")
     model, array = getattr(daskkernel, kind)(), cache(partial(_read_array, archive))
-    document = from_format_1(document) if document["format"] == 1 else document
-    fitted, (names, check) = document["fitted"], ESTIMATORS[kind]
-    names = names | {stored: name for stored, name in OPTIONAL.items() if stored in fitted}
+    document = layout.from_format_1(document) if document["format"] == 1 else document
+    fitted, (names, check) = document["fitted"], layout.ESTIMATORS[kind]
+    names = names | {stored: name for stored, name in layout.OPTIONAL.items() if stored in fitted}
     nodes = {k: v for k, v in document["parameters"].items() if k != "store" and k[0] != "_"}
     nodes |= {name: fitted[stored] for stored, name in names.items()}
     vars(model).update({name: _decode(node, array) for name, node in nodes.items()})
@@ -199,7 +191,7 @@ def load(path: str | os.PathLike[str]) -> "Estimator":
             _check_archive(archive, os.path.getsize(path))
             with archive.open(_DOCUMENT) as entry:  # without a size, `read` inflates all there is
                 document = json.loads(entry.read(archive.getinfo(_DOCUMENT).file_size))
-            if (version := document["format"]) <= FORMAT_VERSION:
+            if (version := document["format"]) <= layout.FORMAT_VERSION:
                 return _restore(document, archive)
     except (FileNotFoundError, PermissionError, MemoryError):
         raise
@@ -209,5 +201,5 @@ def load(path: str | os.PathLike[str]) -> "Estimator":
         ) from error
     raise ValueError(
         f"{path} has format version {version}, and this release reads "
-        f"up to {FORMAT_VERSION}. Upgrade daskkernel."
+        f"up to {layout.FORMAT_VERSION}. Upgrade daskkernel."
     )

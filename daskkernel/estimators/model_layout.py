@@ -5,7 +5,7 @@ unless it is given as ``stored="attribute"``.
 """
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 from daskkernel.compression.fourier import FourierMap
 from daskkernel.estimators.model_checks import check_classifier, check_discriminant, check_regressor
@@ -52,26 +52,20 @@ PARTS: dict[str, tuple[type, Names]] = {
 }
 
 
-class Layout(NamedTuple):
-    """Of an estimator. Its parameters are saved too, except for ``store``."""
-
-    fitted: Names
-    check: Callable[..., int]
-
-
 OPTIONAL = _names("feature_names_in_ file_schema_")
 _KERNEL = _names("n_features_in_ n_iter_ report_", function="_function", kernel="_kernel")
 _SVM = _KERNEL | _names("support_ support_vectors_ dual_coef_ n_support_ shape_fit_ fit_status_")
 _SVM |= {"coefficients": "_coef", "problems": "_solved", "cost": "_solved_at"}
 _SVC = _SVM | _names("classes_ class_weight_ probA_ probB_")
 _SVC |= {"decisions": "_decisions", "probabilities": "_probabilities"}
-_SVR = _SVM | _names("C_ epsilon_", estimates="_estimates")
+_SVR = _SVM | _names("C_ epsilon_", estimates="_decisions")
 _KDA = _KERNEL | _names("classes_ priors_ alpha_ eigenvalues_ explained_variance_ratio_")
 _KDA |= {"discriminant": "_discriminant"}
-ESTIMATORS = {
-    "SVC": Layout(_SVC, check_classifier),
-    "SVR": Layout(_SVR, check_regressor),
-    "KernelDiscriminantAnalysis": Layout(_KDA, check_discriminant),
+# The fitted attributes of each, and their check. Its parameters are saved too, except for `store`.
+ESTIMATORS: dict[str, tuple[Names, Callable[..., int]]] = {
+    "SVC": (_SVC, check_classifier),
+    "SVR": (_SVR, check_regressor),
+    "KernelDiscriminantAnalysis": (_KDA, check_discriminant),
 }
 _RENAMED_IN_2 = {"_coef": "coefficients", "_solved": "problems", "_solved_at": "cost"}
 

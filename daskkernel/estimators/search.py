@@ -13,11 +13,12 @@ from sklearn.exceptions import ConvergenceWarning, FitFailedWarning
 from sklearn.metrics import check_scoring
 from sklearn.model_selection import GridSearchCV, ParameterGrid, check_cv
 
-from daskkernel.estimators.context import FitContext, RowsLike, VectorLike
+from daskkernel.estimators.context import FitContext, VectorLike
 from daskkernel.estimators.docstrings import documented
 from daskkernel.estimators.search_paths import Candidate, Judging, plan_paths, run_paths
 from daskkernel.estimators.search_scores import Trial
 from daskkernel.estimators.targets import as_vector, check_weights
+from daskkernel.io.rows import RowsLike
 from daskkernel.native.types import Indices, Labels
 
 _PLACING = "store", "memory_limit", "device", "verbose"  # what reading the rows depends on
@@ -117,7 +118,7 @@ class KernelSearchCV(GridSearchCV):
             raise ValueError(f"error_score must be 'raise' or a number; got {self.error_score!r}.")
         self._choose_scorers()
         reader = type(self.estimator)(**{name: getattr(self.estimator, name) for name in _PLACING})
-        with reader._fitting(X, y, sample_weight, warn=False) as context:
+        with reader._fitting(X, y, sample_weight) as context:
             judging = self._judging(context, getattr(reader, "feature_names_in_", None))
             splits = self._splits(judging.labels, groups)
             trials = run_paths(context, plan_paths(models, candidates, splits), judging)

@@ -39,9 +39,7 @@ Trials = dict[tuple[int, int], Trial]  # by candidate and split
 class Path(NamedTuple):
     model: KernelEstimator
     group: int  # paths of one group differ only in their split
-    steps: list[
-        tuple[int, float | str]
-    ]  # the candidate's number and its C or alpha, the easiest first
+    steps: list[tuple[int, float | str]]  # each candidate's number and C or alpha, easiest first
     split: int
     train: np.ndarray
     test: np.ndarray

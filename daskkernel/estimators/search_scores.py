@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from daskkernel.estimators.base import Estimator
-from daskkernel.estimators.context import Rows
+from daskkernel.io.rows import Rows
 
 Scores = float | Mapping[str, float]
 Scorer = Callable[..., Scores]  # of a model, rows, labels and perhaps weights

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from daskkernel.estimators.context import Rows
 from daskkernel.estimators.targets import joined_labels
 from daskkernel.io.job import Job
+from daskkernel.io.rows import Rows
 from daskkernel.io.store import Store, save_block
 from daskkernel.matrix.hashing import fingerprint, rows_hash
 from daskkernel.runtime.blocks import RowBlocks, concatenated

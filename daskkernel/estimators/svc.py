@@ -10,10 +10,11 @@ from sklearn.utils.metaestimators import available_if
 
 from daskkernel.estimators import targets
 from daskkernel.estimators.base import Classifier
-from daskkernel.estimators.context import FitContext, Output, RowsLike
+from daskkernel.estimators.context import FitContext, Output
 from daskkernel.estimators.docstrings import documented
 from daskkernel.estimators.incremental import Incremental
 from daskkernel.estimators.svm import SupportVectorMachine
+from daskkernel.io.rows import RowsLike
 from daskkernel.models.decisions import Decisions
 from daskkernel.models.probability import Probabilities
 from daskkernel.solvers.control import CONVERGED
@@ -95,13 +96,10 @@ class SVC(Classifier, SupportVectorMachine, Incremental):
     decision_function_shape: str = "ovr"
     break_ties: bool = True
 
-    @property
-    def _cost(self) -> float:
-        return float(self.C)
-
     def _problems(self, context: FitContext, weights: np.ndarray) -> Formulation:
         self.classes_, codes = targets.encode_labels(context.y, len(weights), context.classes)
         self.class_weight_ = targets.class_weights(self.class_weight, self.classes_, codes, weights)
+        self._cost = float(self.C)
         costs = (self.C * self.class_weight_)[codes] * weights
         if context.classes is None or len(self.classes_) < 2:  # else later batches may bring more
             targets.require_two_classes(self.classes_, codes, costs)
@@ -130,10 +128,6 @@ class SVC(Classifier, SupportVectorMachine, Incremental):
         self._probabilities, reason = calibrate(trainer, problems, weights, self._decisions)
         self.probA_, self.probB_ = -self._probabilities.slopes, -self._probabilities.shifts
         return reason
-
-    @property
-    def _intercepts(self) -> np.ndarray:
-        return self._decisions.intercepts
 
     def _shortfall(self) -> str:
         if self.probability and (self.report_.kkt_violation or 0) <= self.tol:
@@ -209,7 +203,7 @@ class SVC(Classifier, SupportVectorMachine, Incremental):
         self._require_fitted()
         decisions = self._decisions
         finish = decisions.raw if self.decision_function_shape == "ovo" else decisions.scores
-        return self._apply(X, "decide", finish, len(self._intercepts))
+        return self._apply(X, "decide", finish, len(decisions.intercepts))
 
     @documented
     def predict(self, X: RowsLike) -> Output:
@@ -228,7 +222,5 @@ class SVC(Classifier, SupportVectorMachine, Incremental):
         [0, 1]
         """
         self._require_fitted()
-        decisions, outputs = self._decisions, len(self._intercepts)
-        return self._apply(
-            X, "predict", decisions.labels, outputs, self.classes_, decisions.margins
-        )
+        rule, outputs = self._decisions, len(self._decisions.intercepts)
+        return self._apply(X, "predict", rule.labels, outputs, self.classes_, rule.margins)

@@ -32,7 +32,7 @@ class CostWalk(Walk):
     """Along ``C``: the operator and its factor stay, and each fit starts from the last one."""
 
     _matrices: Matrices | None = None
-    _fits: list[Machine] | None = None
+    _machines: list[Machine] | None = None
     _held_out: HeldOut | None = None
 
     @staticmethod
@@ -45,32 +45,31 @@ class CostWalk(Walk):
     @staticmethod
     def takes_turns(model: "SupportVectorMachine", context: FitContext) -> bool:
         try:
-            shared = CostWalk.spans_folds(model)
-            return shared and worth_taking_turns(
+            return CostWalk.spans_folds(model) and worth_taking_turns(
                 clone(model)._plan(context, None)(entry_accuracy(1))
             )
         except Exception:  # a bad candidate, as its own fits will report
             return False
 
     def begin(self, held_out: Indices | None) -> None:
-        self._fits, self._held_out = None, None if held_out is None else HeldOut(held_out)
+        self._machines, self._held_out = None, None if held_out is None else HeldOut(held_out)
 
     def fit(self, model: "SupportVectorMachine", context: FitContext) -> Floats | None:
         weights = check_weights(context.sample_weight, len(context.rows))
         problems = model._problems(context, weights)
         trainer = self._trainer(model, context, weights, problems)
-        last, self._fits = self._fits, None
+        last, self._machines = self._machines, None
         if (model.warm_start or context.continues) and model.__sklearn_is_fitted__():
-            starts = {k: fit.as_start() for k, fit in enumerate(last or [])}
+            starts = {k: machine.as_start() for k, machine in enumerate(last or [])}
             growth = model._cost / model._solved_at
             problems = problems.starting_from(starts or model._starts(problems), growth)
-        fits = trainer.fit(problems)
-        solved, values = trainer.model(problems, fits, model._accuracy), None
+        machines = trainer.fit(problems)
+        solved, values = trainer.model(problems, machines, model._accuracy), None
         if self._held_out:
             accuracy = _SCORING_ERROR * model._accuracy
             values = trainer.held_out(self._held_out, problems, solved.vectors, accuracy)
-        model._adopt(trainer, problems, weights, fits, solved)
-        self._fits = fits
+        model._adopt(trainer, problems, weights, machines, solved)
+        self._machines = machines
         return values
 
     def _trainer(
@@ -89,7 +88,7 @@ class CostWalk(Walk):
                 keep_fitted=self.uses > 1 and 8 * fitted_bytes < context.job.budget.client_room,
             )
             operator = model._plan(context, weights)(accuracy)
-            self._matrices, self._fits = Matrices(context.job, operator, settings), None
+            self._matrices, self._machines = Matrices(context.job, operator, settings), None
         model._kernel = self._matrices.true.tile.kernel
         uses = self.uses * (2 if getattr(model, "probability", False) else 1)
         deadline = model._deadline(context)
@@ -110,6 +109,7 @@ class SupportVectorMachine(CompressionParameters, KernelEstimator):
     _unit = 1.0  # of tol, in those of the target
 
     def _problems(self, context: FitContext, weights: np.ndarray) -> Formulation:
+        """Also sets ``_cost``, which is C as a number."""
         raise NotImplementedError
 
     def _sides(self, problems: Formulation) -> list[Hashable]:
@@ -120,16 +120,6 @@ class SupportVectorMachine(CompressionParameters, KernelEstimator):
         self, trainer: Trainer, problems: Formulation, weights: np.ndarray, model: Model
     ) -> str:
         """Set what only a classifier or only a regressor has, and say how that work stopped."""
-        raise NotImplementedError
-
-    @property
-    def _intercepts(self) -> np.ndarray:
-        """What is added to the fitted function."""
-        raise NotImplementedError
-
-    @property
-    def _cost(self) -> float:
-        """C, as a number."""
         raise NotImplementedError
 
     @property
@@ -145,7 +135,7 @@ class SupportVectorMachine(CompressionParameters, KernelEstimator):
         trainer: Trainer,
         problems: Formulation,
         weights: Floats,
-        fits: list[Machine],
+        machines: list[Machine],
         model: Model,
     ) -> None:
         vectors, sparse = model.vectors, sp.issparse(model.rows)
@@ -153,14 +143,14 @@ class SupportVectorMachine(CompressionParameters, KernelEstimator):
         self.support_vectors_ = model.rows
         self.dual_coef_ = sp.csr_matrix(vectors.dual_coef) if sparse else vectors.dual_coef
         self.n_support_ = vectors.sizes.astype(np.int32)
-        self.n_iter_: Indices | int = np.array([fit.iterations for fit in fits])
+        self.n_iter_: Indices | int = np.array([machine.iterations for machine in machines])
         self._solved_at: float = self._cost
         self.shape_fit_ = len(weights), self.n_features_in_
         self._coef = vectors.coef  # sparse, (problems, support vectors)
         self._solved = self._sides(problems)
         self._use_function(model.function, trainer.operator.tile.device)
         reason = self._conclude(trainer, problems, weights, model)
-        self.report_ = trainer.report(fits)
+        self.report_ = trainer.report(machines)
         if self.report_.converged and reason != CONVERGED:
             self.report_ = replace(self.report_, converged=False, stop_reason=reason)
         self.fit_status_ = int(not self.report_.converged)
@@ -199,6 +189,7 @@ class SupportVectorMachine(CompressionParameters, KernelEstimator):
     @property
     def intercept_(self) -> np.ndarray:
         self._require_fitted()
+        intercepts = self._decisions.intercepts
         if not self._kernel.linear or self._kernel.mean is None:
-            return self._intercepts.copy()
-        return self._intercepts - self._kernel.mean @ self._column_weights()  # rows were centred
+            return intercepts.copy()
+        return intercepts - self._kernel.mean @ self._column_weights()  # rows were centred

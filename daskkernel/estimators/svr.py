@@ -7,11 +7,12 @@ import numpy as np
 from sklearn.base import RegressorMixin
 from sklearn.metrics import r2_score
 
-from daskkernel.estimators.context import FitContext, Output, RowsLike, VectorLike
+from daskkernel.estimators.context import FitContext, Output, VectorLike
 from daskkernel.estimators.docstrings import documented
 from daskkernel.estimators.incremental import Incremental
 from daskkernel.estimators.svm import SupportVectorMachine
 from daskkernel.estimators.targets import regression_targets
+from daskkernel.io.rows import RowsLike
 from daskkernel.models.decisions import Estimates
 from daskkernel.solvers.control import CONVERGED
 from daskkernel.training.settings import Settings
@@ -85,30 +86,22 @@ class SVR(RegressorMixin, SupportVectorMachine, Incremental):
     _: KW_ONLY
     epsilon: float | str = 0.1
 
-    @property
-    def _cost(self) -> float:
-        return self.C_
-
     def _settings(self) -> Settings:
         return replace(super()._settings(), tol=self.tol * self._unit)
 
     def _problems(self, context: FitContext, weights: np.ndarray) -> Formulation:
         targets = regression_targets(context.y, len(weights))
         self._unit = spread_of(targets, weights) if "scale" in (self.C, self.epsilon) else 1.0
-        self.C_ = self._unit if self.C == "scale" else float(self.C)
+        self.C_ = self._cost = self._unit if self.C == "scale" else float(self.C)
         self.epsilon_ = self._unit / 10 if self.epsilon == "scale" else float(self.epsilon)
         return Formulation(targets, self.C_ * weights, None, self.epsilon_)
 
     def _conclude(
         self, trainer: Trainer, problems: Formulation, weights: np.ndarray, model: Model
     ) -> str:
-        self._estimates = Estimates(float(model.intercepts[0]))
+        self._decisions = Estimates(float(model.intercepts[0]))
         self.n_iter_ = int(np.max(self.n_iter_))
         return CONVERGED
-
-    @property
-    def _intercepts(self) -> np.ndarray:
-        return np.array([self._estimates.intercept])
 
     @documented
     def partial_fit(self, X: RowsLike, y: VectorLike, sample_weight: VectorLike = None) -> Self:  # type: ignore[override]
@@ -144,7 +137,7 @@ class SVR(RegressorMixin, SupportVectorMachine, Incremental):
         [7.0]
         """
         self._require_fitted()
-        return self._apply(X, "predict", self._estimates, 1)
+        return self._apply(X, "predict", self._decisions, 1)
 
     @documented
     def score(self, X: RowsLike, y: VectorLike, sample_weight: VectorLike = None) -> float:

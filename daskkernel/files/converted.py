@@ -8,8 +8,7 @@ import pyarrow as pa
 
 from daskkernel.files.schema import Schema
 from daskkernel.files.tables import BATCH_VALUES, Batch, Table
-from daskkernel.io.errors import StoreError
-from daskkernel.io.store import Store
+from daskkernel.io.store import Store, StoreError
 from daskkernel.native.threads import slices
 from daskkernel.runtime.graphs import DaskArray
 

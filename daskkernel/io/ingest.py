@@ -8,14 +8,15 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any, TypeAlias, cast
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 import scipy.sparse as sp
+from dask.delayed import Delayed, delayed
 
 from daskkernel.io.rows import (
-    MatrixLike,
-    Tabular,
+    Rows,
+    RowsLike,
     as_block,
     block_bytes,
     check_shape,
@@ -30,10 +31,7 @@ from daskkernel.runtime.blocks import RowBlocks, join_rows
 from daskkernel.runtime.executor import Block, Executor, defer
 from daskkernel.runtime.memory import Budget
 
-if TYPE_CHECKING:
-    from dask.delayed import Delayed
-
-Vectors: TypeAlias = Sequence[MatrixLike | None]  # labels or weights, lazy or not
+Vectors: TypeAlias = Sequence[RowsLike | None]  # labels or weights, lazy or not
 
 _LEAST_BLOCK_ROWS = 1500  # fewer rows are not worth a second task
 _MOST_BLOCK_BYTES = 256e6
@@ -47,16 +45,16 @@ def _block_bytes(budget: Budget) -> float:
 
 def _cuts(size: int, nbytes: float, budget: Budget, slots: int) -> list[slice]:
     """Equal blocks, the same number for each thread."""
-    count = math.ceil(nbytes / _block_bytes(budget) / slots) * slots
     fewest = math.ceil(nbytes / _block_bytes(budget))
+    count = math.ceil(fewest / slots) * slots
     return even_slices(size, max(1, min(size, max(fewest, min(count, size // _LEAST_BLOCK_ROWS)))))
 
 
-Admitted: TypeAlias = tuple[list[Block[Matrix]], list[tuple[int, int, bool]]]
+Admitted: TypeAlias = tuple[Sequence[Block[Matrix]], list[tuple[int, int, bool]]]
 
 
 def _admit(
-    chunk: Tabular, features: int, number: int, allowance: float, most: float, spill: Spill
+    chunk: Rows, features: int, number: int, allowance: float, most: float, spill: Spill
 ) -> Admitted:
     """One chunk as checked pieces, with the rows, bytes and residence of each."""
     block = as_block(chunk, features, place=f" of chunk {number}")
@@ -66,9 +64,7 @@ def _admit(
     if nbytes <= allowance:
         return [block], [(size, nbytes, True)]
     parts = even_slices(size, min(size, math.ceil(nbytes / most)))
-    pieces: list[Block[Matrix]] = [
-        spill.put(f"rows-{number}-{part.start}", block[part]) for part in parts
-    ]
+    pieces = [spill.put(f"rows-{number}-{part.start}", block[part]) for part in parts]
     return pieces, [(part.stop - part.start, nbytes // len(parts), False) for part in parts]
 
 
@@ -76,7 +72,7 @@ def _piece(admitted: Admitted, position: int) -> Block[Matrix]:
     return admitted[0][position]
 
 
-def _chunks(data: Any) -> list["Delayed"]:
+def _chunks(data: Any) -> list[Delayed]:
     """Optimising each input by itself would compute what they share once for each."""
     if hasattr(data, "rechunk") and data.ndim == 2 and data.numblocks[1] > 1:
         data = data.rechunk({1: -1})
@@ -84,7 +80,7 @@ def _chunks(data: Any) -> list["Delayed"]:
     return chunks if isinstance(chunks, list) else chunks.ravel().tolist()
 
 
-def _join_vector(chunks: list[Tabular]) -> Tabular:
+def _join_vector(chunks: list[Rows]) -> Rows:
     filled = [chunk for chunk in chunks if len(chunk)] or chunks[:1]
     if hasattr(filled[0], "iloc"):
         import pandas as pd
@@ -93,7 +89,7 @@ def _join_vector(chunks: list[Tabular]) -> Tabular:
     return join_rows(*map(to_host, filled))
 
 
-def _compute(executor: Executor, admitted: list["Delayed"], vectors: Vectors) -> tuple[list, ...]:
+def _compute(executor: Executor, admitted: list[Delayed], vectors: Vectors) -> tuple[list, ...]:
     """The admitted chunks as blocks, what they are like, and the vectors in memory."""
     groups = [_chunks(vector) if is_lazy(vector) else [] for vector in vectors]
     returned = [chunk[1] for chunk in admitted] + [chunk for group in groups for chunk in group]
@@ -122,17 +118,15 @@ def _regroup(pieces: RowBlocks, budget: Budget) -> RowBlocks:
     return rows.hold("join-rows") if pieces.held else rows
 
 
-def _from_dask(
-    X: Tabular, vectors: Vectors, executor: Executor, budget: Budget, workspace: Workspace
+def from_dask(
+    X: Rows, vectors: Vectors, executor: Executor, budget: Budget, workspace: Workspace
 ) -> tuple[RowBlocks, list[Any]]:
-    import dask
-
     features, chunks = check_shape(X), _chunks(X)
     allowance = _RAW_SHARE * budget.rows / len(chunks)
     if hasattr(X, "chunks") and X.size * 8 <= _RAW_SHARE * budget.rows:
         allowance = math.inf
     options = allowance, _block_bytes(budget), workspace.spill()
-    admit = dask.delayed(_admit, name="check-rows", pure=False)
+    admit = delayed(_admit, name="check-rows", pure=False)
     admitted = [admit(chunk, features, number, *options) for number, chunk in enumerate(chunks)]
     blocks, described, vectors = _compute(executor, admitted, vectors)
     pieces = [
@@ -146,7 +140,7 @@ def _from_dask(
     return _regroup(rows, budget), list(vectors)
 
 
-def _from_memory(X: Tabular, executor: Executor, budget: Budget, workspace: Workspace) -> RowBlocks:
+def from_memory(X: Rows, executor: Executor, budget: Budget, workspace: Workspace) -> RowBlocks:
     features = check_shape(X)
     _require_rows(X.shape[0])
     X = cast(sp.spmatrix, X).tocsr() if sp.issparse(X) else X
@@ -157,7 +151,7 @@ def _from_memory(X: Tabular, executor: Executor, budget: Budget, workspace: Work
 
     sizes = [cut.stop - cut.start for cut in cuts]
     if not executor.remote:  # tasks read the caller's own array, so nothing is sent or spilled
-        parts: list[Block[Tabular]] = [defer(source.__getitem__, cut) for cut in cuts]
+        parts: list[Block[Rows]] = [defer(source.__getitem__, cut) for cut in cuts]
         in_place = isinstance(X, np.ndarray) and X.dtype == float_dtype(X.dtype)
         fits |= in_place and X.flags.c_contiguous
     elif fits:
@@ -174,33 +168,3 @@ def _from_memory(X: Tabular, executor: Executor, budget: Budget, workspace: Work
 def _require_rows(count: int) -> None:
     if count == 0:
         raise ValueError("X has no rows (0 samples); at least one is needed.")
-
-
-def as_matrix(X: Any) -> Tabular:
-    """Lists become arrays, Zarr arrays Dask arrays, and Polars or Arrow tables pandas frames."""
-    if is_lazy(X) or sp.issparse(X) or hasattr(X, "iloc") or np.ma.is_masked(X):
-        return X
-    if hasattr(X, "to_dask") and hasattr(X, "eigh"):  # a kernel matrix, as a precomputed kernel
-        return X.to_dask()
-    if hasattr(X, "eigh"):
-        raise ValueError("An HSSMatrix cannot be X. Pass the rows, with compression='hss'.")
-    if type(X).__module__.startswith("zarr"):
-        import dask.array
-
-        return dask.array.from_zarr(X)
-    if hasattr(X, "columns") and hasattr(X, "__array__"):
-        import pandas as pd
-
-        names = getattr(X, "column_names", None) or X.columns  # Arrow's columns are the values
-        return pd.DataFrame(np.asarray(X), columns=list(names), copy=False)
-    return np.asarray(to_host(X))
-
-
-def ingest(
-    X: MatrixLike, vectors: Vectors, executor: Executor, budget: Budget, workspace: Workspace
-) -> tuple[RowBlocks, list[Any]]:
-    """The rows of ``X``, and ``vectors`` (labels, weights or None) in this process's memory."""
-    X = as_matrix(X)
-    if is_lazy(X):
-        return _from_dask(X, vectors, executor, budget, workspace)
-    return _from_memory(X, executor, budget, workspace), compute_vectors(vectors, executor)

@@ -7,8 +7,8 @@ from typing import Any
 
 import scipy.sparse as sp
 
-from daskkernel.io.ingest import ingest
-from daskkernel.io.rows import MatrixLike, Tabular, check_shape
+from daskkernel.io.ingest import compute_vectors, from_dask, from_memory
+from daskkernel.io.rows import Rows, RowsLike, as_matrix, check_shape, is_lazy
 from daskkernel.io.store import Location
 from daskkernel.io.workspace import Workspace
 from daskkernel.native import threads
@@ -47,10 +47,14 @@ class Job:
             self.executor.release()
             self.workspace.close()
 
-    def ingest(self, X: MatrixLike, *vectors: MatrixLike | None) -> tuple[RowBlocks, list[Any]]:
-        return ingest(X, vectors, self.executor, self.budget, self.workspace)
+    def ingest(self, X: RowsLike, *vectors: RowsLike | None) -> tuple[RowBlocks, list[Any]]:
+        """The rows of ``X``, and ``vectors`` (labels, weights or None) in this process's memory."""
+        X, setting = as_matrix(X), (self.executor, self.budget, self.workspace)
+        if is_lazy(X):
+            return from_dask(X, vectors, *setting)
+        return from_memory(X, *setting), compute_vectors(vectors, self.executor)
 
-    def reserve_columns(self, X: Tabular, scaled: bool) -> "Job":
+    def reserve_columns(self, X: Rows, scaled: bool) -> "Job":
         """Set aside the vectors that have a number for each column of ``X``."""
         features, sparse = check_shape(X), sp.issparse(getattr(X, "_meta", X))
         what = f"A fit of {features:,} columns"

@@ -1,12 +1,12 @@
 """Checking one block of rows, and bringing it to the form that the tiles accept."""
 
-from typing import TYPE_CHECKING, TypeAlias, Union, cast
+from typing import TYPE_CHECKING, Any, TypeAlias, Union, cast
 
 import numpy as np
 import scipy.sparse as sp
 from numpy.typing import ArrayLike, DTypeLike
 
-from daskkernel.native.arrays import to_host
+from daskkernel.native.arrays import densified, to_host
 from daskkernel.native.types import Matrix
 
 if TYPE_CHECKING:
@@ -14,14 +14,34 @@ if TYPE_CHECKING:
     import pandas as pd
 
 # An array, sparse matrix or frame, lazy or not; and anything that ``as_matrix`` turns into one.
-Tabular: TypeAlias = Union[np.ndarray, sp.spmatrix, sp.sparray, "pd.DataFrame", "dask.array.Array"]
-MatrixLike: TypeAlias = Tabular | ArrayLike
+Rows: TypeAlias = Union[np.ndarray, sp.spmatrix, sp.sparray, "pd.DataFrame", "dask.array.Array"]
+RowsLike: TypeAlias = Rows | ArrayLike
 
 MOST_FEATURES = 1 << 28
 
 
 def is_lazy(data: object) -> bool:
     return hasattr(data, "__dask_graph__") and hasattr(data, "to_delayed")
+
+
+def as_matrix(X: Any) -> Rows:
+    """Lists become arrays, Zarr arrays Dask arrays, and Polars or Arrow tables pandas frames."""
+    if is_lazy(X) or sp.issparse(X) or hasattr(X, "iloc") or np.ma.is_masked(X):
+        return X
+    if hasattr(X, "to_dask") and hasattr(X, "eigh"):  # a kernel matrix, as a precomputed kernel
+        return X.to_dask()
+    if hasattr(X, "eigh"):
+        raise ValueError("An HSSMatrix cannot be X. Pass the rows, with compression='hss'.")
+    if type(X).__module__.startswith("zarr"):
+        import dask.array
+
+        return dask.array.from_zarr(X)
+    if hasattr(X, "columns") and hasattr(X, "__array__"):
+        import pandas as pd
+
+        names = getattr(X, "column_names", None) or X.columns  # Arrow's columns are the values
+        return pd.DataFrame(np.asarray(X), columns=list(names), copy=False)
+    return np.asarray(to_host(X))
 
 
 def float_dtype(dtype: DTypeLike) -> np.dtype:
@@ -31,7 +51,7 @@ def float_dtype(dtype: DTypeLike) -> np.dtype:
     return np.dtype(np.float32 if small else np.float64)
 
 
-def _dense(block: Tabular) -> np.ndarray:
+def _dense(block: Rows) -> np.ndarray:
     try:
         frame = cast("pd.DataFrame", block)
         if hasattr(block, "iloc") and not all(isinstance(t, np.dtype) for t in frame.dtypes):
@@ -74,7 +94,7 @@ def _check_finite(block: Matrix, place: str, first_row: int) -> None:
     )
 
 
-def as_block(block: Tabular, features: int, first_row: int = 0, place: str = "") -> Matrix:
+def as_block(block: Rows, features: int, first_row: int = 0, place: str = "") -> Matrix:
     """A finite, C-ordered float array or a canonical CSR matrix, copied only where needed."""
     block = _sparse(block) if hasattr(type(block), "tocsr") else _dense(block)
     if block.ndim != 2 or block.shape[1] != features:
@@ -93,7 +113,7 @@ def block_bytes(block: Matrix) -> int:
     return block.size * itemsize
 
 
-def check_shape(X: Tabular) -> int:
+def check_shape(X: Rows) -> int:
     """The number of columns of a matrix or a frame, lazy or not."""
     if X.ndim != 2:
         raise ValueError(
@@ -110,9 +130,9 @@ def check_shape(X: Tabular) -> int:
     return int(features)
 
 
-def as_vectors(vectors: MatrixLike, size: int) -> np.ndarray:
+def as_vectors(vectors: RowsLike, size: int) -> np.ndarray:
     """One vector, or several as columns, checked against a matrix of that size."""
-    vectors = np.asarray(vectors.toarray() if hasattr(vectors, "toarray") else to_host(vectors))
+    vectors = np.asarray(densified(to_host(vectors)))
     if vectors.ndim not in (1, 2) or len(vectors) != size:
         raise ValueError(f"Expected the shape ({size},) or ({size}, k); got {vectors.shape}.")
     if vectors.dtype.kind not in "biuf" or not np.isfinite(vectors).all():

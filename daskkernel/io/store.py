@@ -26,7 +26,6 @@ import scipy.sparse as sp
 from numpy.typing import DTypeLike
 
 from daskkernel.io.atomic import create_whole
-from daskkernel.io.errors import StoreError
 from daskkernel.native.types import Indices, Mask, Matrix
 
 if TYPE_CHECKING:
@@ -43,6 +42,22 @@ _CSR_PARTS = "data", "indices", "indptr", "shape"
 _FULL = errno.ENOSPC, errno.EDQUOT, errno.EFBIG
 # Other processes write to a store, so a local copy of one of its files could be stale.
 _CACHES = re.compile(r"^((simple|file|block)cache::)+")
+
+
+class StoreError(OSError, ValueError):
+    """A store is missing, damaged, unfinished, full, or holds something else.
+
+    It is an ``OSError`` and a ``ValueError``.
+
+    Examples
+    --------
+    >>> import daskkernel as dk
+    >>> try:
+    ...     dk.KernelMatrix.from_zarr("missing.zarr")
+    ... except dk.StoreError as error:
+    ...     print(error)
+    There is no daskkernel store at ...
+    """
 
 
 def absolute_url(location: Location) -> str:
@@ -123,6 +138,14 @@ class Store:
         if checksum != b"%08x" % zlib.crc32(text):
             raise StoreError(f"The record {name} in {self.url} is damaged. Write the store again.")
         return json.loads(text)
+
+    def final_record(self, kind: str, name: str) -> Record:
+        """The record that makes a matrix of that kind whole."""
+        if (record := self.record(name)) is None:
+            raise StoreError(
+                f"The {kind} in {self.url} is incomplete. Call to_zarr again to finish it."
+            )
+        return record
 
     def add_record(self, name: str, contents: Record) -> Record:
         """Write a record whole, unless one has that name already; return the one that stands."""

@@ -10,10 +10,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 import dask
-import psutil
+from psutil import pid_exists
 
-from daskkernel.io.errors import StoreError
-from daskkernel.io.store import Location, Store, absolute_url
+from daskkernel.io.store import Location, Store, StoreError, absolute_url
 from daskkernel.native.arrays import to_host
 from daskkernel.native.types import Matrix
 from daskkernel.runtime.executor import Deferred, Executor, defer
@@ -69,8 +68,7 @@ def _remove_abandoned(store: Store) -> None:
     for name in store.names():
         with suppress(StoreError):  # a damaged record names no owner
             owner = (store / name).record("open") if name.startswith("spill-") else None
-            here = owner and owner["machine"] == platform.node()
-            if owner and here and not psutil.pid_exists(owner["process"]):
+            if owner and owner["machine"] == platform.node() and not pid_exists(owner["process"]):
                 _remove(store / name)
 
 

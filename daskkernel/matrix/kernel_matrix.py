@@ -6,9 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from daskkernel.io.ingest import as_matrix
 from daskkernel.io.job import Job
-from daskkernel.io.rows import MatrixLike, check_shape
+from daskkernel.io.rows import RowsLike, as_matrix, check_shape
 from daskkernel.io.store import Location, Store, absolute_url
 from daskkernel.kernels.definition import Kernel, check_kernel
 from daskkernel.matrix.hashing import rows_hash
@@ -82,7 +81,7 @@ class KernelMatrix(SymmetricMatrix):
 
     def __init__(
         self,
-        X: MatrixLike,
+        X: RowsLike,
         kernel: Any = "rbf",
         gamma: float | str = "scale",
         degree: int = 3,
@@ -99,9 +98,8 @@ class KernelMatrix(SymmetricMatrix):
             raise ValueError(f"device must be 'cpu' or 'cuda'; got {device!r}.")
         self._X, self._device = as_matrix(X), device
         check_shape(self._X)
-        self._parameters: tuple[Any, Any, int, float] = kernel, gamma, degree, coef0
-        self._dtype, self._smoothness = dtype, smoothness
-        self._memory_limit = parse_limit(memory_limit)
+        self._choice = KernelChoice(kernel, gamma, degree, coef0, smoothness=smoothness)
+        self._dtype, self._memory_limit = dtype, parse_limit(memory_limit)
         self._prepared: tuple[Job, KernelOperator] | None = None
 
     def _rows(self, job: Job) -> RowBlocks:
@@ -114,8 +112,7 @@ class KernelMatrix(SymmetricMatrix):
         return self._prepared
 
     def _operator_over(self, rows: RowBlocks, job: Job) -> KernelOperator:
-        plan = Plan.of(rows, KernelChoice(*self._parameters, smoothness=self._smoothness))
-        return plan.operator(job.budget, _ACCURACY, self._dtype)
+        return Plan.of(rows, self._choice).operator(job.budget, _ACCURACY, self._dtype)
 
     def _job(self) -> Job:
         return self._prepare()[0]
@@ -239,12 +236,11 @@ class KernelMatrix(SymmetricMatrix):
         return int(size) if isinstance(size := self._X.shape[0], int | np.integer) else None
 
     def facts(self) -> Facts:
-        function, gamma, _, _ = self._parameters
-        size = self._known_size()
+        function, size = self._choice.function, self._known_size()
         return {
             "shape": "unknown until used" if size is None else f"{size:,} x {size:,}",
             "kernel": getattr(function, "__name__", function),
-            "gamma": gamma,
+            "gamma": self._choice.gamma,
             "dense in float64": size and spell(8 * size * size),
             "tiles": "recomputed at each use",
         }
@@ -274,21 +270,14 @@ class StoredKernelMatrix(KernelMatrix):
     def __init__(
         self, stored: StoredMatrix, memory_limit: int | None, function: Any = None
     ) -> None:
-        kernel = stored.kernel
         self._stored, self._memory_limit = stored, memory_limit
         # New rows may lie so far out that float32 entries have to be computed in float64.
         self._dtype = None if stored.dtype == np.float32 else stored.dtype
-        self._parameters = (
-            function or kernel["function"],
-            kernel["gamma"],
-            kernel["degree"],
-            kernel["coef0"],
-        )
-        self._prepared, self._device = None, "cpu"
-        self._smoothness = kernel.get("smoothness", Kernel.smoothness)
+        self._record = stored.kernel | ({"function": function} if function else {})
+        self._choice, self._prepared, self._device = KernelChoice(**self._record), None, "cpu"
 
     def _rows(self, job: Job) -> RowBlocks:
-        if self._parameters[0] == "callable":
+        if self._choice.function == "callable":
             raise ValueError(
                 "This needs new kernel entries, and a store cannot keep a callable kernel. "
                 "Use the matrix that to_zarr returned, or make a new KernelMatrix."
@@ -304,7 +293,7 @@ class StoredKernelMatrix(KernelMatrix):
     def _row_sums(self) -> np.ndarray:
         return self._stored.row_sums()
 
-    def append(self, X_new: MatrixLike) -> "StoredKernelMatrix":
+    def append(self, X_new: RowsLike) -> "StoredKernelMatrix":
         """Add rows, computing only their tiles, with the same ``gamma``.
 
         If it is interrupted, the store still holds the old matrix, and the same call resumes.
@@ -346,7 +335,7 @@ class StoredKernelMatrix(KernelMatrix):
 
     @property
     def kernel(self) -> Kernel:
-        return Kernel(*self._parameters, smoothness=self._smoothness)
+        return Kernel(**self._record)
 
     @property
     def dtype(self) -> np.dtype:

@@ -6,6 +6,7 @@ import numpy as np
 
 from daskkernel.kernels.definition import Kernel
 from daskkernel.kernels.given import TablePoints, TableTile
+from daskkernel.native.arrays import densified
 from daskkernel.native.sampling import spread_sample
 from daskkernel.native.types import Matrix
 from daskkernel.runtime.blocks import RowBlocks
@@ -16,8 +17,7 @@ _ASYMMETRY = 1e-3  # of the largest entry; above what rounding leaves
 
 
 def _numbered(block: Matrix, rows: slice) -> TablePoints:
-    dense = block if isinstance(block, np.ndarray) else block.toarray()
-    return TablePoints(dense, np.arange(rows.start, rows.stop), False)
+    return TablePoints(densified(block), np.arange(rows.start, rows.stop), False)
 
 
 def _common_table(rows: RowBlocks) -> np.ndarray | None:

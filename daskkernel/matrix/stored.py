@@ -10,8 +10,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from daskkernel.io.errors import StoreError
-from daskkernel.io.store import Record, Store, save_block
+from daskkernel.io.store import Record, Store, StoreError, save_block
 from daskkernel.io.workspace import require_visible
 from daskkernel.kernels.definition import Kernel
 from daskkernel.kernels.points import Points
@@ -49,12 +48,10 @@ class Segment:
 
 def describe_kernel(kernel: Kernel) -> Record:
     function = kernel.function if isinstance(kernel.function, str) else "callable"
-    return {
-        "function": function,
-        "gamma": kernel.gamma,
-        "degree": kernel.degree,
-        "coef0": kernel.coef0,
-    } | ({"smoothness": kernel.smoothness} if "smoothness" in kernel.family.parameters else {})
+    record = {"function": function} | {n: getattr(kernel, n) for n in ("gamma", "degree", "coef0")}
+    if "smoothness" in kernel.family.parameters:
+        record["smoothness"] = kernel.smoothness
+    return record
 
 
 def _own_block(tile: Tile, points: Points) -> np.ndarray:
@@ -105,11 +102,7 @@ class StoredMatrix:
     def open(cls, store: Store) -> "StoredMatrix":
         store.open(KIND)
         count = len(fnmatch.filter(store.names(), "segments-*.record"))
-        if (record := store.record(f"segments-{count}")) is None:
-            raise StoreError(
-                f"The kernel matrix in {store.url} is incomplete. Call to_zarr again to finish it."
-            )
-        return cls._of_record(store, record)
+        return cls._of_record(store, store.final_record(KIND, f"segments-{count}"))
 
     @classmethod
     def _of_record(cls, store: Store, record: Record) -> "StoredMatrix":

@@ -7,7 +7,7 @@ from numbers import Integral
 import numpy as np
 
 from daskkernel.io.job import Job
-from daskkernel.io.rows import MatrixLike, Tabular, as_vectors, is_lazy
+from daskkernel.io.rows import Rows, RowsLike, as_vectors, is_lazy
 from daskkernel.kernels.definition import is_number
 from daskkernel.matrix.centered import Centred
 from daskkernel.native import threads
@@ -41,7 +41,7 @@ class SymmetricMatrix(Described, ABC):
     def _products(self, room: float = 0) -> Symmetric:
         """An operator for ``@``, which may hold ``room`` bytes of tiles."""
 
-    def __matmul__(self, vectors: MatrixLike) -> "Floats | DaskArray":
+    def __matmul__(self, vectors: RowsLike) -> "Floats | DaskArray":
         """The product with one vector, or with several as columns.
 
         Parameters
@@ -68,7 +68,7 @@ class SymmetricMatrix(Described, ABC):
     def _lazy_product(self, vectors: DaskArray) -> DaskArray:
         return self.to_dask() @ vectors.astype(np.float64)  # type: ignore[attr-defined]
 
-    def __rmatmul__(self, vectors: Tabular) -> "Floats | DaskArray":
+    def __rmatmul__(self, vectors: Rows) -> "Floats | DaskArray":
         return (self @ np.transpose(vectors)).T
 
     def _basis_memory(self) -> Floats:

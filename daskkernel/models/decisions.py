@@ -20,10 +20,6 @@ class Decisions:
     def scores(self, values: np.ndarray) -> np.ndarray:
         return tally(self.raw(values), len(self.classes)) if self.paired else self.raw(values)
 
-    def winners(self, values: np.ndarray) -> np.ndarray:
-        scores = self.scores(values)
-        return (scores > 0).astype(np.intp) if scores.ndim == 1 else scores.argmax(axis=1)
-
     def margins(self, values: np.ndarray) -> np.ndarray:
         """For each row, how much every value could change without changing its label."""
         decisions = self.raw(values)
@@ -35,12 +31,17 @@ class Decisions:
         return (first - second) / 2
 
     def labels(self, values: np.ndarray) -> np.ndarray:
-        return self.classes[self.winners(values)]
+        scores = self.scores(values)
+        return self.classes[(scores > 0).astype(np.intp) if scores.ndim == 1 else scores.argmax(1)]
 
 
 @dataclass(frozen=True)
 class Estimates:
     intercept: float
+
+    @property
+    def intercepts(self) -> np.ndarray:
+        return np.array([self.intercept])
 
     def __call__(self, values: np.ndarray) -> np.ndarray:
         return values[:, 0] + self.intercept

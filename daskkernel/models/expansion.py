@@ -78,10 +78,8 @@ class Expansion(Cached):
     @property
     def nbytes(self) -> float:
         """Of the model. Its attributes hold the weights twice more."""
-        scaling = (
-            part.nbytes for part in (self.kernel.mean, self.kernel.scale) if part is not None
-        )
-        return block_bytes(self.rows) + 3 * self.weights.nbytes + sum(scaling)
+        scaling = [part for part in (self.kernel.mean, self.kernel.scale) if part is not None]
+        return block_bytes(self.rows) + 3 * self.weights.nbytes + sum(s.nbytes for s in scaling)
 
     @property
     def packed_bytes(self) -> float:

@@ -25,9 +25,8 @@ class FourierFunction:
         return 16 * self.feature_map.rank
 
     def time(self, rows: int) -> float:
-        return (
-            rows * self.feature_map.rank * (costs.SINE + costs.GEMM * len(self.feature_map.centre))
-        )
+        feature = costs.SINE + costs.GEMM * len(self.feature_map.centre)
+        return rows * self.feature_map.rank * feature
 
     def __call__(self, block: Matrix) -> np.ndarray:
         out = np.empty((block.shape[0], self.weights.shape[1]))
@@ -51,11 +50,8 @@ class LinearFunction:
         return cls(kernel.mean, np.ascontiguousarray(weights))
 
     def time(self, rows: int) -> float:
-        return (
-            rows
-            * min(len(self.weights), 1000)
-            * (costs.LOOKUP + costs.MULTIPLY * self.weights.shape[1])
-        )
+        features, outputs = self.weights.shape
+        return rows * min(features, 1000) * (costs.LOOKUP + costs.MULTIPLY * outputs)
 
     def __call__(self, block: Matrix) -> np.ndarray:
         if self.origin is None:

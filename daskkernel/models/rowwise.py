@@ -14,7 +14,7 @@ from daskkernel.native.types import Labels, Matrix
 from daskkernel.runtime.current import current_executor, local_executor
 from daskkernel.runtime.executor import Executor
 from daskkernel.runtime.graphs import unique_name
-from daskkernel.runtime.memory import Budget
+from daskkernel.runtime.memory import Budget, MemoryLimit
 
 # The rows that are evaluated together, if the budget allows: that many bytes, or that many rows.
 _RUN_BYTES, _RUN_ROWS = 48e6, 256
@@ -113,19 +113,15 @@ def _apply_on_workers(
     parts = threads.even_slices(size, min(size, waves * executor.slots))
     shared, like = executor.share(model), model(source[:0])
     out = np.empty((size, *like.shape[1:]), like.dtype)
-    for wave in threads.slices(len(parts), executor.slots):
-        blocks = executor.place([source[part] for part in parts[wave]])
-        calls = [
-            (block, shared, part.start) for block, part in zip(blocks, parts[wave], strict=True)
-        ]
-        for part, values in zip(
-            parts[wave], executor.map(label, apply_to_block, calls), strict=True
-        ):
+    for wave in (parts[run] for run in threads.slices(len(parts), executor.slots)):
+        blocks = executor.place([source[part] for part in wave])
+        calls = [(block, shared, part.start) for block, part in zip(blocks, wave, strict=True)]
+        for part, values in zip(wave, executor.map(label, apply_to_block, calls), strict=True):
             out[part] = values
     return out
 
 
-def apply_now(model: RowFunction, X: Any, label: str, memory_limit: str | int | None) -> np.ndarray:
+def apply_now(model: RowFunction, X: Any, label: str, memory_limit: MemoryLimit) -> np.ndarray:
     time = model.function.time(X.shape[0])
     if time < costs.WORTH_THREADS and model.is_small(X):
         return model.evaluate(X)
@@ -168,11 +164,7 @@ def _apply_to_partition(partition: Any, model: RowFunction, names: Labels | None
 
 
 def apply_lazily(
-    model: RowFunction,
-    X: Any,
-    label: str,
-    memory_limit: str | int | None,
-    names: Labels | None = None,
+    model: RowFunction, X: Any, label: str, memory_limit: MemoryLimit, names: Labels | None
 ) -> Any:
     """A Dask array for an array; a series or frame with the same index for a frame.
 

@@ -8,6 +8,7 @@ from daskkernel.matrix.operator import KernelOperator
 from daskkernel.models.expansion import Expansion, Function, Zero
 from daskkernel.models.features import ColumnFunction, LinearFunction
 from daskkernel.models.skeleton import compacted
+from daskkernel.native.arrays import densified
 from daskkernel.native.types import Matrix
 
 _FEW_WEIGHTS = 2_000_000
@@ -16,10 +17,6 @@ _FEW_WEIGHTS = 2_000_000
 def linear_weights(kernel: Kernel, rows: Matrix, weights: Matrix) -> Matrix:
     """Of shape (features, outputs), on the standardized columns; sparse if both factors are."""
     return kernel.standardized(rows).astype(np.float64, copy=False).T @ weights
-
-
-def _dense(matrix: Matrix) -> np.ndarray:
-    return matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
 
 
 def is_short_linear(kernel: Kernel, rows: Matrix, weights: Matrix) -> bool:
@@ -37,8 +34,8 @@ def expansion(
     if kernel.precomputed:
         return ColumnFunction(positions, weights)
     if is_short_linear(kernel, rows, weights):
-        return LinearFunction.of(kernel, _dense(linear_weights(kernel, rows, weights)))
-    return compacted(Expansion(kernel, rows, np.ascontiguousarray(_dense(weights)), accuracy))
+        return LinearFunction.of(kernel, densified(linear_weights(kernel, rows, weights)))
+    return compacted(Expansion(kernel, rows, np.ascontiguousarray(densified(weights)), accuracy))
 
 
 def model_bytes(operator: KernelOperator, terms: int) -> float:

@@ -1,7 +1,6 @@
 """The name under which a fit keeps its checkpoints."""
 
 from dataclasses import replace
-from typing import Any
 
 from daskkernel.io.checkpoints import Checkpoints
 from daskkernel.io.job import Job
@@ -12,7 +11,7 @@ from daskkernel.training.settings import Settings
 
 
 def checkpoints_for(
-    job: Job, operator: KernelOperator, settings: Settings, *problem: Any
+    job: Job, operator: KernelOperator, settings: Settings, *problem: object
 ) -> Checkpoints | None:
     """``tol`` and the limits are left out of the name: a fit may go on from where they ended it."""
     if job.workspace.store is None:

@@ -4,7 +4,7 @@ import pytest
 
 import daskkernel as dk
 from daskkernel.compression.hss.build import CompressionWarning
-from daskkernel.io.errors import StoreError
+from daskkernel.io.store import StoreError
 from tests.support import dense_kernel, relative_error
 
 

@@ -10,7 +10,7 @@ import pytest
 from sklearn.exceptions import ConvergenceWarning
 
 import daskkernel as dk
-from daskkernel.io.errors import StoreError
+from daskkernel.io.store import StoreError
 from tests.support import blobs, eventually, wave
 
 ROOT = Path(__file__).parents[2]

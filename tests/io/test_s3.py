@@ -9,8 +9,7 @@ from moto.backends import get_backend
 from moto.server import ThreadedMotoServer
 
 import daskkernel as dk
-from daskkernel.io.errors import StoreError
-from daskkernel.io.store import Store, absolute_url
+from daskkernel.io.store import Store, StoreError, absolute_url
 from tests.support import dense_kernel, local_cluster, relative_error, wave
 
 SECRET = "do-not-leak-7f3a"

@@ -8,8 +8,7 @@ import numpy as np
 import pytest
 
 import daskkernel as dk
-from daskkernel.io.errors import StoreError
-from daskkernel.io.store import Store
+from daskkernel.io.store import Store, StoreError
 from tests.support import dense_kernel, wave
 
 

@@ -7,7 +7,7 @@ import sklearn.svm
 
 import daskkernel as dk
 from daskkernel.compression.fourier import FourierMap
-from daskkernel.io.errors import StoreError
+from daskkernel.io.store import StoreError
 from daskkernel.kernels.definition import Kernel
 from daskkernel.kernels.planning import candidate_tiles, choose_tile
 from daskkernel.matrix.outline import block_outline

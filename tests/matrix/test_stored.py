@@ -4,7 +4,7 @@ import pytest
 
 import daskkernel as dk
 from daskkernel.io import store as store_module
-from daskkernel.io.errors import StoreError
+from daskkernel.io.store import StoreError
 from daskkernel.matrix import stored
 from tests.support import dense_kernel, relative_error, wave
 

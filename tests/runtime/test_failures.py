@@ -10,7 +10,7 @@ import pytest
 from distributed import Client, get_task_stream
 
 import daskkernel as dk
-from daskkernel.io.errors import StoreError
+from daskkernel.io.store import StoreError
 from daskkernel.runtime.cluster import ClusterExecutor
 from tests.support import blobs, eventually, local_cluster, wave
 

@@ -1,9 +1,7 @@
 """The public HSS matrix."""
 
-import os
 from dataclasses import dataclass
 from numbers import Integral
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,16 +13,14 @@ from daskkernel.compression.hss.operator import HssOperator
 from daskkernel.compression.two_pass import TwoPassMap
 from daskkernel.io.job import Job
 from daskkernel.io.rows import as_vectors
-from daskkernel.io.store import Store, absolute_url
+from daskkernel.io.store import Location, Store, absolute_url
 from daskkernel.kernels.definition import is_number
 from daskkernel.matrix.kernel_matrix import KernelMatrix
 from daskkernel.matrix.symmetric import SymmetricMatrix
+from daskkernel.runtime.display import Facts
 from daskkernel.runtime.executor import defer
-from daskkernel.runtime.graphs import lazy_array, unique_name
-from daskkernel.runtime.memory import spell
-
-if TYPE_CHECKING:
-    import dask.array
+from daskkernel.runtime.graphs import DaskArray, lazy_array, unique_name
+from daskkernel.runtime.memory import MemoryLimit, spell
 
 _REFINEMENTS = 2  # of an indefinite solve, since the elimination does not pivot
 
@@ -113,9 +109,9 @@ class HSSMatrix(SymmetricMatrix):
     dtype : numpy.dtype
         Always float64.
     error : float
-        The measured relative error of a product.
+        The largest relative error of eight random products, on a sample of exact rows.
     ranks : ndarray of shape (nodes,)
-        The rank of each node of the tree.
+        Of every node: the root (always 0), and then each level from left to right.
     nbytes : int
         The size of the leaves and the bases.
     leaf_rows : list of ndarray
@@ -133,8 +129,11 @@ class HSSMatrix(SymmetricMatrix):
     (600,)
     """
 
+    dtype = np.dtype(np.float64)
+
     def __init__(self, operator: HssOperator) -> None:
         self._operator = operator
+        self.error, self.ranks, self.nbytes = operator.error, operator.ranks, operator.nbytes
 
     @classmethod
     def from_kernel(
@@ -185,9 +184,7 @@ class HSSMatrix(SymmetricMatrix):
         return cls(build(job, operator, tol, leaf_size, rank))
 
     @classmethod
-    def from_zarr(
-        cls, path: str | os.PathLike[str], memory_limit: str | int | None = None
-    ) -> "HSSMatrix":
+    def from_zarr(cls, path: Location, memory_limit: MemoryLimit = None) -> "HSSMatrix":
         """Open what ``to_zarr`` wrote. Each task reads, and checks, one subtree at a time.
 
         Parameters
@@ -204,7 +201,7 @@ class HSSMatrix(SymmetricMatrix):
         """
         return cls(stored.read(Job.start(memory_limit), Store(absolute_url(path))))
 
-    def to_zarr(self, path: str | os.PathLike[str]) -> "HSSMatrix":
+    def to_zarr(self, path: Location) -> "HSSMatrix":
         """Write the leaves and generators to a new or empty folder or URL, and open them there.
 
         Parameters
@@ -237,31 +234,13 @@ class HSSMatrix(SymmetricMatrix):
         return len(self._operator), len(self._operator)
 
     @property
-    def dtype(self) -> np.dtype:
-        return np.dtype(np.float64)
-
-    @property
-    def error(self) -> float:
-        """The largest relative error of eight random products, on a sample of exact rows."""
-        return self._operator.error
-
-    @property
-    def ranks(self) -> np.ndarray:
-        """Of every node: the root (always 0), and then each level from left to right."""
-        return self._operator.ranks
-
-    @property
-    def nbytes(self) -> int:
-        return self._operator.nbytes
-
-    @property
     def leaf_rows(self) -> list[np.ndarray]:
         """The rows in each leaf."""
         order = np.concatenate(self._operator.members)
         return np.split(order, np.cumsum(self._operator.leaf_sizes)[:-1])
 
     @property
-    def leaves(self) -> "dask.array.Array":
+    def leaves(self) -> DaskArray:
         """The dense blocks as a Dask array (leaves, m, m); one that is a row short ends in zeros."""
         operator, name = self._operator, unique_name("hss-leaves")
         edge = int(operator.leaf_sizes.max())
@@ -279,7 +258,7 @@ class HSSMatrix(SymmetricMatrix):
     def _products(self, room: float = 0) -> HssOperator:
         return self._operator
 
-    def _lazy_product(self, vectors: "dask.array.Array") -> "dask.array.Array":
+    def _lazy_product(self, vectors: DaskArray) -> DaskArray:
         """Computed now, since the two passes cannot run inside a task."""
         import dask.array
 
@@ -302,7 +281,7 @@ class HSSMatrix(SymmetricMatrix):
             raise ValueError(f"shift must be a positive number; got {shift!r}.")
         return HSSFactor(self._operator, shift, self._operator.factor(float(shift)))
 
-    def facts(self) -> dict[str, Any]:
+    def facts(self) -> Facts:
         """Summarize the matrix.
 
         Returns

@@ -5,7 +5,6 @@ import numpy as np
 from daskkernel.compression.hss.flat import PARTS, flatten, unflatten
 from daskkernel.compression.hss.nodes import Node, Subtree
 from daskkernel.compression.hss.operator import HssOperator
-from daskkernel.io.errors import StoreError
 from daskkernel.io.job import Job
 from daskkernel.io.store import Store
 from daskkernel.io.workspace import require_visible
@@ -46,11 +45,7 @@ def write(matrix: HssOperator, store: Store) -> None:
 
 def read(job: Job, store: Store) -> HssOperator:
     store.open(KIND)
-    record = store.record("matrix")
-    if record is None:
-        raise StoreError(
-            f"The HSS matrix in {store.url} is incomplete. Call to_zarr again to finish it."
-        )
+    record = store.final_record(KIND, "matrix")
     require_visible(store, job.executor)
     members = np.split((store / "order").load(), np.cumsum(record["subtrees"])[:-1])
     subtrees = [defer(_read, store / f"subtree-{k}") for k in range(len(members))]

@@ -12,7 +12,7 @@ from daskkernel.compression.hss.build import build
 from daskkernel.compression.hss.operator import HssOperator
 from daskkernel.compression.preconditioner import LeafFactor
 from daskkernel.compression.tree import cluster_rows, depth_for
-from daskkernel.io.errors import StoreError
+from daskkernel.io.store import StoreError
 from daskkernel.matrix.operator import KernelOperator
 from daskkernel.matrix.stored import StoredMatrix, matrix_fingerprint
 from daskkernel.matrix.tiled import TiledMatrix, product_operator, residence
