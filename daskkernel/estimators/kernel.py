@@ -43,8 +43,8 @@ class KernelEstimator(Estimator, KernelParameters):
         asked = vars(now) | ({"gamma": kernel.gamma} if isinstance(now.gamma, str) else {})
         if any(asked[name] != fitted[name] for name in asked.keys() & fitted.keys()):
             raise ValueError(
-                "partial_fit keeps the first batch's kernel, but kernel, one of its parameters or "
-                "standardize has changed since. Set it back, or call fit with all the rows."
+                "partial_fit keeps the first batch's kernel, but kernel, gamma, degree, coef0, "
+                "smoothness or standardize has changed since. Set it back, or call fit with all the rows."
             )
 
     @property

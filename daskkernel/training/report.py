@@ -14,7 +14,7 @@ from daskkernel.training.route import Route
 class FitReport(Described):
     """How a fit ended. With several binary problems, each figure is the worst among them.
 
-    Parameters
+    Attributes
     ----------
     converged : bool
         Whether the fit reached ``tol``.

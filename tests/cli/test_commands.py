@@ -2,11 +2,13 @@ import bz2
 import gzip
 import io
 import itertools
+import json
 import lzma
 import os
 import subprocess
 import sys
 import time
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -342,13 +344,24 @@ def test_a_gap_in_a_text_feature_is_mentioned_or_missing():
     assert "89 rows of 4 features" in run("fit rows.csv model --target kind --missing drop").stderr
 
 
+def as_format_1(source, target):
+    with zipfile.ZipFile(source) as new, zipfile.ZipFile(target, "w") as old:
+        document = json.loads(new.read("model.json"))
+        fitted = {k if k.endswith("_") else f"_{k}": v for k, v in document.pop("fitted").items()}
+        document |= {"format": 1, "state": document.pop("parameters") | fitted}
+        old.writestr("model.json", json.dumps(document))
+        for name in set(new.namelist()) - {"model.json"}:
+            old.writestr(name, new.read(name))
+
+
 def test_the_schema_lists_categories_in_the_order_of_the_columns():
     FRAME.assign(colour=np.array(["Rome", "Oslo", "Bern"])[y]).to_csv("rows.csv", index=False)
     run("fit rows.csv model --target kind")
     printed = run("predict model rows.csv").stdout
     old = dk.load("model")
     old.file_schema_["categories"]["colour"] = ["Rome", "Oslo", "Bern"]  # as 0.1.0 saved them
-    old.save("old")
+    old.save("unsorted")
+    as_format_1("unsorted", "old")
     for name in "model", "old":
         model, rows = dk.load(name), pd.read_csv("rows.csv")
         hot = [rows.colour == city for city in model.file_schema_["categories"]["colour"]]

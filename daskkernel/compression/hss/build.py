@@ -42,7 +42,19 @@ _PROBE_TIME = 5e3  # nanoseconds of exact entries for each row of the matrix
 
 
 class CompressionWarning(UserWarning):
-    """A compressed matrix is less accurate than was asked."""
+    """A compressed matrix is less accurate than was asked.
+
+    Examples
+    --------
+    >>> import warnings
+    >>> import numpy as np
+    >>> import daskkernel as dk
+    >>> K = dk.KernelMatrix(np.random.default_rng(0).random((600, 2)))
+    >>> with warnings.catch_warnings(record=True, action="always") as caught:
+    ...     H = dk.HSSMatrix.from_kernel(K, rank=2)
+    >>> dk.CompressionWarning in [warning.category for warning in caught]
+    True
+    """
 
 
 class _Probe(NamedTuple):
