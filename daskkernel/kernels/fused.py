@@ -5,12 +5,14 @@ it one by one, at a cost proportional to their non-zero entries. Dense rows are 
 differences, which loses nothing to cancellation; sparse rows by their inner products.
 """
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 
 from daskkernel.kernels.families import Link, apply
 from daskkernel.kernels.points import DensePoints, Packed, SparsePoints
+from daskkernel.kernels.skipping import Batch
 from daskkernel.native import simd
 from daskkernel.native.jit import by_type, compiled, inlined
 from daskkernel.native.simd import Vector
@@ -20,10 +22,7 @@ ARGUMENT = -1  # as a link's degree: ``block`` writes the link's argument, not i
 
 PANEL_REGISTERS = 8  # independent sums that keep two FMA units of latency four busy
 STRIP = 32  # rows run against a panel before their values are used; 16 kB
-GROUP = 32  # strips under one outer bounding box
-
-
-Boxes = tuple[Floats, ...]  # of the panels, the strips and the groups of strips
+_CLEARED = 1024  # a table of up to this many slots is cleared whole
 
 
 class Scratch(NamedTuple):
@@ -38,34 +37,42 @@ def _absolute(x: Vector) -> Vector:
     return simd.if_greater(x, 0.0, x, 0.0 - x)
 
 
-def _fill_dense(points: DensePoints, first: int, last: int, scratch: Scratch) -> None:
+def _fill_dense(points: DensePoints, rows: Iterable[int], scratch: Scratch) -> None:
     lanes = len(scratch.offsets)
-    for k in range(points.values.shape[1]):
-        for i in range(first, last):
-            scratch.panel[np.uint64(k * lanes + i - first)] = points.values[np.uint64(i), k]
+    for lane, i in enumerate(rows):
+        for k in range(points.values.shape[1]):
+            scratch.panel[np.uint64(k * lanes + lane)] = points.values[np.uint64(i), k]
 
 
-def _fill_sparse(points: SparsePoints, first: int, last: int, scratch: Scratch) -> None:
+def _fill_sparse(points: SparsePoints, rows: Iterable[int], scratch: Scratch) -> None:
     lanes, used = len(scratch.offsets), 0
     blank = simd.zeros(scratch.panel, PANEL_REGISTERS)
-    for i in range(first, last):
-        scratch.offsets[i - first] = points.offsets[i]
+    for lane, i in enumerate(rows):  # they may lie anywhere, so all are asked for at once
+        scratch.offsets[lane] = points.offsets[np.uint64(i)]
+        for end in points.starts[np.uint64(i)], points.starts[np.uint64(i + 1)] - 1:
+            simd.prefetch(points.columns, end)
+            simd.prefetch(points.values, end)
+    for lane, i in enumerate(rows):
         for k in range(np.uint64(points.starts[i]), np.uint64(points.starts[i + 1])):
             column = points.columns[k]
             if scratch.slots[column] == 0:
                 used += lanes
                 scratch.slots[column] = used
                 simd.store(scratch.panel, used, blank)
-            scratch.panel[np.uint64(scratch.slots[column] + i - first)] = points.values[k]
+            scratch.panel[np.uint64(scratch.slots[column] + lane)] = points.values[k]
 
 
-def _release_dense(points: DensePoints, first: int, last: int, scratch: Scratch) -> None:
+def _release_dense(points: DensePoints, rows: Iterable[int], scratch: Scratch) -> None:
     return None
 
 
-def _release_sparse(points: SparsePoints, first: int, last: int, scratch: Scratch) -> None:
-    for k in range(np.uint64(points.starts[first]), np.uint64(points.starts[last])):
-        scratch.slots[points.columns[k]] = 0
+def _release_sparse(points: SparsePoints, rows: Iterable[int], scratch: Scratch) -> None:
+    if len(scratch.slots) <= _CLEARED:
+        scratch.slots[:] = 0
+        return
+    for i in rows:
+        for k in range(np.uint64(points.starts[i]), np.uint64(points.starts[i + 1])):
+            scratch.slots[points.columns[k]] = 0
 
 
 @inlined
@@ -109,26 +116,9 @@ _release = by_type(DensePoints, _release_dense, _release_sparse)
 _argument = by_type(DensePoints, _argument_dense, _argument_sparse)
 
 
-@compiled
-def bounding_boxes(values: Floats, size: int) -> Floats:
-    """The (low, high) corners of each run of ``size`` rows, as (runs, 2, features)."""
-    boxes = np.empty((-(-len(values) // size), 2, values.shape[1]), values.dtype)
-    for run in range(len(boxes)):
-        for k in range(values.shape[1]):
-            low = high = values[run * size, k]
-            for i in range(run * size, min(len(values), (run + 1) * size)):
-                low, high = min(low, values[i, k]), max(high, values[i, k])
-            boxes[run, 0, k], boxes[run, 1, k] = low, high
-    return boxes
-
-
 @inlined
-def _far(boxes: Floats, i: int, others: Floats, j: int, link: Link) -> bool:
-    distance = 0.0
-    for k in range(boxes.shape[2]):
-        gap = max(boxes[i, 0, k] - others[j, 1, k], others[j, 0, k] - boxes[i, 1, k], 0.0)
-        distance += gap if link.manhattan else gap * gap
-    return distance > link.cutoff
+def _column(batch: Batch, at: int) -> np.uint64:
+    return np.uint64(batch.columns[np.uint64(at)]) if len(batch.columns) else np.uint64(at)
 
 
 @compiled(borrowing=True)
@@ -138,39 +128,37 @@ def product(
     weights: Floats,
     link: Link,
     scratch: Scratch,
-    boxes: Boxes,
+    batch: Batch,
+    sums: Floats,
     out: Floats,
 ) -> None:
-    """Add ``k(left, right) @ weights`` to ``out``: (vectors, rows of ``left`` in whole panels).
-
-    ``boxes`` holds the bounding boxes of the panels, strips and groups of strips; they have no
-    features where nothing is to be skipped.
-    """
+    """Add a batch's part of ``k(left, right) @ weights`` to ``out``. ``sums`` is (vectors, lanes)."""
     zero = simd.zeros(scratch.panel, PANEL_REGISTERS)
-    lanes, rows, columns = simd.width(zero), len(left.offsets), len(right.offsets)
-    panels, strips, groups = boxes
-    for first in range(0, rows, lanes):
-        last, panel = min(rows, first + lanes), first // lanes
-        _fill(left, first, last, scratch)
-        for group in range(-(-columns // (STRIP * GROUP))):
-            if _far(panels, panel, groups, group, link):
-                continue
-            for strip in range(group * GROUP, min(-(-columns // STRIP), (group + 1) * GROUP)):
-                if _far(panels, panel, strips, strip, link):
-                    continue
-                start = strip * STRIP
-                size = min(STRIP, columns - start)
+    lanes = simd.width(zero)
+    for panel in range(len(batch.spans)):
+        first, last = batch.spans[panel, 0], batch.spans[panel, 1]
+        if first == last:
+            continue
+        rows = batch.rows[panel * lanes : (panel + 1) * lanes]
+        _fill(left, rows, scratch)
+        for vector in range(len(sums)):
+            simd.store(sums, vector * lanes, simd.as_float64(zero))
+        for start in range(first, last, STRIP):
+            size = min(STRIP, last - start)
+            for j in range(size):
+                values = apply(link, _argument(right, _column(batch, start + j), scratch, link))
+                simd.store(scratch.strip, j * lanes, values)
+            for vector in range(len(sums)):
+                total = zero
                 for j in range(size):
-                    values = apply(link, _argument(right, start + j, scratch, link))
-                    simd.store(scratch.strip, j * lanes, values)
-                for vector in range(weights.shape[1]):
-                    total = zero
-                    for j in range(size):
-                        weight = weights[np.uint64(start + j), vector]
-                        total = total + simd.load(scratch.strip, j * lanes, zero) * weight
-                    at = vector * out.shape[1] + first
-                    simd.store(out, at, simd.load(out, at, zero) + simd.as_float64(total))
-        _release(left, first, last, scratch)
+                    weight = weights[_column(batch, start + j), vector]
+                    total = total + simd.load(scratch.strip, j * lanes, zero) * weight
+                at = vector * lanes
+                simd.store(sums, at, simd.load(sums, at, zero) + simd.as_float64(total))
+        for vector in range(len(sums)):
+            for lane in range(len(rows)):
+                out[rows[lane], vector] += sums[vector, lane]
+        _release(left, rows, scratch)
 
 
 @compiled(borrowing=True)
@@ -181,7 +169,7 @@ def block(left: Packed, right: Packed, link: Link, scratch: Scratch, out: Floats
     stride = out.shape[1]
     for first in range(0, columns, lanes):
         last = min(columns, first + lanes)
-        _fill(right, first, last, scratch)
+        _fill(right, range(first, last), scratch)
         for i in range(len(left.offsets)):
             values = _argument(left, i, scratch, link)
             if link.degree != ARGUMENT:
@@ -192,7 +180,7 @@ def block(left: Packed, right: Packed, link: Link, scratch: Scratch, out: Floats
                 simd.store(scratch.strip, 0, values)
                 for j in range(last - first):
                     out[i, np.uint64(first + j)] = scratch.strip[j]
-        _release(right, first, last, scratch)
+        _release(right, range(first, last), scratch)
 
 
 @compiled(borrowing=True)

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike
 
-from daskkernel.kernels.fused import bounding_boxes
+from daskkernel.kernels.ordering import bounding_boxes
 from daskkernel.native import costs, simd
 from daskkernel.native.jit import compiled, inlined
 from daskkernel.native.threads import interruptible, slices

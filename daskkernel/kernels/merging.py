@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from daskkernel.kernels import fused
-from daskkernel.kernels.builtin import SparseTile
+from daskkernel.kernels.builtin import BuiltinTile, SparseTile
 from daskkernel.kernels.families import Link
 from daskkernel.kernels.points import SparsePoints, count
 from daskkernel.kernels.tile import Tile
@@ -49,7 +49,6 @@ class MergingTile(SparseTile):
         _correct(left, right, self.link, out)
         self._apply_link(out, np.zeros(count(left)), np.zeros(count(right)))
 
-    def _tiled_product(
-        self, left: SparsePoints, right: SparsePoints, weights: np.ndarray
-    ) -> np.ndarray:
-        return Tile.product(self, left, right, weights)
+    # Its entries come from blocks, not from the fused product.
+    _tiled_product = Tile.product
+    _add_batch = BuiltinTile._add_batch

@@ -63,7 +63,14 @@ def tree_order(values: Floats, edges: Indices) -> Indices:
     return order
 
 
-def spatial_order(values: np.ndarray, run: int) -> np.ndarray:
-    """An order in which each ``run`` points from the start are a leaf of a k-d tree."""
-    leaves = 1 << ((len(values) - 1) // run).bit_length()
-    return tree_order(values, np.minimum(np.arange(leaves + 1) * run, len(values)))
+@compiled
+def bounding_boxes(values: Floats, size: int) -> Floats:
+    """The (low, high) corners of each run of ``size`` rows, as (runs, 2, features)."""
+    boxes = np.empty((-(-len(values) // size), 2, values.shape[1]), values.dtype)
+    for run in range(len(boxes)):
+        for k in range(values.shape[1]):
+            low = high = values[run * size, k]
+            for i in range(run * size, min(len(values), (run + 1) * size)):
+                low, high = min(low, values[i, k]), max(high, values[i, k])
+            boxes[run, 0, k], boxes[run, 1, k] = low, high
+    return boxes

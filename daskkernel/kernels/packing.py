@@ -6,7 +6,7 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import DTypeLike
 
-from daskkernel.kernels.points import DensePoints, SparsePoints
+from daskkernel.kernels.points import DensePoints, SparsePoints, no_places
 from daskkernel.native.arrays import densified
 from daskkernel.native.jit import compiled
 from daskkernel.native.threads import slices
@@ -107,14 +107,14 @@ def pack_dense(
     offsets = np.full(size, offset.constant, dtype)
     unchanged = not (sp.issparse(rows) or origin.any() or (factors != 1).any() or offset.square)
     if unchanged and rows.dtype == dtype:
-        return DensePoints(rows, offsets)
+        return DensePoints(rows, offsets, no_places(size))
     values = np.empty(rows.shape, dtype)
     for part in slices(size, max(1, _DENSIFIED_VALUES // features)):
         _shift(densified(rows[part]), origin, factors, values[part])
         if offset.square:
             with np.errstate(over="ignore"):
                 offsets[part] = offset.square * np.vecdot(values[part], values[part])
-    return DensePoints(values, offsets)
+    return DensePoints(values, offsets, no_places(size))
 
 
 def pack_sparse(
@@ -137,4 +137,5 @@ def pack_sparse(
         starts = _count_shifted(rows, origin)
         values, columns = np.empty(starts[-1], dtype), np.empty(starts[-1] + 1, np.uint32)
         _shift_sparsely(rows, origin, scaling.dense(features), values, columns)
-    return SparsePoints(values, columns, starts, _sparse_offsets(values, starts, offset))
+    offsets = _sparse_offsets(values, starts, offset)
+    return SparsePoints(values, columns, starts, offsets, no_places(size))

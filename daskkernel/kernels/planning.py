@@ -16,13 +16,13 @@ from daskkernel.kernels.families import Metric, Named, Stationary
 from daskkernel.kernels.given import CallableTile
 from daskkernel.kernels.merging import MergingTile
 from daskkernel.kernels.packing import Centre, Scaling, pack_sparse
+from daskkernel.kernels.sketch import Sketch, sketch_of
 from daskkernel.kernels.spatial import DifferenceTile
 from daskkernel.kernels.tile import Tile
 from daskkernel.native import costs
 from daskkernel.native.types import Matrix
 
 _WIDEST_DENSE = 50_000  # sparse rows with more columns are never made dense
-_NARROW_SHARE = 0.5  # of pairs beyond the cutoff, from which blocks are worth skipping
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,32 +71,30 @@ def _sizes(kernel: Kernel, family: Named, outline: Outline, centre: Centre) -> t
     return filled, min(typical, largest) + constant, largest + constant
 
 
-def _is_narrow(kernel: Kernel, family: Stationary, outline: Outline) -> bool:
-    if outline.size < costs.WORTH_ORDERING or sp.issparse(sample := outline.sample):
-        return False
-    factor = family.form()[0] / math.sqrt(2 if family.metric is Metric.SQUARED else 1)
-    gaps = np.abs(sample - np.roll(sample, len(sample) // 2, axis=0))
-    with np.errstate(over="ignore"):
-        distances = family.metric.lengths(gaps * Scaling(factor, kernel.scale).at(slice(None)))
-    return bool(np.mean(distances > family.link(30.0).cutoff) > _NARROW_SHARE)
+def _sketch(kernel: Kernel, family: Named, outline: Outline) -> Sketch | None:
+    if not isinstance(family, Stationary) or outline.size < costs.WORTH_SKETCHING:
+        return None
+    power = 2 if family.metric is Metric.SQUARED else 1
+    scaling = Scaling(family.form()[0] / math.sqrt(power), kernel.scale)
+    ends = np.array([outline.low, outline.high], np.float64)
+    return sketch_of(outline.sample, ends, scaling, power, family.link(30.0).cutoff)
 
 
 def _layouts(
     kernel: Kernel, family: Named, outline: Outline, filled: float
-) -> Iterator[tuple[type[BuiltinTile], float, dict[str, bool]]]:
-    """Each that suits the metric and the rows, with its cost before the link, and its options."""
+) -> Iterator[tuple[type[BuiltinTile], float]]:
+    """Each that suits the metric and the rows, with its cost before the link."""
     features, sparse = outline.sample.shape[1], sp.issparse(outline.sample)
     fused_cost = costs.FUSED if features <= costs.L1_FEATURES else costs.FUSED_PAST_L1
     if features <= _WIDEST_DENSE or not sparse:
         if isinstance(family, Stationary):
-            narrow = _is_narrow(kernel, family, outline)
-            yield DifferenceTile, fused_cost * features, {"narrow": narrow}
+            yield DifferenceTile, fused_cost * features
         if family.metric is not Metric.MANHATTAN:
             passes = 0 if kernel.linear else costs.GEMM_PASSES  # its products need no tiles
-            yield GemmTile, passes + costs.GEMM * features, {}
-    yield SparseTile, fused_cost * (1.2 * filled + 6), {}
+            yield GemmTile, passes + costs.GEMM * features
+    yield SparseTile, fused_cost * (1.2 * filled + 6)
     if family.metric is Metric.SQUARED and sparse:
-        yield MergingTile, costs.MERGE * (filled + 2), {}
+        yield MergingTile, costs.MERGE * (filled + 2)
 
 
 def candidate_tiles(kernel: Kernel, outline: Outline) -> list[Tile]:
@@ -112,16 +110,18 @@ def candidate_tiles(kernel: Kernel, outline: Outline) -> list[Tile]:
             "Scale the columns (standardize=True), or lower gamma or degree."
         )
     tiles: list[Tile] = []
+    sketch = _sketch(kernel, family, outline)
     precisions = (np.dtype(np.float32), 1), (np.dtype(np.float64), costs.FLOAT64)
-    for layout, cost, options in _layouts(kernel, family, outline, filled):
+    for layout, cost in _layouts(kernel, family, outline, filled):
         by_differences = layout in (DifferenceTile, MergingTile)
         sparse = issubclass(layout, SparseTile)
         for dtype, slowdown in precisions[layout is MergingTile :]:
             unit, size = float(np.finfo(dtype).eps) / 2, dtype.itemsize
             error, worst = (family.error(unit, x, by_differences) for x in (typical, largest))
             row_bytes = (size + 4) * filled + 16 if sparse else size * (features + 1)
+            row_bytes += sketch.row_bytes if sketch else 0
             own = (costs.LINK + cost) * slowdown, error, worst, row_bytes
-            tiles.append(layout(kernel, dtype, features, *own, centre, family, **options))
+            tiles.append(layout(kernel, dtype, features, *own, centre, family, sketch))
     return sorted(tiles, key=lambda tile: tile.cost)
 
 

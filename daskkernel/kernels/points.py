@@ -10,14 +10,25 @@ from daskkernel.native.jit import compiled
 from daskkernel.native.types import Floats, Indices, Matrix, Selection
 
 
+def no_places(size: int) -> Indices:
+    """For points whose tile skips nothing."""
+    return np.empty((size, 0), np.uint8)
+
+
+def _take_places(places: Indices, rows: Indices) -> Indices:
+    return places.take(rows, axis=0) if places.size else no_places(len(rows))
+
+
 class DensePoints(NamedTuple):
     values: Floats  # (rows, features)
     offsets: Floats  # (rows,): each row's own term in a kernel's argument
+    places: Indices  # (rows, bytes): where each lies in its tile's sketch
 
     def take(self, rows: Selection) -> "DensePoints":
         if isinstance(rows, slice):
-            return DensePoints(self.values[rows], self.offsets[rows])
-        return DensePoints(self.values.take(rows, axis=0), self.offsets.take(rows))
+            return DensePoints(self.values[rows], self.offsets[rows], self.places[rows])
+        places = _take_places(self.places, rows)
+        return DensePoints(self.values.take(rows, axis=0), self.offsets.take(rows), places)
 
     @staticmethod
     def join(pieces: Sequence["DensePoints"]) -> "DensePoints":
@@ -31,13 +42,15 @@ class SparsePoints(NamedTuple):
     columns: np.ndarray
     starts: np.ndarray
     offsets: np.ndarray
+    places: Indices
 
     def take(self, rows: Selection) -> "SparsePoints":
         if isinstance(rows, slice):
             first, last, _ = rows.indices(len(self.offsets))
-            return self._replace(starts=self.starts[first : last + 1], offsets=self.offsets[rows])
+            own = self.starts[first : last + 1], self.offsets[rows], self.places[rows]
+            return SparsePoints(self.values, self.columns, *own)
         parts = _take_sparse(self.values, self.columns, self.starts, rows)
-        return SparsePoints._make((*parts, self.offsets[rows]))
+        return SparsePoints._make((*parts, self.offsets[rows], _take_places(self.places, rows)))
 
     @staticmethod
     def join(pieces: Sequence["SparsePoints"]) -> "SparsePoints":
@@ -46,10 +59,12 @@ class SparsePoints(NamedTuple):
             np.concatenate([p.columns[p.starts[0] : p.starts[-1]] for p in pieces]),
             np.cumsum(np.concatenate([[0], *(np.diff(p.starts) for p in pieces)])),
             np.concatenate([p.offsets for p in pieces]),
+            np.concatenate([p.places for p in pieces]),
         )
 
 
 Packed: TypeAlias = DensePoints | SparsePoints
+Placed = TypeVar("Placed", DensePoints, SparsePoints)
 
 
 class Points(Protocol):

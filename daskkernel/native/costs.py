@@ -14,6 +14,8 @@ LOOKUP = 1.0  # for an entry that is read from a table
 GRID_AXIS, GRID_CELL = 1.0, 0.06  # for a cell along a window's edge, and for one inside it
 SINE = 3.0  # for a Fourier feature, beside its inner product
 PANEL_COLUMNS = 30  # entries that cost as much as laying a row out in its panel
+SKIP_CALL, SKIP_ROW, SKIP_COLUMN = 25_000, 10.0, 50.0  # to sort a product's sides and box them
+BOX, BOX_AXIS = 1.0, 0.04  # for the distance from a box to a column, and for each of its axes
 
 # The same on the GPU.
 GPU_LINK, GPU_FUSED = 2e-4, 3.5e-5  # in the fused product: for the formula, and for an instruction
@@ -26,6 +28,7 @@ GATHERED = 0.1  # for one whose weights may be sparse
 COPY = 0.2  # for a byte that is copied to new memory, whose pages must be touched
 MEMORY_RATE = 20  # bytes that a core reads in a nanosecond
 THREAD = 75_000  # to wake a thread and set its share up, one after another
+MESSAGE = 4e5  # for a leader to send a call to a helper, and to take its reply
 
 # The working-set solver.
 SMO_STEP = 0.25  # for each row of the working set
@@ -38,7 +41,10 @@ WORTH_TILING = 0.8  # for an entry, from which symmetry repays a second pass ove
 COSTLY_ENTRY = 0.6  # from which a row that moves in vain outweighs a worse working set
 WORTH_CACHING = 1.2  # for an entry; storing one costs about half of that
 WORTH_A_TASK = 2e6  # of work
-WORTH_ORDERING = 4096  # rows on each side, from which skipped blocks repay sorting
+WORTH_A_TEAM = 4e6  # for a product, from which it repays a trip to other workers
+WORTH_REPLICAS = 2e8  # for a pass over a kernel, from which every worker should get its points
+WORTH_SKIPPING = 0.2  # of a product, from which an expected saving repays gathering its rows
+WORTH_SKETCHING = 4096  # rows, from which skipped blocks repay looking for a sketch
 WORTH_THREADS = 5e5  # for a prediction, from which it repays a budget and threads
 WORTH_A_CLUSTER = 2e9  # and from which it repays sending the model and the rows
 
@@ -47,5 +53,6 @@ LINE_ENTRIES = 16  # in a cache line, which is read whole anyway
 L1_FEATURES = 64  # a wider panel leaves the L1 cache
 COLUMN_BYTES = 400_000  # of a run of columns, which stays in the L2 cache
 BLOCK_EDGE = 768  # rows of a block: large enough for GEMM's peak, small enough for the cache
+SKIPPING_RUN = 256  # rows of a block whose columns are gathered for it alone
 HELD_EDGE = 1024  # rows of a held tile, whose second use in a row is from the cache
 SLAB_BYTES, GPU_SLAB_BYTES = 3_000_000, 250_000_000  # of a factor's rows, read twice in a row too

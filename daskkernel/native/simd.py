@@ -32,6 +32,7 @@ def _register_bytes() -> int:
 
 
 REGISTER_BYTES = _register_bytes()
+SHORT_BYTES = 16  # of a register that every processor has
 
 
 def lanes(dtype: DTypeLike, registers: int) -> int:
@@ -125,6 +126,13 @@ def zeros(typing: Context, array: Array, registers: Type) -> Intrinsic | None:
 
 
 @intrinsic
+def short_zeros(typing: Context, array: Array) -> Intrinsic:
+    """Zeros that fill ``SHORT_BYTES``. Unsigned integers can be loaded, compared and stored."""
+    vector = Vector(array.dtype, SHORT_BYTES // np.dtype(str(array.dtype)).itemsize)
+    return vector(array), lambda context, *_: context.get_constant_null(vector)
+
+
+@intrinsic
 def width(typing: Context, vector: Vector) -> Intrinsic:
     """The number of lanes."""
     return types.intp(vector), lambda context, *_: context.get_constant(types.intp, vector.count)
@@ -160,6 +168,21 @@ def store(typing: Context, array: Array, index: Type, vector: Vector) -> Intrins
 
 
 @intrinsic
+def prefetch(typing: Context, array: Array, index: Type) -> Intrinsic:
+    """Start to bring a flat position into the cache. It need not lie in the array."""
+
+    def lower(context: Target, builder: Builder, signature: Signature, values: Values) -> Value:
+        address = _address(context, builder, array, values[0], values[1], 1)
+        reading_data = [ir.IntType(32)(flag) for flag in (0, 3, 1)]
+        arguments = [builder.bitcast(address, cgutils.voidptr_t), *reading_data]
+        kind = ir.FunctionType(ir.VoidType(), [argument.type for argument in arguments])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, arguments)
+
+    return types.void(array, types.intp), lower
+
+
+@intrinsic
 def as_float64(typing: Context, vector: Vector) -> Intrinsic:
     wide = Vector(types.float64, vector.count)
 
@@ -177,7 +200,9 @@ def if_greater(typing: Context, left: Type, right: Type, then: Type, otherwise: 
 
     def lower(context: Target, builder: Builder, signature: Signature, values: Values) -> Value:
         a, b, yes, no = _broadcast(context, builder, signature, values)
-        return builder.select(builder.fcmp_ordered(">", a, b), yes, no)
+        whole = isinstance(vector.dtype, types.Integer)
+        compare = builder.icmp_unsigned if whole else builder.fcmp_ordered
+        return builder.select(compare(">", a, b), yes, no)
 
     vector: Any = _widest(left, right, then, otherwise)
     return vector(left, right, then, otherwise), lower

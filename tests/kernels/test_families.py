@@ -61,7 +61,7 @@ def test_skipped_blocks_are_under_the_rounding_error(smoothness):
     rows = np.random.default_rng(2).random((6000, 2))
     tile = choose_tile(tiles_for(rows, 150.0, smoothness), 1e-11)
     sums = tile.product(tile.pack(rows), tile.pack(rows), np.ones((6000, 1)))[:200, 0]
-    assert tile.narrow
+    assert tile.sketch
     assert relative_error(sums, matern(rows[:200], rows, 150.0, smoothness).sum(axis=1)) < 1e-12
 
 

@@ -3,8 +3,9 @@ import pytest
 import scipy.sparse as sp
 
 from daskkernel.kernels.definition import Kernel
-from daskkernel.kernels.ordering import spatial_order
+from daskkernel.kernels.ordering import tree_order
 from daskkernel.kernels.planning import candidate_tiles, choose_tile
+from daskkernel.kernels.spatial import DifferenceTile
 from daskkernel.matrix.outline import block_outline
 from tests.support import dense_kernel, relative_error
 
@@ -60,16 +61,17 @@ def test_large_products_keep_their_accuracy_through_grids_and_skipped_blocks(
     rng = np.random.default_rng(1)
     X = rng.standard_normal((30_000, features)).astype(np.float32)
     weights = rng.standard_normal((30_000, 1))
-    tile = next(t for t in tiles_for(X, "rbf", gamma) if t.dtype == dtype and hasattr(t, "narrow"))
+    tiles = tiles_for(X, "rbf", gamma)
+    tile = next(t for t in tiles if t.dtype == dtype and isinstance(t, DifferenceTile))
     queries = np.vstack([X[:200], X[:50] + 4, X[:5] + 1e4, X])
     found = tile.product(tile.pack(queries), tile.pack(X), weights)[:255]
     true = dense_kernel(queries[:255], X, gamma=gamma) @ weights
     assert relative_error(found, true) < max(tol, 2 * tile.error)
 
 
-def test_spatial_order_is_a_permutation_with_compact_runs():
+def test_tree_order_is_a_permutation_with_compact_runs():
     X = np.random.default_rng(0).random((5000, 2))
     X[:500] = 0.5
-    order = spatial_order(X, 32)
+    order = tree_order(X, np.minimum(np.arange(257) * 32, 5000))
     assert sorted(order) == list(range(5000))
     assert np.mean([np.ptp(X[order[k : k + 32]], axis=0).prod() for k in range(0, 5000, 32)]) < 0.01

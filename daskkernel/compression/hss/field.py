@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from daskkernel.kernels import points
-from daskkernel.kernels.fused import bounding_boxes
+from daskkernel.kernels.ordering import bounding_boxes
 from daskkernel.kernels.points import Points
 from daskkernel.kernels.spatial import DifferenceTile
 from daskkernel.kernels.tile import Tile

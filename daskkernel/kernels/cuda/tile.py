@@ -103,7 +103,8 @@ class CudaTile(Tile[CudaPoints]):
     def pack(self, rows: Matrix) -> CudaPoints:
         if on_device(rows):  # the features of a compression, under the linear kernel
             return CudaPoints(upload(rows, self.dtype), upload(np.zeros(len(rows), self.dtype)))
-        return CudaPoints(*map(upload, self.host.pack(rows)))
+        points = self.host.pack_unplaced(rows)
+        return CudaPoints(upload(points.values), upload(points.offsets))
 
     def resident_block(self, left: CudaPoints, right: CudaPoints) -> DeviceArray:
         import cupy

@@ -42,7 +42,7 @@ def test_the_source_compiles(tmp_path, name, smoothness):
 @pytest.mark.parametrize(("name", "smoothness"), KERNELS)
 def test_the_device_functions_give_the_kernel_on_the_host(tmp_path, name, smoothness):
     tile = next(tile for tile in dense_tiles(name, smoothness) if tile.dtype == np.float64)
-    (a, b), offsets = tile.pack(X)
+    (a, b), offsets, _ = tile.pack(X)
     steps = "".join(f"x = step(x, {p:.17e}, {q:.17e});" for p, q in zip(a, b, strict=True))
     (tmp_path / "link.cpp").write_text(
         "#include <math.h>\n#include <stdio.h>\n#define min fmin\n#define max fmax\n"
