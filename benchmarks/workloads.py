@@ -113,7 +113,7 @@ def workloads(folder=None):
             found[name] = Workload(
                 partial(from_file, files[stem], **reading), parameters, estimator
             )
-    for stem in sorted(files.keys() - {known[0] for known in _KNOWN.values()}):
+    for stem in sorted(files.keys() - {"covtype", *(known[0] for known in _KNOWN.values())}):
         found[stem] = Workload(partial(from_file, files[stem]))
     if folder and FASHION.exists():
         found["fashion"] = Workload(fashion, {"C": 10})
@@ -122,4 +122,36 @@ def workloads(folder=None):
         found["wave8-50k"] = Workload(partial(wave, 50_000, 8), {"C": 1})
     found["wave-200k"] = Workload(partial(wave, 200_000), {"C": 1, "gamma": 0.5})
     found["patches-200k"] = Workload(partial(patches, 200_000), {"C": 1, "gamma": 2000.0})
+    return found
+
+
+def faint(rows):
+    """One row in five is positive, and the columns say little about which."""
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((rows + HELD_OUT, 6))
+    signal = 0.3 * X[:, 0] + 0.2 * np.sin(2 * X[:, 1])
+    return _split(X, (signal + rng.standard_normal(len(X)) > 0.9).astype(int), rows)
+
+
+def forest(path, rows):
+    """Lodgepole pine against the other cover types, with each column between 0 and 1."""
+    X, y, X_test, y_test = from_file(path, scale=False, target=lambda y: y == 2)
+    least, span = X.min(axis=0), np.ptp(X, axis=0)
+    X, X_test = (X[:rows] - least) / span, (X_test[:HELD_OUT] - least) / span
+    return X, y[:rows], X_test, y_test[:HELD_OUT]
+
+
+def long_fits(folder=None):
+    """For measuring what more workers gain. No peer finishes them in reasonable time."""
+    found = {
+        "faint-100k": Workload(partial(faint, 100_000)),
+        "wave8-400k": Workload(partial(wave, 400_000, 8)),
+        "wave8-1m": Workload(partial(wave, 1_000_000, 8)),
+    }
+    if folder and (path := Path(folder) / "covtype.npz").exists():
+        for name, rows in ("covertype-150k", 150_000), ("covertype-full", None):
+            found[name] = Workload(partial(forest, path, rows), {"C": 32, "gamma": 32.0})
+    if folder and FASHION.exists():
+        options = {"memory_limit": "4GB"}
+        found["fashion-discriminant"] = Workload(fashion, options, "KernelDiscriminantAnalysis")
     return found

@@ -30,7 +30,7 @@ def _names(same: str, **renamed: str) -> Names:
 
 _REPORT = _names(
     "converged stop_reason approximate compression rank precision duality_gap kkt_violation "
-    "objective residual blocks device route history timings"
+    "objective residual blocks device route workers history timings"
 )
 # A field that a file lacks takes its default, so a new one needs only its name here.
 PARTS: dict[str, tuple[type, Names]] = {

@@ -78,9 +78,7 @@ class RowCache:
         if len(missing := rows[slots < 0]):
             vacant, size = self._vacate(len(missing)), len(self.kernel)
             compute = partial(self._compute, self.kernel.points.take(missing), vacant)
-            parallel_map(
-                compute, shares(size, self.kernel.tile.product_time(size, len(missing) + 16))
-            )
+            parallel_map(compute, shares(size, size * (len(missing) + 16) * self.kernel.entry_cost))
             self.slots[missing] = vacant
             self._owners[vacant] = missing
             self._used[vacant] = self._clock
@@ -109,6 +107,7 @@ class RowCache:
 class CachedKernel:
     cache: RowCache
     members: np.ndarray  # these rows, among the cache's
+    slots = 1  # blocks would each want a cache, so threads share the products instead
 
     @property
     def entry_cost(self) -> float:

@@ -1,16 +1,23 @@
 """The kernel among a few rows that lie in one process, as the working-set solver uses it."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from daskkernel.kernels.points import Points, count
+from daskkernel.kernels.cuts import random_cuts
+from daskkernel.kernels.points import DensePoints, Points, SparsePoints, count
 from daskkernel.kernels.tile import Tile
-from daskkernel.native.threads import parallel_map, shares
+from daskkernel.native.threads import cores, parallel_map, shares, slices, using
+from daskkernel.native.types import Indices
+from daskkernel.solvers.working_sets import Result
 
 _LARGEST_SET = 2048  # rows; beyond that, a larger block costs more than the sets that it saves
 _SET_ENTRIES = 2.6  # in squares of its usual size, since a problem a little larger is solved whole
+_LEAST_RUN = 256  # rows that are copied at once for a product
+SET_BYTES = 30e6  # that a thread needs for working sets of its own
+_STEP_BYTES = 16  # for each row, of a block's step; they may take a few times a working set's room
 
 
 def threaded_product(tile: Tile, left: Points, right: Points, weights: np.ndarray) -> np.ndarray:
@@ -41,6 +48,7 @@ class LocalKernel:
     tile: Tile
     points: Points
     room: float  # bytes for the block of a working set
+    slots: int = 1
 
     def __len__(self) -> int:
         return count(self.points)
@@ -54,8 +62,27 @@ class LocalKernel:
         affordable = math.sqrt(self.room / _SET_ENTRIES / self.tile.dtype.itemsize)
         return int(min(affordable, _LARGEST_SET))
 
+    @property
+    def computed_share(self) -> float:
+        return self.tile.product_time(len(self), len(self)) / (len(self) ** 2 * self.tile.cost)
+
     def take(self, rows: np.ndarray) -> "LocalKernel":
-        return LocalKernel(self.tile, self.points.take(rows), self.room)
+        return LocalKernel(self.tile, self.points.take(rows), self.room, self.slots)
+
+    def each(
+        self, function: Callable[..., Result], calls: Sequence[Sequence[object]]
+    ) -> list[Result]:
+        single = replace(self, room=self.room / self.slots, slots=1)
+        with using(min(cores(), self.slots)):
+            return parallel_map(lambda call: function(single, *call), calls)
+
+    def split(self, rows: Indices, count: int, rng: np.random.Generator) -> list[Indices]:
+        count = min(count, int(4 * self.room / _STEP_BYTES / len(self)))
+        if count < 2 or not isinstance(self.points, DensePoints | SparsePoints):
+            return []
+        return [
+            rows[part] for part in random_cuts(self.points, rows, self.tile.features, count, rng)
+        ]
 
     def block(self, rows: np.ndarray, width: int) -> np.ndarray:
         chosen = self.points.take(rows)
@@ -66,8 +93,15 @@ class LocalKernel:
     def times(
         self, columns: np.ndarray, weights: np.ndarray, rows: np.ndarray | None = None
     ) -> np.ndarray:
-        left = self.points if rows is None else self.points.take(rows)
-        return threaded_product(self.tile, left, self.points.take(columns), weights[:, None])[:, 0]
+        sources, weights = self.points.take(columns), weights[:, None]
+        if rows is None:
+            return threaded_product(self.tile, self.points, sources, weights)[:, 0]
+        out = np.empty(len(rows))
+        for run in slices(len(rows), max(_LEAST_RUN, int(self.room / self.tile.row_bytes))):
+            out[run] = threaded_product(self.tile, self.points.take(rows[run]), sources, weights)[
+                :, 0
+            ]
+        return out
 
     def nearness(self, seeds: np.ndarray) -> np.ndarray:
         if not self.tile.kernel.stationary:

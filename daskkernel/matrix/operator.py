@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -13,14 +13,20 @@ from daskkernel.kernels.planning import choose_tile
 from daskkernel.kernels.points import Points
 from daskkernel.kernels.tile import Tile
 from daskkernel.matrix.cache import with_cache
-from daskkernel.matrix.local import LocalKernel
+from daskkernel.matrix.local import SET_BYTES, LocalKernel
+from daskkernel.matrix.replicated import Replica, ReplicatedKernel
+from daskkernel.native import costs
 from daskkernel.native.arrays import beside, to_host
 from daskkernel.native.threads import slices
 from daskkernel.runtime.blocks import RowBlocks
-from daskkernel.runtime.executor import Executor
+from daskkernel.runtime.executor import Executor, defer
 from daskkernel.runtime.memory import Budget
 from daskkernel.solvers.optimality import LEAST_SET
 
+if TYPE_CHECKING:
+    from daskkernel.runtime.team import Team
+
+_CACHE_GAIN = 10  # how many times fewer entries a fit computes with a cache than a pass has
 _EXACT = 1e-11  # error of an entry that counts as none
 _SOLVER_ROW_BYTES = 200  # vectors that the working-set solver keeps for a row, at all its depths
 _FEW_ROWS, _WIDE_SHARE = 256, 0.45  # rows, and the share of the room that so few may take
@@ -31,16 +37,19 @@ _MOST_COLUMN_BYTES = 128e6  # that are sent to every worker at once
 Result = TypeVar("Result")
 
 
-def _run_locally(
-    tile: Tile,
-    points: Points,
-    room: float,
-    cached: bool,
-    function: Callable[..., Result],
-    *arguments: object,
+def _replica(tile: Tile, points: Points, room: float, cached: bool, threads: int) -> Replica:
+    kernel = LocalKernel(tile, points, _BLOCK_SHARE * room, threads)
+    return Replica(with_cache(kernel, (1 - 2 * _BLOCK_SHARE) * room * cached))
+
+
+def _run_alone(replica: Replica, function: Callable[..., Result], *arguments: object) -> Result:
+    return function(replica.whole, *arguments)
+
+
+def _run_as_leader(
+    team: "Team[Replica]", function: Callable[..., Result], *arguments: object
 ) -> Result:
-    kernel = LocalKernel(tile, points, _BLOCK_SHARE * room)
-    return function(with_cache(kernel, (1 - 2 * _BLOCK_SHARE) * room * cached), *arguments)
+    return function(ReplicatedKernel.of(team), *arguments)
 
 
 def _from_columns(tile: Tile, columns: Points, rows: Points, weights: np.ndarray) -> np.ndarray:
@@ -74,6 +83,7 @@ class KernelOperator:
     exact_tile: Tile  # in float64; it may be ``tile`` itself
     budget: Budget
     cached: bool = False  # whether ``run`` keeps the rows of the kernel that it computes
+    spare: float = 0.0  # bytes in each process, that neither a cache nor a factor takes
 
     @classmethod
     def over(
@@ -145,7 +155,7 @@ class KernelOperator:
         Wide rows also take the room of a cache, which few rows do not need.
         """
         budget, row_bytes = self.budget, 3 * self.tile.row_bytes + _SOLVER_ROW_BYTES
-        room = budget.task * budget.threads
+        room = budget.task * budget.threads + self.spare
         few = min(_FEW_ROWS, _WIDE_SHARE * budget.room / row_bytes)
         return int(max(few, room / row_bytes))
 
@@ -188,8 +198,8 @@ class KernelOperator:
         """The points of consecutive rows, as one deferred block."""
         return self.points_at(rows).section(slice(0, rows.stop - rows.start))
 
-    def product_time(self, columns: int) -> float:
-        return self.tile.product_time(len(self), columns)
+    def product_work(self, columns: int) -> float:
+        return len(self) * columns * self.tile.cost
 
     def times(
         self, columns: np.ndarray, weights: np.ndarray, rows: np.ndarray | None = None
@@ -214,20 +224,23 @@ class KernelOperator:
         calls = [(b, few, vectors[p]) for b, p in zip(self.points.blocks, parts, strict=True)]
         return sum(self.executor.map("kernel-product", partial(_from_columns, self.tile), calls))  # type: ignore[return-value]
 
+    def replicated(self, size: int) -> bool:
+        """Whether ``run`` gives that many rows to every worker, and not to one."""
+        time = self.tile.product_time(size, size) / (_CACHE_GAIN if self.cached else 1)
+        several = self.executor.processes > 1 and self.tile.device == "cpu"
+        return several and time > costs.WORTH_REPLICAS and not isinstance(self.tile, TableTile)
+
     def run(self, rows: np.ndarray, function: Callable[..., Result], *arguments: object) -> Result:
-        """``function(kernel among rows, *arguments)``, computed in one place."""
-        points = self.points_at(rows).joined()
-        room = self.budget.blocks / self.budget.processes
-        return self.executor.alone(
-            "solve-working-set",
-            _run_locally,
-            self.tile,
-            points,
-            room,
-            self.cached,
-            function,
-            *arguments,
-        )
+        """``function(kernel among rows, *arguments)``, computed where all their points are."""
+        executor, room = self.executor, self.budget.blocks / self.budget.processes
+        points = self.points_at(None if len(rows) == len(self) else rows).joined()
+        replicated = self.replicated(len(rows))
+        threads = executor.threads if replicated else executor.host_threads
+        threads = max(1, min(threads, int(room / SET_BYTES))) if self.tile.device == "cpu" else 1
+        replica = defer(_replica, self.tile, points, room, self.cached, threads)
+        if replicated:
+            return executor.together("descend", replica, _run_as_leader, function, *arguments)
+        return executor.alone("descend", _run_alone, replica, function, *arguments)
 
 
 def basis_memory(operator: KernelOperator) -> np.ndarray:

@@ -149,7 +149,7 @@ def product_operator(operator: KernelOperator, room: float = 0) -> KernelOperato
     """The fastest way to multiply by the whole matrix, with ``room`` bytes for holding tiles."""
     tile, budget, points, size = operator.tile, operator.budget, operator.points, len(operator)
     everywhere = not points.held or points.nbytes <= budget.rows / budget.processes
-    shortcut = operator.product_time(size) < size * size * tile.cost / 4
+    shortcut = tile.product_time(size, size) < size * size * tile.cost / 4
     crowded = _edge(operator) < len(operator) / 512  # with more tiles than are worth listing
     if shortcut or crowded or not everywhere or not (fits_in(operator, room) or tile.worth_tiling):
         return operator

@@ -16,7 +16,7 @@ import dask.system
 from dask.delayed import Delayed
 from distributed import Client, Future, KilledWorker, wait
 
-from daskkernel.runtime import payload
+from daskkernel.runtime import payload, team
 from daskkernel.runtime.executor import (
     Block,
     Calls,
@@ -33,6 +33,7 @@ from daskkernel.runtime.remote import Remote, restore
 from daskkernel.runtime.roster import Roster, require_same_version
 
 _ATTEMPTS = 8  # at a round of tasks, before its loss is blamed on the tasks themselves
+_LOSS_REMEDY = "If workers are being killed for their memory use, pass a lower memory_limit."
 _POLL = 2.0  # seconds between checks that some worker is left
 _INLINE_BYTES = 1_000_000  # larger values go to a worker, not into the scheduler's graph
 
@@ -49,6 +50,11 @@ class ClusterExecutor(Executor):
         super().__init__(len(self._roster.slots()))
         self.processes = len(self._roster.workers)
         self.threads = max(map(self._roster.threads, self._roster.workers))
+        self._members = {address: self._roster.threads(address) for address in self._roster.workers}
+        self.host_threads = min(
+            sum(map(self._roster.threads, self._roster.on_host_of(a))) for a in self._members
+        )
+        self._listening: set[str] = set()
         self.local_cores = dask.system.CPU_COUNT
         require_same_version(self)
 
@@ -93,10 +99,7 @@ class ClusterExecutor(Executor):
             time.sleep(0.1 * (1 + attempt))  # lets the news of every lost block arrive
             self._roster.refresh()
             restore(blocks)
-        raise RuntimeError(
-            f"The same tasks were lost {_ATTEMPTS} times. If workers are being killed for their "
-            "memory use, pass a lower memory_limit."
-        ) from loss
+        raise RuntimeError(f"The same tasks were lost {_ATTEMPTS} times. {_LOSS_REMEDY}") from loss
 
     def _wait(self, futures: list[Future]) -> list[Any]:
         while not all(future.done() for future in futures):
@@ -203,6 +206,32 @@ class ClusterExecutor(Executor):
         address = list(self._roster.workers)[next(self._turns) % len(self._roster.workers)]
         cores = sum(map(self._roster.threads, self._roster.on_host_of(address)))
         return self._gather([self._submit(name, Deferred(function, arguments), address, cores)])[0]
+
+    def together(
+        self, name: str, state: Block[object], function: Callable[..., Result], *arguments: object
+    ) -> Result:
+        """The members' threads are those of the first workers, so that results repeat after a loss."""
+        roster, (homes, threads) = self._roster, zip(*self._members.items(), strict=True)
+        for _ in range(_ATTEMPTS):
+            roster.refresh_if_stale()
+            if unready := roster.workers.keys() - self._listening:
+                self._listening |= unready
+                self.client.run(team.listen, workers=list(unready), on_error="ignore")
+            label, address = unique_name(name), roster.living(homes[0])
+            call = defer(team.lead, state, label, address, threads, function, *arguments)
+            calls = [
+                call,
+                *(defer(team.serve, state, label, address, k) for k in range(1, len(homes))),
+            ]
+            tasks = [self._submit(name, *each) for each in zip(calls, homes, threads, strict=True)]
+            try:
+                if results := self._gather(tasks[:1])[0]:
+                    return results[0]
+            finally:
+                for task in tasks:
+                    task.future.release()
+            roster.refresh()
+        raise RuntimeError(f"A team lost its leader {_ATTEMPTS} times. {_LOSS_REMEDY}")
 
     def as_task(self, block: Block[Result]) -> tuple[object, ...]:
         call, needs = payload.detach(defer(itself, block))

@@ -58,6 +58,7 @@ class Executor:
     def __init__(self, slots: int) -> None:
         self.slots = slots  # tasks that run at once
         self.threads = slots  # the most that one process has
+        self.host_threads = slots  # that ``alone`` has, at least
         self.local_cores = slots  # for what the client itself computes
 
     def keep(self, name: str, function: Callable[..., Result], calls: Calls) -> list[Block[Result]]:
@@ -100,6 +101,12 @@ class Executor:
     def alone(self, name: str, function: Callable[..., Result], *arguments: object) -> Result:
         """Run one task that has all the threads of its machine."""
         return self.map(name, function, [arguments])[0]
+
+    def together(
+        self, name: str, state: Block[object], function: Callable[..., Result], *arguments: object
+    ) -> Result:
+        """``function(team, *arguments)``, for a team of the processes that each compute ``state``."""
+        raise NotImplementedError("A team needs several processes.")
 
     def as_task(self, block: Block[Result]) -> tuple[object, ...]:
         """A task for a Dask graph that gives the contents of a block."""

@@ -30,6 +30,7 @@ class Limits:
     iterations: float = math.inf
     deadline: float = math.inf  # by time.monotonic
     work: float = math.inf  # estimated nanoseconds, which unlike real ones repeat exactly
+    blocks: int = 1  # the most that have been solved at once
 
     @property
     def reached(self) -> str | None:

@@ -1,10 +1,12 @@
 """Working-set descent on rows that lie in one process, shrinking as it goes."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from daskkernel.native import costs
+from daskkernel.native.types import Floats, Indices
 from daskkernel.solvers.control import Limits
 from daskkernel.solvers.optimality import Survey, movable_rows, round_size, survey
 from daskkernel.solvers.problem import Problem
@@ -23,16 +25,25 @@ _SHRUNK = 0.6  # share of the rows under which a shrunk problem is worth its cop
 _MOST_STEPS = 30_000  # of SMO on a working set, before the other rows have their say
 
 
+class Iterate(NamedTuple):
+    """Steps change its arrays in place."""
+
+    problem: Problem
+    coef: Floats
+    residual: Floats
+
+
 class Descent(NamedTuple):
-    coef: np.ndarray
-    residual: np.ndarray
+    coef: Floats
+    residual: Floats
     steps: int
+    blocks: int  # the most that were solved at once
 
 
 def absorb(
     kernel: Columns, rows: np.ndarray, part: Descent, coef: np.ndarray, residual: np.ndarray
-) -> bool:
-    """Take over the solution on some rows, and catch the others up. False if nothing moved."""
+) -> int:
+    """Take over the solution on some rows, and catch the others up. Counts the rows that moved."""
     change = part.coef - coef[rows]
     moved = np.flatnonzero(change)
     if len(moved) and len(rows) < len(coef):
@@ -41,67 +52,73 @@ def absorb(
         others = np.flatnonzero(others)
         residual[others] -= kernel.times(rows[moved], change[moved], others)
     coef[rows], residual[rows] = part.coef, part.residual
-    return len(moved) > 0
+    return len(moved)
 
 
-def _step(
+def solve_set(
     kernel: LocalOperator,
-    problem: Problem,
-    rows: np.ndarray,
-    coef: np.ndarray,
-    residual: np.ndarray,
-    state: Survey,
-    tol: float,
+    now: Iterate,
+    rows: Indices,
+    intercept: float,
+    goal: float,
     limits: Limits,
 ) -> Effort:
-    """Solve one working set in place."""
-    block = kernel.block(rows, padded(len(rows)))
-    new = coef[rows]
-    goal = max(0.9 * tol, state.gap * (_WHOLE_REDUCTION if len(rows) == len(kernel) else REDUCTION))
-    most = int(min(limits.iterations, _MOST_STEPS))
-    shifted = residual[rows] - state.intercept
-    steps = smo(
-        block, new, shifted, problem.low[rows], problem.high[rows], problem.epsilon, goal, most
-    )
+    """Solve those rows by SMO to a gap of ``goal``, and catch the others up."""
+    problem, coef, residual = now
+    block, new = kernel.block(rows, padded(len(rows))), coef[rows]
+    bounds, most = (problem.low[rows], problem.high[rows]), int(min(limits.iterations, _MOST_STEPS))
+    steps = smo(block, new, residual[rows] - intercept, *bounds, problem.epsilon, goal, most)
     change = new - coef[rows]
     moved = np.flatnonzero(change)
     coef[rows] = new
     if len(moved):
         residual -= kernel.times(rows[moved], change[moved])
     limits.iterations -= steps
-    entries = len(rows) ** 2 + len(kernel) * len(moved)
+    entries = len(rows) ** 2 + len(kernel) * len(moved) / kernel.slots
     limits.work -= (
         entries * kernel.entry_cost + steps * len(rows) * costs.SMO_STEP + costs.SET_OVERHEAD
     )
     return Effort(len(moved), steps)
 
 
+def one_set(
+    kernel: LocalOperator,
+    now: Iterate,
+    state: Survey,
+    movable: Indices,
+    tol: float,
+    limits: Limits,
+    last: Effort | None,
+) -> Effort:
+    rows = working_set(kernel, state, last)
+    goal = max(0.9 * tol, state.gap * (_WHOLE_REDUCTION if len(rows) == len(kernel) else REDUCTION))
+    return solve_set(kernel, now, rows, state.intercept, goal, limits)
+
+
 def descend(
     kernel: LocalOperator,
     problem: Problem,
-    coef: np.ndarray,
-    residual: np.ndarray,
+    coef: Floats,
+    residual: Floats,
     tol: float,
     limits: Limits,
+    step: Callable[..., Effort] = one_set,
 ) -> Descent:
     """Lower the gap to ``tol``, or as far as ``limits`` or the precision allow."""
-    coef = coef.copy()
-    residual = residual.copy()
-    before = limits.iterations
-    moving, last = True, None
+    _, coef, residual = now = Iterate(problem, coef.copy(), residual.copy())
+    before, moving, last = limits.iterations, True, None
     while moving and limits.work > 0 and not limits.reached:
-        state = survey(problem, coef, residual)
+        state = survey(*now)
         if state.gap <= tol:
             break
         rows = movable_rows(state, round_size(len(kernel), state.free))
         if len(kernel) > WORKING_SET and len(rows) < _SHRUNK * len(kernel):
-            goal = max(tol, REDUCTION * state.gap)
-            part = descend(
-                kernel.take(rows), problem.take(rows), coef[rows], residual[rows], goal, limits
-            )
-            moving = absorb(kernel, rows, part, coef, residual)
+            shrunk = kernel.take(rows), problem.take(rows), coef[rows], residual[rows]
+            part = descend(*shrunk, max(tol, REDUCTION * state.gap), limits, step)
+            moved = absorb(kernel, rows, part, coef, residual)
+            limits.work -= (len(kernel) - len(rows)) * moved * kernel.entry_cost / kernel.slots
         else:
-            rows = working_set(kernel, state, last)
-            last = _step(kernel, problem, rows, coef, residual, state, tol, limits)
-            moving = last.moved > 0
-    return Descent(coef, residual, int(before - limits.iterations))
+            last = step(kernel, now, state, rows, tol, limits, last)
+            moved = last.moved
+        moving = moved > 0
+    return Descent(coef, residual, int(before - limits.iterations), limits.blocks)

@@ -12,8 +12,9 @@ from typing import Protocol, TypeVar
 import numpy as np
 
 from daskkernel.native.types import Floats, Indices
+from daskkernel.solvers.blocks import descend_in_blocks
 from daskkernel.solvers.control import CONVERGED, STALLED, Iteration, Limits, Monitor
-from daskkernel.solvers.descent import REDUCTION, absorb, descend
+from daskkernel.solvers.descent import REDUCTION, absorb
 from daskkernel.solvers.optimality import (
     Survey,
     best_rows,
@@ -26,6 +27,7 @@ from daskkernel.solvers.problem import Problem
 from daskkernel.solvers.working_sets import Columns
 
 _ROUND_TIME = 4e8  # nanoseconds of work between two reports, at least
+_TEAM_ROUND_TIME = 4e9  # where each report costs a copy of all points on every worker
 _RESOLUTION = 1e-14  # of a residual, relative to the largest target
 _SMALL_REGRESSION = 5000
 _IDLE_ROUNDS = 6  # that improve neither the gap nor the objective, before the finish is stuck
@@ -53,7 +55,14 @@ class Operator(Columns, Protocol):
     def exact(self) -> "Operator":
         """The same matrix in float64."""
 
-    def product_time(self, columns: int) -> float: ...
+    @property
+    def slots(self) -> int: ...
+
+    def product_work(self, columns: int) -> float:
+        """In the units of ``Limits.work``, which counts skipped entries too."""
+
+    def replicated(self, size: int) -> bool:
+        """Whether all workers take part in a ``run`` on that many rows."""
 
     def run(self, rows: np.ndarray, function: Callable[..., Result], *arguments: object) -> Result:
         """``function(local operator among rows, *arguments)``."""
@@ -97,27 +106,31 @@ def _repair(
         residual[rows] = true
         return error
 
-    error = recompute(_probes(coef))
-    independent = operator.entry_error * np.linalg.norm(coef)
-    if certain(state.gap, max(independent, _PROBE_MARGIN * error) / 2, tol):
+    probes, independent = _probes(coef), operator.entry_error * np.linalg.norm(coef)
+    slack, done, band = -state.violation, -math.inf, 4 * tol
+    if not certain(state.gap, independent / 2, tol):
+        slack[probes] = 0
+    elif certain(state.gap, (error := _PROBE_MARGIN * recompute(probes)) / 2, tol):
         return
-    slack = -state.violation
-    done, band = -math.inf, max(4 * tol, _PROBE_MARGIN * error)
+    else:
+        band = max(band, error)
     while band > done:
         error = recompute(np.flatnonzero((slack > done) & (slack <= band)))
         done, band = band, max(band, 4 * error)
 
 
 def _next_round(
-    state: Survey, capacity: int, hint: np.ndarray | None, goal: float
+    state: Survey, operator: Operator, hint: np.ndarray | None, goal: float
 ) -> tuple[np.ndarray, float]:
     """The rows to solve together, and the gap to solve them to."""
-    size = len(state.violation)
+    size, capacity = len(state.violation), operator.capacity
     most = min(capacity, round_size(size, state.free))
     if most >= size:
         return np.arange(size), goal
     if hint is not None:
         return best_rows(-np.abs(hint), min(most, round_size(size)), state), 10 * goal
+    if size <= capacity and operator.replicated(size) and REDUCTION * state.gap > goal:
+        return np.arange(size), goal  # the workers shrink it, without the client
     return movable_rows(state, most), max(goal, REDUCTION * state.gap)
 
 
@@ -178,12 +191,21 @@ class _Finish:
 
     def round(self, state: Survey, hint: np.ndarray | None, limits: Limits) -> None:
         operator, coef, residual = self.operator, self.coef, self.residual
-        rows, wanted = _next_round(state, operator.capacity, hint, self.goal)
-        share = replace(limits, work=max(_ROUND_TIME, 4 * operator.product_time(len(rows))))
+        rows, wanted = _next_round(state, operator, hint, self.goal)
+        passes = 4 * operator.product_work(min(len(rows), round_size(len(coef), state.free)))
+        least = _TEAM_ROUND_TIME if operator.replicated(len(rows)) else _ROUND_TIME
+        share = replace(limits, work=max(least, passes / operator.slots))
         part = operator.run(
-            rows, descend, self.problem.take(rows), coef[rows], residual[rows], wanted, share
+            rows,
+            descend_in_blocks,
+            self.problem.take(rows),
+            coef[rows],
+            residual[rows],
+            wanted,
+            share,
         )
         limits.iterations -= part.steps
+        limits.blocks = max(limits.blocks, part.blocks)
         self.moved += np.abs(part.coef - coef[rows]).sum()
         absorb(operator, rows, part, coef, residual)
         self.repaired, self.steps = False, self.steps + part.steps

@@ -52,6 +52,9 @@ class Problem:
         return len(self.target)
 
     def take(self, rows: Selection) -> "Problem":
+        """At a slice, or at increasing positions."""
+        if not isinstance(rows, slice) and len(rows) == len(self):
+            return self
         return Problem(self.target[rows], self.low[rows], self.high[rows], self.epsilon)
 
     def scaled(self, factor: float) -> "Problem":

@@ -6,7 +6,8 @@ where thousands of rows are free, this needs a quarter of the steps that the vio
 """
 
 import math
-from typing import NamedTuple, Protocol
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
@@ -24,6 +25,8 @@ _VIOLATORS = 0.4  # share that goes to the worst violators if they are not
 # Scores: a violator outranks a free row, that any nearness, and nearness any urgency.
 _VIOLATOR, _FREE, _URGENCY = 8, 4, np.float32(1e-6)
 
+Result = TypeVar("Result")
+
 
 class Columns(Protocol):
     def times(self, columns: Indices, weights: Floats, rows: Indices | None = None) -> Floats:
@@ -38,6 +41,10 @@ class LocalOperator(Columns, Protocol):
     def largest_set(self) -> int:
         """The most rows that a working set should grow to."""
 
+    @property
+    def slots(self) -> int:
+        """The threads, on all machines, that can each solve a block."""
+
     def __len__(self) -> int: ...
 
     def take(self, rows: np.ndarray) -> "LocalOperator": ...
@@ -47,6 +54,22 @@ class LocalOperator(Columns, Protocol):
 
     def nearness(self, seeds: np.ndarray) -> np.ndarray:
         """A non-negative score that is highest for the rows most like the seeds."""
+
+
+class Divisible(LocalOperator, Protocol):
+    """An operator with several slots."""
+
+    @property
+    def computed_share(self) -> float:
+        """Of the time that all entries would take, what a large product does."""
+
+    def each(
+        self, function: Callable[..., Result], calls: Sequence[Sequence[object]]
+    ) -> list[Result]:
+        """``function(kernel, *call)`` for all calls at once; that kernel is this with one slot."""
+
+    def split(self, rows: Indices, count: int, rng: np.random.Generator) -> list[Indices]:
+        """Compact blocks of equal size, or none if blocks would not pay."""
 
 
 class Effort(NamedTuple):

@@ -42,6 +42,9 @@ class FitReport(Described):
         Where they were computed, which is the CPU for whatever the GPU cannot do.
     route : Route or None
         What ran, and why. None in a model from a file of format 1.
+    workers : int
+        The most threads, on all machines, that each solved a block or a problem at once. It is
+        as many as paid; large products are shared among all.
     history : tuple of Iteration
         Of the problem that took the most iterations.
     timings : dict
@@ -68,6 +71,7 @@ class FitReport(Described):
     blocks: str = "recomputed"
     device: str = "cpu"
     route: Route | None = None
+    workers: int = 1
     history: tuple[Iteration, ...] = field(default=(), repr=False)
     timings: dict[str, float] = field(default_factory=dict)
 

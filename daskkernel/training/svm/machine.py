@@ -41,6 +41,7 @@ class Machine:
     violation: float
     route: Route
     rank: int = 0
+    blocks: int = 1  # the most that were solved at once
     history: Sequence[Iteration] = ()
     fitted: np.ndarray | None = None  # the kernel times the coefficients, if the settings keep it
 
@@ -122,6 +123,7 @@ def solve(
         found.violation,
         route,
         rank,
+        limits.blocks,
         monitor.history,
         problem.target - found.residual if settings.keep_fitted else None,
     )

@@ -24,6 +24,7 @@ from daskkernel.training.settings import Settings
 _NYSTROM = {True: (256, 3e-5), False: (1000, 1e-5)}
 _HSS_TOL = {True: 1e-3, False: 1e-5}
 _FOURIER_RANK, _HSS_LEAF = 1024, 128
+_SPARE_SHARE = 0.4  # of the room for blocks; the rest is for working sets and their steps
 
 Result = TypeVar("Result")
 
@@ -41,10 +42,17 @@ class _HssFinish:
         return self.true.capacity
 
     @property
+    def slots(self) -> int:
+        return self.true.slots
+
+    def replicated(self, size: int) -> bool:
+        return False  # a round of all rows would go by the true kernel's residual
+
+    @property
     def exact(self) -> "_HssFinish":
         return self
 
-    def product_time(self, columns: int) -> float:
+    def product_work(self, columns: int) -> float:
         return self.matrix.nbytes / 4
 
     def times(self, columns: Indices, weights: Floats, rows: Indices | None = None) -> Floats:
@@ -94,7 +102,9 @@ class Matrices:
         return self.fastest
 
     def for_finish(self, route: Route, rows: Indices) -> Operator:
-        operator = self.whole(route).take(rows)
+        operator, budget = self.whole(route).take(rows), self.true.budget
+        if route.compression == "none" and route.entries == "recomputed":
+            operator = replace(operator, spare=_SPARE_SHARE * budget.blocks / budget.processes)
         return _HssFinish(self._hss_over(rows), operator) if route.matrix == "hss" else operator
 
     def for_admm(self, route: Route, rows: Indices) -> Compressed:

@@ -147,6 +147,7 @@ class Trainer:
         route = max(
             fits, key=lambda fit: (fit.rank, "float64" in fit.route.tile, fit.iterations)
         ).route
+        abreast = sum(fit.route.schedule != "together" for fit in fits)
         return FitReport(
             converged=reason == CONVERGED,
             stop_reason=reason,
@@ -156,6 +157,7 @@ class Trainer:
             precision="float64" if "float64" in route.tile else "float32",
             blocks="recomputed" if route.entries == "cached" else route.entries,
             route=route.logged(),
+            workers=min(self.job.executor.slots, max(abreast, *(fit.blocks for fit in fits))),
             device=self.operator.tile.device,
             duality_gap=max(fit.duality_gap for fit in fits),
             kkt_violation=max(fit.violation for fit in fits),

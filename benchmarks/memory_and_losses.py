@@ -1,14 +1,11 @@
-"""Jobs larger than memory, lost workers, and what a cluster exchanges."""
+"""Jobs larger than memory, and lost workers."""
 
 import os
-import pickle
 import signal
 import tempfile
 import threading
-from functools import partial
 
 import numpy as np
-import psutil
 
 from benchmarks.growth import sampled_violation
 from benchmarks.harness import header, isolated, local_cluster, options, peak_bytes, row, timed
@@ -164,57 +161,7 @@ def speedup():
         row(f"{rows:,} x {features}", *times, times[0] / times[1])
 
 
-def _traffic(client, function):
-    """Tasks, round trips, kB to the client, kB over loopback in all, and milliseconds."""
-    from distributed import get_task_stream
-
-    from daskkernel.runtime.cluster import ClusterExecutor
-
-    trips, wait = [], ClusterExecutor._wait
-    ClusterExecutor._wait = lambda self, futures: (
-        trips.append(result := wait(self, futures)) or result
-    )
-    sent = psutil.net_io_counters(pernic=True)["lo"].bytes_sent
-    with get_task_stream(client) as stream:
-        seconds = timed(function)[0]
-        sent = psutil.net_io_counters(pernic=True)["lo"].bytes_sent - sent
-    ClusterExecutor._wait = wait
-    return np.array(
-        [len(stream.data), len(trips), len(pickle.dumps(trips)) / 1e3, sent / 1e3, 1e3 * seconds]
-    )
-
-
-def traffic():
-    import daskkernel as dk
-    from daskkernel.solvers.admm import Admm, cold_start
-    from daskkernel.solvers.problem import Problem
-    from daskkernel.training.settings import Settings
-    from daskkernel.training.svm.routing import Compressor
-
-    X, y, _, _ = wave(400_000)
-    problem = Problem.classification(y == 1, np.ones(len(y)))
-    moved = np.arange(0, len(y), 40)
-    header("step", "workers", "tasks", "round trips", "kB to the client", "kB on the wire", "ms")
-    for workers in 2, 4, 8:
-        with local_cluster(workers) as client:
-            job, operator = dk.KernelMatrix(X, gamma=0.5)._prepare()
-            route = Compressor(job, operator, Settings(compression="nystrom")).route(
-                np.arange(len(y)), problem, True
-            )
-            solver = Admm(route.matrix, problem, cold_start(problem, None))
-            for name, step in (
-                ("ADMM iteration", solver.step),
-                ("catch-up product", partial(operator.times, moved, np.ones(len(moved)))),
-            ):
-                step()
-                row(
-                    name,
-                    workers,
-                    *(_traffic(client, lambda s=step: [s() for _ in range(10)]) / 10).tolist(),
-                )
-
-
-SUITES = {f.__name__: f for f in (large, budgets, kills, long_kill, speedup, traffic)}
+SUITES = {f.__name__: f for f in (large, budgets, kills, long_kill, speedup)}
 
 if __name__ == "__main__":
     for suite in options(__doc__).names or SUITES:
