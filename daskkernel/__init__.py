@@ -9,6 +9,8 @@ if TYPE_CHECKING:
     from daskkernel.compression.hss.build import CompressionWarning as CompressionWarning
     from daskkernel.compression.hss.matrix import HSSMatrix as HSSMatrix
     from daskkernel.estimators.kda import KernelDiscriminantAnalysis as KernelDiscriminantAnalysis
+    from daskkernel.estimators.linear_svm import LinearSVC as LinearSVC
+    from daskkernel.estimators.linear_svm import LinearSVR as LinearSVR
     from daskkernel.estimators.model_files import load as load
     from daskkernel.estimators.search import KernelSearchCV as KernelSearchCV
     from daskkernel.estimators.svc import SVC as SVC
@@ -23,6 +25,8 @@ if TYPE_CHECKING:
 _HOMES = {
     "SVC": "estimators.svc",
     "SVR": "estimators.svr",
+    "LinearSVC": "estimators.linear_svm",
+    "LinearSVR": "estimators.linear_svm",
     "KernelSearchCV": "estimators.search",
     "load": "estimators.model_files",
     "read_libsvm": "files.libsvm",

@@ -31,7 +31,7 @@ def _estimator(kind: str, given: dict[str, Any]) -> shared.Model:
     if foreign := given.keys() - model.get_params().keys():
         option = min(foreign).replace("_", "-")
         raise ValueError(f"--{option} does not apply to --model {kind}. Leave it out.")
-    check_parameters(model.set_params(**given).get_params())
+    check_parameters(model.set_params(**given))
     for name in "gamma", "degree", "coef0", "smoothness":
         kernels = [kernel for kernel, family in FAMILIES.items() if name in family.parameters]
         if name in given and model.kernel not in kernels:

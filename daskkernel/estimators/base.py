@@ -10,9 +10,9 @@ from os import PathLike
 from typing import Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
-from sklearn.metrics import accuracy_score
+from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils import Tags, check_array
 from sklearn.utils.validation import validate_data
 
@@ -24,6 +24,7 @@ from daskkernel.estimators.targets import check_length
 from daskkernel.io.ingest import compute_vectors
 from daskkernel.io.job import Job
 from daskkernel.io.rows import Rows, RowsLike, as_matrix, check_shape, is_lazy
+from daskkernel.models.decisions import Estimates
 from daskkernel.models.expansion import Expansion, Function
 from daskkernel.models.rowwise import RowFunction, apply_lazily, apply_now
 from daskkernel.native.arrays import to_host
@@ -85,7 +86,7 @@ class Estimator(FitParameters, BaseEstimator):
     def _fitting(
         self, X: RowsLike, y: VectorLike, weights: VectorLike, reset: bool = True
     ) -> Iterator[FitContext]:
-        check_parameters(vars(self))
+        check_parameters(self)
         if not self.__sklearn_tags__().target_tags.required:
             y = None
         elif y is None:
@@ -261,6 +262,47 @@ class Classifier(ClassifierMixin, Estimator):
         0.5
         """
         return self._score(accuracy_score, X, y, sample_weight)
+
+
+class Regressor(RegressorMixin, Estimator):
+    _decisions: Estimates
+
+    @documented
+    def predict(self, X: RowsLike) -> Output:
+        """The estimate of each row's target.
+
+        Returns
+        -------
+        estimates : array of shape (rows,)
+            Lazy for Dask input.
+
+        Examples
+        --------
+        >>> import daskkernel as dk
+        >>> model = dk.SVR(C=100, kernel="linear").fit([[0], [1], [2]], [1, 3, 5])
+        >>> model.predict([[3]]).round().tolist()
+        [7.0]
+        """
+        self._require_fitted()
+        return self._apply(X, "predict", self._decisions, 1)
+
+    @documented
+    def score(self, X: RowsLike, y: VectorLike, sample_weight: VectorLike = None) -> float:
+        """The coefficient of determination.
+
+        Returns
+        -------
+        r2 : float
+            1 for a perfect fit, and 0 for one that is no better than the mean.
+
+        Examples
+        --------
+        >>> import daskkernel as dk
+        >>> model = dk.SVR(C=100, kernel="linear").fit([[0], [1], [2]], [1, 3, 5])
+        >>> model.score([[0], [2]], [1, 5]) > 0.99
+        True
+        """
+        return self._score(r2_score, X, y, sample_weight)
 
 
 def _check_known_lengths(X: Rows, **vectors: VectorLike) -> None:

@@ -62,6 +62,14 @@ class _Shared:
         Start from the last fit's coefficients, taking its rows to be the first ones.
     cache_size : float, default=200
         Accepted, with no effect: the memory budget sizes the cache.
+    C : float, default=1.0
+        The factor on the loss.
+    fit_intercept : bool, default=True
+        False puts the hyperplane through the origin, or with ``standardize`` through the mean.
+    intercept_scaling : float, default=1.0
+        The intercept is penalised as the weight of a constant column of this value.
+    dual : bool or "auto", default="auto"
+        Accepted, with no effect: the solver is chosen from the data.
     shrinking : bool, default=True
         Accepted, with no effect.
     """

@@ -18,8 +18,27 @@ from daskkernel.native.types import Floats
 _FLOAT64_ROWS = 300  # up to here, float32 saves less time than checking its result takes
 
 
-class KernelEstimator(Estimator, KernelParameters):
+class Scaled(Estimator):
+    """Its kernel, if only the linear one, holds what ``standardize`` measured."""
+
     _kernel: Kernel
+
+    @property
+    def mean_(self) -> Floats:
+        """What ``standardize`` subtracts from each column: zeros without it, or for sparse rows."""
+        self._require_fitted()
+        mean = None if self._kernel.scale is None else self._kernel.mean
+        return np.zeros(self.n_features_in_) if mean is None else mean.copy()
+
+    @property
+    def scale_(self) -> Floats:
+        """What ``standardize`` then divides each column by: ones without it."""
+        self._require_fitted()
+        scale = self._kernel.scale
+        return np.ones(self.n_features_in_) if scale is None else scale.copy()
+
+
+class KernelEstimator(Scaled, KernelParameters):
     _shift_invariant = True  # the coefficients sum to zero, so linear rows may be centred
 
     def _plan(self, context: FitContext, weights: Floats | None) -> Callable[..., KernelOperator]:
@@ -52,20 +71,6 @@ class KernelEstimator(Estimator, KernelParameters):
         """The kernel's ``gamma``, as a number."""
         self._require_fitted()
         return self._kernel.gamma
-
-    @property
-    def mean_(self) -> Floats:
-        """What ``standardize`` subtracts from each column: zeros without it, or for sparse rows."""
-        self._require_fitted()
-        mean = None if self._kernel.scale is None else self._kernel.mean
-        return np.zeros(self.n_features_in_) if mean is None else mean.copy()
-
-    @property
-    def scale_(self) -> Floats:
-        """What ``standardize`` then divides each column by: ones without it."""
-        self._require_fitted()
-        scale = self._kernel.scale
-        return np.ones(self.n_features_in_) if scale is None else scale.copy()
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

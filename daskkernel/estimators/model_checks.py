@@ -18,7 +18,7 @@ from daskkernel.models.voting import PairExpansion
 from daskkernel.training.report import FitReport
 
 if TYPE_CHECKING:
-    from daskkernel import SVC, SVR, KernelDiscriminantAnalysis
+    from daskkernel import SVC, SVR, KernelDiscriminantAnalysis, LinearSVC, LinearSVR
     from daskkernel.estimators.base import Estimator
 
 Shape = tuple[int | None, ...]  # None stands for any length
@@ -138,6 +138,15 @@ def check_regressor(model: "SVR") -> int:
     estimates = model._decisions
     _require(isinstance(estimates, Estimates) and is_number(estimates.intercept), "intercept")
     return _support_vectors(model, 1)
+
+
+def check_linear(model: "LinearSVC | LinearSVR") -> int:
+    _require(isinstance(model._function, LinearFunction), "function")
+    if isinstance(model._decisions, Decisions):
+        return _decisions(model._decisions, model.classes_)
+    estimates = model._decisions
+    _require(isinstance(estimates, Estimates) and is_number(estimates.intercept), "intercept")
+    return 1
 
 
 def _support_vectors(model: "SVC | SVR", outputs: int) -> int:

@@ -8,7 +8,12 @@ from collections.abc import Callable
 from typing import Any
 
 from daskkernel.compression.fourier import FourierMap
-from daskkernel.estimators.model_checks import check_classifier, check_discriminant, check_regressor
+from daskkernel.estimators.model_checks import (
+    check_classifier,
+    check_discriminant,
+    check_linear,
+    check_regressor,
+)
 from daskkernel.kernels.definition import Kernel
 from daskkernel.models.decisions import Decisions, Estimates
 from daskkernel.models.discriminant import Discriminant
@@ -65,6 +70,8 @@ _KDA |= {"discriminant": "_discriminant"}
 ESTIMATORS: dict[str, tuple[Names, Callable[..., int]]] = {
     "SVC": (_SVC, check_classifier),
     "SVR": (_SVR, check_regressor),
+    "LinearSVC": (_KERNEL | _names("classes_", decisions="_decisions"), check_linear),
+    "LinearSVR": (_KERNEL | {"estimates": "_decisions"}, check_linear),
     "KernelDiscriminantAnalysis": (_KDA, check_discriminant),
 }
 _RENAMED_IN_2 = {"_coef": "coefficients", "_solved": "problems", "_solved_at": "cost"}

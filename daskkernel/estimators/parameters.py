@@ -51,7 +51,7 @@ class Rule(NamedTuple):
         return Rule(f"{self.wanted} or {other.wanted}", lambda v: self.holds(v) or other.holds(v))
 
 
-def _one_of(*choices: str) -> Rule:
+def one_of(*choices: str) -> Rule:
     return Rule(" or ".join(map(repr, choices)), lambda v: isinstance(v, str) and v in choices)
 
 
@@ -63,46 +63,50 @@ def _integer(least: int) -> Rule:
 
 _NONE = Rule("None", lambda v: v is None)
 _BOOLEAN = Rule("True or False", lambda v: isinstance(v, bool | np.bool_))
-_POSITIVE = Rule("a positive, finite number", lambda v: is_number(v) and v > 0)
-_NOT_NEGATIVE = Rule("a number from 0 up", lambda v: is_number(v) and v >= 0)
+POSITIVE = Rule("a positive, finite number", lambda v: is_number(v) and v > 0)
+NOT_NEGATIVE = Rule("a number from 0 up", lambda v: is_number(v) and v >= 0)
+INFINITE = Rule("inf", lambda v: isinstance(v, float) and v == np.inf)
 _GENERATOR = Rule(
     "a RandomState", lambda v: isinstance(v, np.random.RandomState | np.random.Generator)
 )
 
 _RULES = {
-    "C": _POSITIVE,
-    "alpha": _POSITIVE | _one_of("auto"),
+    "C": POSITIVE | INFINITE,
+    "alpha": POSITIVE | one_of("auto"),
     "break_ties": _BOOLEAN,
-    "cache_size": _POSITIVE,
-    "class_weight": Rule("a dict", lambda v: isinstance(v, Mapping)) | _one_of("balanced") | _NONE,
-    "compression": _one_of("auto", "nystrom", "fourier", "hss", "none"),
-    "decision_function_shape": _one_of("ovr", "ovo"),
-    "device": _one_of("cpu", "cuda"),
-    "epsilon": _NOT_NEGATIVE | _one_of("scale"),
+    "cache_size": POSITIVE,
+    "class_weight": Rule("a dict", lambda v: isinstance(v, Mapping)) | one_of("balanced") | _NONE,
+    "compression": one_of("auto", "nystrom", "fourier", "hss", "none"),
+    "decision_function_shape": one_of("ovr", "ovo"),
+    "device": one_of("cpu", "cuda"),
+    "dual": _BOOLEAN | one_of("auto"),
+    "epsilon": NOT_NEGATIVE | one_of("scale"),
+    "fit_intercept": _BOOLEAN,
+    "intercept_scaling": POSITIVE,
     "leaf_size": _integer(2) | _NONE,
     "max_iter": _integer(-1) | _NONE,
-    "max_time": _POSITIVE | _NONE,
-    "multi_class": _one_of("ovo", "ovr"),
+    "max_time": POSITIVE | _NONE,
+    "multi_class": one_of("ovo", "ovr"),
     "n_components": _integer(1) | _NONE,
-    "penalty": _one_of("rkhs", "coef"),
+    "penalty": one_of("rkhs", "coef"),
     "polish": _BOOLEAN,
     "probability": _BOOLEAN,
     "random_state": _integer(0) | _GENERATOR | _NONE,
     "rank": _integer(1) | _NONE,
-    "rho": _POSITIVE | _one_of("auto"),
+    "rho": POSITIVE | one_of("auto"),
     "shrinking": _BOOLEAN,
-    "solver": _one_of("lanczos", "randomized"),
+    "solver": one_of("lanczos", "randomized"),
     "standardize": _BOOLEAN,
-    "tol": _POSITIVE,
-    "verbose": _BOOLEAN | _integer(0) | _one_of("auto"),
+    "tol": POSITIVE,
+    "verbose": _BOOLEAN | _integer(0) | one_of("auto"),
     "warm_start": _BOOLEAN,
 }
 
 
-def check_parameters(parameters: Mapping[str, Any]) -> None:
-    """Raise a ValueError that names the first bad parameter."""
-    regression = {"C": _RULES["C"] | _one_of("scale")} if "epsilon" in parameters else {}
-    for name, rule in (_RULES | regression).items():
+def check_parameters(model: object) -> None:
+    """Raise a ValueError that names the first bad parameter. A class's ``_rules`` come first."""
+    parameters = vars(model)
+    for name, rule in (_RULES | getattr(model, "_rules", {})).items():
         if name in parameters and not rule.holds(parameters[name]):
             raise ValueError(f"{name} must be {rule.wanted}; got {parameters[name]!r}.")
     kernel = Kernel(parameters.get("kernel", "linear"))

@@ -128,7 +128,7 @@ def _walk(context: FitContext, path: Path, judging: Judging, walk: Walk) -> Tria
         trial = trials[candidate, path.split] = Trial()
         before, started = copy.copy(model), time.monotonic()
         try:
-            check_parameters(vars(model.set_params(**{model._path_parameter[0]: strength})))
+            check_parameters(model.set_params(**{model._path_parameter[0]: strength}))
             step = replace(fold, watch=Stopwatch(), continues=model.__sklearn_is_fitted__())
             values = walk.fit(model, step)
         except Exception as error:

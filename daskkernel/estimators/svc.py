@@ -13,7 +13,7 @@ from daskkernel.estimators.base import Classifier
 from daskkernel.estimators.context import FitContext, Output
 from daskkernel.estimators.docstrings import documented
 from daskkernel.estimators.incremental import Incremental
-from daskkernel.estimators.svm import SupportVectorMachine
+from daskkernel.estimators.svm import SupportVectorMachine, scaled_by
 from daskkernel.io.rows import RowsLike
 from daskkernel.models.decisions import Decisions
 from daskkernel.models.probability import Probabilities
@@ -40,7 +40,7 @@ class SVC(Classifier, SupportVectorMachine, Incremental):
     Parameters
     ----------
     C : float, default=1.0
-        The cost of a row's violating its margin.
+        The cost of a row's violating its margin. With infinity, the rows must be separable.
     class_weight : dict or "balanced", default=None
         Multiplies ``C`` for each class; "balanced" gives the classes equal total weight.
     probability : bool, default=False
@@ -100,7 +100,7 @@ class SVC(Classifier, SupportVectorMachine, Incremental):
         self.classes_, codes = targets.encode_labels(context.y, len(weights), context.classes)
         self.class_weight_ = targets.class_weights(self.class_weight, self.classes_, codes, weights)
         self._cost = float(self.C)
-        costs = (self.C * self.class_weight_)[codes] * weights
+        costs = scaled_by(self.C, self.class_weight_)[codes] * weights
         if context.classes is None or len(self.classes_) < 2:  # else later batches may bring more
             targets.require_two_classes(self.classes_, codes, costs)
         classes = range(len(self.classes_))

@@ -1,5 +1,6 @@
 """What support vector classification and regression share."""
 
+import math
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
 
@@ -15,8 +16,9 @@ from daskkernel.estimators.walk import Walk
 from daskkernel.models.expansion import Expansion
 from daskkernel.models.features import LinearFunction
 from daskkernel.models.voting import PairExpansion
+from daskkernel.native.arrays import densified
 from daskkernel.native.types import Floats, Indices, Matrix
-from daskkernel.solvers.control import CONVERGED
+from daskkernel.solvers.control import CONVERGED, MAX_ITER, MAX_TIME
 from daskkernel.training.assembly import linear_weights
 from daskkernel.training.svm.formulation import Formulation, Start, starts_from
 from daskkernel.training.svm.held_out import HeldOut
@@ -25,7 +27,13 @@ from daskkernel.training.svm.matrices import Matrices
 from daskkernel.training.svm.routing import entry_accuracy, worth_taking_turns
 from daskkernel.training.svm.trainer import Model, Trainer
 
+_HARD_COSTS = 1e3, 1e6, 1e9, 1e12  # that stand in for an infinite one, in turn
 _SCORING_ERROR = 20  # times a decision's; it is a bound, and typical errors are far under it
+
+
+def scaled_by(cost: float, weights: Floats) -> Floats:
+    """Under an infinite cost, all that matters of a weight is whether it is zero."""
+    return weights if cost == math.inf else cost * weights
 
 
 class CostWalk(Walk):
@@ -56,7 +64,33 @@ class CostWalk(Walk):
 
     def fit(self, model: "SupportVectorMachine", context: FitContext) -> Floats | None:
         weights = check_weights(context.sample_weight, len(context.rows))
-        problems = model._problems(context, weights)
+        if math.inf != model.C:  # type: ignore[attr-defined]
+            return self._fit(model, context, weights, model._problems(context, weights))
+        hard = model._problems(context, weights)
+        for (
+            cost
+        ) in _HARD_COSTS:  # once no coefficient is at its bound, a higher one changes nothing
+            model._cost, problems = cost, replace(hard, costs=cost * (hard.costs > 0))
+            values = self._fit(model, context, weights, problems)
+            bounded = np.abs(model._coef.data).max(initial=0) >= cost * (1 - 1e-9)
+            if model.report_.stop_reason in (MAX_ITER, MAX_TIME) or (
+                model.report_.converged and not bounded
+            ):
+                return values
+            if not model.report_.converged:
+                break
+        raise ValueError(
+            "C=inf allows no error, but with this kernel the rows are not separable (for a "
+            "regression: no function keeps them all within epsilon). Pass a finite C."
+        )
+
+    def _fit(
+        self,
+        model: "SupportVectorMachine",
+        context: FitContext,
+        weights: Floats,
+        problems: Formulation,
+    ) -> Floats | None:
         trainer = self._trainer(model, context, weights, problems)
         last, self._machines = self._machines, None
         if (model.warm_start or context.continues) and model.__sklearn_is_fitted__():
@@ -182,9 +216,15 @@ class SupportVectorMachine(CompressionParameters, KernelEstimator):
         if not self._kernel.linear:
             raise AttributeError("coef_ is only available when using a linear kernel")
         coef = self._column_weights().T
-        if sp.issparse(self.support_vectors_):
-            return sp.csr_matrix(coef)
-        return coef.copy() if isinstance(coef, np.ndarray) else coef.toarray()
+        coef = (
+            sp.csr_matrix(coef, copy=True)
+            if sp.issparse(self.support_vectors_)
+            else np.array(densified(coef))
+        )
+        (
+            coef.data if isinstance(coef, sp.csr_matrix) else coef
+        ).flags.writeable = False  # it is a copy
+        return coef
 
     @property
     def intercept_(self) -> np.ndarray:

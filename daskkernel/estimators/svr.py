@@ -1,16 +1,17 @@
 """Support vector regression."""
 
+from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, replace
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
-from sklearn.base import RegressorMixin
-from sklearn.metrics import r2_score
 
-from daskkernel.estimators.context import FitContext, Output, VectorLike
+from daskkernel.estimators.base import Regressor
+from daskkernel.estimators.context import FitContext, VectorLike
 from daskkernel.estimators.docstrings import documented
 from daskkernel.estimators.incremental import Incremental
-from daskkernel.estimators.svm import SupportVectorMachine
+from daskkernel.estimators.parameters import INFINITE, POSITIVE, Rule, one_of
+from daskkernel.estimators.svm import SupportVectorMachine, scaled_by
 from daskkernel.estimators.targets import regression_targets
 from daskkernel.io.rows import RowsLike
 from daskkernel.models.decisions import Estimates
@@ -31,7 +32,7 @@ def spread_of(targets: np.ndarray, weights: np.ndarray) -> float:
 
 @documented
 @dataclass(eq=False, repr=False)
-class SVR(RegressorMixin, SupportVectorMachine, Incremental):
+class SVR(Regressor, SupportVectorMachine, Incremental):
     """Support vector regression, solved to the exact optimum.
 
     It minimises ``|f|^2 / 2 + C sum(max(0, |y - f(x)| - epsilon))``.
@@ -86,6 +87,8 @@ class SVR(RegressorMixin, SupportVectorMachine, Incremental):
     _: KW_ONLY
     epsilon: float | str = 0.1
 
+    _rules: ClassVar[Mapping[str, Rule]] = {"C": POSITIVE | INFINITE | one_of("scale")}
+
     def _settings(self) -> Settings:
         return replace(super()._settings(), tol=self.tol * self._unit)
 
@@ -94,7 +97,7 @@ class SVR(RegressorMixin, SupportVectorMachine, Incremental):
         self._unit = spread_of(targets, weights) if "scale" in (self.C, self.epsilon) else 1.0
         self.C_ = self._cost = self._unit if self.C == "scale" else float(self.C)
         self.epsilon_ = self._unit / 10 if self.epsilon == "scale" else float(self.epsilon)
-        return Formulation(targets, self.C_ * weights, None, self.epsilon_)
+        return Formulation(targets, scaled_by(self.C_, weights), None, self.epsilon_)
 
     def _conclude(
         self, trainer: Trainer, problems: Formulation, weights: np.ndarray, model: Model
@@ -119,40 +122,3 @@ class SVR(RegressorMixin, SupportVectorMachine, Incremental):
         (4, 1)
         """
         return super().partial_fit(X, y, sample_weight=sample_weight)
-
-    @documented
-    def predict(self, X: RowsLike) -> Output:
-        """The estimate of each row's target.
-
-        Returns
-        -------
-        estimates : array of shape (rows,)
-            Lazy for Dask input.
-
-        Examples
-        --------
-        >>> import daskkernel as dk
-        >>> model = dk.SVR(C=100, kernel="linear").fit([[0], [1], [2]], [1, 3, 5])
-        >>> model.predict([[3]]).round().tolist()
-        [7.0]
-        """
-        self._require_fitted()
-        return self._apply(X, "predict", self._decisions, 1)
-
-    @documented
-    def score(self, X: RowsLike, y: VectorLike, sample_weight: VectorLike = None) -> float:
-        """The coefficient of determination.
-
-        Returns
-        -------
-        r2 : float
-            1 for a perfect fit, and 0 for one that is no better than the mean.
-
-        Examples
-        --------
-        >>> import daskkernel as dk
-        >>> model = dk.SVR(C=100, kernel="linear").fit([[0], [1], [2]], [1, 3, 5])
-        >>> model.score([[0], [2]], [1, 5]) > 0.99
-        True
-        """
-        return self._score(r2_score, X, y, sample_weight)

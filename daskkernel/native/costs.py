@@ -45,6 +45,7 @@ WORTH_A_TEAM = 4e6  # for a product, from which it repays a trip to other worker
 WORTH_REPLICAS = 2e8  # for a pass over a kernel, from which every worker should get its points
 WORTH_SKIPPING = 0.2  # of a product, from which an expected saving repays gathering its rows
 WORTH_SKETCHING = 4096  # rows, from which skipped blocks repay looking for a sketch
+WORTH_A_BLOCK = 2e6  # bytes of a factor, from which a pass over them repays a thread
 WORTH_THREADS = 5e5  # for a prediction, from which it repays a budget and threads
 WORTH_A_CLUSTER = 2e9  # and from which it repays sending the model and the rows
 

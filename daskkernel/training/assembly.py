@@ -11,7 +11,7 @@ from daskkernel.models.skeleton import compacted
 from daskkernel.native.arrays import densified
 from daskkernel.native.types import Matrix
 
-_FEW_WEIGHTS = 2_000_000
+_FEW_WEIGHTS = 200_000
 
 
 def linear_weights(kernel: Kernel, rows: Matrix, weights: Matrix) -> Matrix:
@@ -50,7 +50,7 @@ def fetch_rows(operator: KernelOperator, positions: np.ndarray) -> Matrix:
     if operator.tile.kernel.precomputed:
         return np.zeros((0, 0))
     if len(positions) == 0:
-        return np.zeros((0, operator.exact_tile.features))
+        return operator.rows.fetch_at(np.zeros(1, np.intp))[:0]
     needed = model_bytes(operator, len(positions))
     operator.budget.reserve(f"A model of {len(positions):,} rows", needed, ", or pass polish=False")
     return operator.rows.fetch_at(positions)

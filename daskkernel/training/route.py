@@ -17,7 +17,8 @@ class Route:
     Attributes
     ----------
     solver : str
-        "smo" for an SVM; "lanczos", "randomized" or "direct" for a discriminant.
+        "smo", "interior-point", "newton" or "coordinate-descent" for an SVM; "lanczos",
+        "randomized" or "direct" for a discriminant.
     matrix : str
         What the model is optimal on: "exact", "nystrom", "fourier", "hss" or "eigenvectors".
     start : str

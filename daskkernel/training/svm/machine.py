@@ -18,7 +18,8 @@ from daskkernel.training.settings import Settings
 from daskkernel.training.svm.coarse import coarse_start
 from daskkernel.training.svm.formulation import Formulation, Start
 from daskkernel.training.svm.matrices import Matrices
-from daskkernel.training.svm.routing import with_start
+from daskkernel.training.svm.on_factor import brief_finish, on_factor
+from daskkernel.training.svm.routing import has_fallback, with_fallback, with_start
 
 # By then ADMM has nearly every row at the right bound, and the finish is the faster way on.
 _START_GAP, _START_ITERATIONS = 7e-4, 100
@@ -44,6 +45,7 @@ class Machine:
     blocks: int = 1  # the most that were solved at once
     history: Sequence[Iteration] = ()
     fitted: np.ndarray | None = None  # the kernel times the coefficients, if the settings keep it
+    weights: Floats | None = None  # on the columns, if a linear solver found them itself
 
     def as_start(self, iterations: int = 0) -> Start:
         """For a later solve, which ``iterations`` already count against."""
@@ -86,13 +88,13 @@ def solve(
     given, hint, rank = problems.starts.get(k), None, 0
     limits = Limits(allowed - (given.iterations if given else 0), deadline)
     start, residual = problems.start(k, rows, problem)
-    if start is not None:
+    if start is not None and route.solver == "smo":
         route = replace(route, start="previous")
     if isinstance(matrices, KernelOperator):
         operator: Operator = matrices.take(rows)
     else:
         with watch("compress"):
-            if start is None and not limits.reached:
+            if start is None and not limits.reached and route.solver == "smo":
                 route = with_start(route, matrices, rows, problem)
             operator = matrices.for_finish(route, rows)
             compressed = matrices.for_admm(route, rows) if route.start == "admm" else None
@@ -106,7 +108,18 @@ def solve(
                 start, hint = coarse_start(matrices.whole(route).take(rows), problem, limits)
         rank = matrices.rank(route)
     with watch("finish"):
-        found = finish(operator, problem, start, settings.tol, limits, monitor, hint, residual)
+        how, weights = (settings.tol, limits, monitor), None
+        if isinstance(operator, KernelOperator) and (
+            route.solver != "smo" or has_fallback(route, operator)
+        ):
+            if route.solver == "smo":
+                found = brief_finish(operator, problem, start, *how)
+                if found.stop_reason != CONVERGED and not limits.reached:
+                    route = with_fallback(route)
+            if route.solver != "smo":
+                found, weights = on_factor(operator, route.solver, problem, *how)
+        else:
+            found = finish(operator, problem, start, *how, hint, residual)
     if isinstance(found.operator, KernelOperator) and found.operator is not operator:
         reasons = *route.reasons, "it went on in float64: rounding hid the last of the gap"
         route = replace(route, entries="recomputed", tile=str(found.operator.tile), reasons=reasons)
@@ -126,4 +139,5 @@ def solve(
         limits.blocks,
         monitor.history,
         problem.target - found.residual if settings.keep_fitted else None,
+        weights,
     )

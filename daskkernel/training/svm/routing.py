@@ -5,8 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from daskkernel.kernels.builtin import SparseTile
 from daskkernel.kernels.spatial import DifferenceTile
 from daskkernel.matrix.cache import LEAST_CACHED_ROWS
+from daskkernel.matrix.factor import exact_columns
 from daskkernel.matrix.operator import KernelOperator
 from daskkernel.matrix.tabulated import can_tabulate, is_tabulated
 from daskkernel.native import costs
@@ -18,6 +20,7 @@ from daskkernel.solvers.optimality import round_size
 from daskkernel.solvers.problem import Problem
 from daskkernel.solvers.small import MOST_ROWS
 from daskkernel.solvers.working_sets import WORKING_SET
+from daskkernel.training import linear
 from daskkernel.training.route import Route
 from daskkernel.training.svm import coarse
 from daskkernel.training.svm.formulation import Formulation
@@ -33,6 +36,8 @@ _ADMM_ROWS, _LEAST_BOUND_SHARE, _USEFUL_ERROR = 60_000, 0.1, 1e-3
 _POOR_ERROR, _HSS_FEATURES = 0.05, 3
 # A fit evaluates about this many rows of its kernel: all of a small one, and a share of a large one.
 _DENSE_ROWS, _USED_SHARE = 300, 0.15
+# From these sizes, a solver on the factor beats SMO even where the columns are well scaled.
+_FACTOR_ROWS, _ROWS_PER_COLUMN, _DESCENT_ROWS = 2000, 20, 4000
 _LEAST_BATCH = 6  # problems; fewer do not repay compiling their own solver
 _TINY_ROWS = 512  # in a problem, up to which even a cheap kernel is worth a table
 
@@ -58,6 +63,11 @@ def shared_route(matrices: Matrices, problems: Formulation, uses: int) -> Route:
     if settings.polish:
         route = Route("smo").choosing("matrix", "exact", "polish=True")
         plain = settings.compression in ("auto", "none")
+        if plain and true.tile.kernel.polynomial:
+            route = route.choosing("solver", *_solver(true, problems))
+        if route.solver != "smo":
+            route = replace(route, tile=linear.TILE)
+            return route.choosing("schedule", *_schedule(true, problems, batches=False))
     else:
         route = Route("smo").choosing("matrix", *_approximation(matrices))
         route, plain = replace(route, compression=route.matrix), route.matrix != "hss"
@@ -69,6 +79,37 @@ def shared_route(matrices: Matrices, problems: Formulation, uses: int) -> Route:
         return route.choosing("schedule", "together", "each problem has its own compression")
     operator = matrices.whole(route, problems.targets if problems.paired else None)
     return route.choosing("schedule", *_schedule(operator, problems))
+
+
+def _solver(operator: KernelOperator, problems: Formulation) -> tuple[str, str]:
+    """For a kernel with an exact factor."""
+    tile, largest = operator.tile, problems.sizes.max()
+    if linear.has_few_columns(tile.kernel, tile.features, operator.budget):
+        if largest >= max(
+            _FACTOR_ROWS, _ROWS_PER_COLUMN * exact_columns(tile.kernel, tile.features)
+        ):
+            return linear.INTERIOR_POINT, "the factor has far fewer columns than rows"
+    elif (
+        tile.kernel.linear
+        and isinstance(tile, SparseTile)
+        and tile.kernel.mean is None
+        and largest >= _DESCENT_ROWS
+    ):
+        return linear.COORDINATE_DESCENT, "the rows are many, wide and sparse"
+    return "smo", "the rows are few beside the factor's columns"
+
+
+def has_fallback(route: Route, operator: KernelOperator) -> bool:
+    """Whether SMO may give way to the interior-point method, if it proves slow."""
+    tile, plain = operator.exact_tile, route.matrix == "exact" and route.compression == "none"
+    return plain and linear.has_few_columns(tile.kernel, tile.features, operator.budget)
+
+
+def with_fallback(route: Route) -> Route:
+    reasons = *route.reasons, "solver is interior-point: SMO took too many steps"
+    return replace(
+        route, solver=linear.INTERIOR_POINT, entries="recomputed", tile=linear.TILE, reasons=reasons
+    )
 
 
 def _approximation(matrices: Matrices) -> tuple[str, str]:
@@ -116,13 +157,15 @@ def batch_rows(operator: KernelOperator) -> float:
     return min(MOST_ROWS, math.sqrt(operator.budget.blocks / operator.tile.dtype.itemsize))
 
 
-def _schedule(operator: KernelOperator, problems: Formulation) -> tuple[str, str]:
+def _schedule(
+    operator: KernelOperator, problems: Formulation, batches: bool = True
+) -> tuple[str, str]:
     if len(problems) == 1 or len(side_by_side(operator, problems)) == 0:
         return "together", "there is one problem, or each is too large for a task"
     supplied = operator.points.held and (
         isinstance(operator.tile, DifferenceTile) or is_tabulated(operator)
     )
-    if supplied and len(problems) >= _LEAST_BATCH and problems.sizes.min() <= MOST_ROWS:
+    if batches and supplied and len(problems) >= _LEAST_BATCH and problems.sizes.min() <= MOST_ROWS:
         return "batched", "many problems are tiny"
     return "side-by-side", "there are several problems, and they fit in a task"
 

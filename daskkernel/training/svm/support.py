@@ -7,10 +7,12 @@ import scipy.sparse as sp
 
 from daskkernel.kernels.definition import Kernel
 from daskkernel.models.expansion import Function
+from daskkernel.models.features import LinearFunction
 from daskkernel.models.voting import PairExpansion
+from daskkernel.native.arrays import densified
 from daskkernel.native.jit import compiled
-from daskkernel.native.types import Matrix
-from daskkernel.training.assembly import expansion, is_short_linear
+from daskkernel.native.types import Floats, Matrix
+from daskkernel.training.assembly import expansion, is_short_linear, linear_weights
 from daskkernel.training.svm.formulation import Formulation
 
 
@@ -81,3 +83,13 @@ class SupportVectors:
         return PairExpansion(
             kernel, rows, np.ascontiguousarray(self.dual_coef.T), accuracy, self.sizes
         )
+
+    def linear_function(
+        self, kernel: Kernel, rows: Matrix, own: dict[int, Floats]
+    ) -> LinearFunction:
+        """Where the problems in ``own`` have brought their weights."""
+        weights = np.empty((rows.shape[1], self.coef.shape[0]))
+        if len(own) < weights.shape[1]:
+            weights[:] = densified(linear_weights(kernel, rows, self.coef.T))
+        weights[:, list(own)] = np.transpose(list(own.values()))
+        return LinearFunction.of(kernel, weights)

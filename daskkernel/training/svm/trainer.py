@@ -1,4 +1,4 @@
-"""FitContext SVMs to rows that are already on the workers."""
+"""Fitting SVMs to rows that are already on the workers."""
 
 from dataclasses import dataclass, replace
 from functools import partial
@@ -114,12 +114,12 @@ class Trainer:
         intercepts = np.array([fit.intercept for fit in fits])
         if factor is None:
             rows = fetch_rows(operator, vectors.support)
-            return Model(
-                vectors,
-                rows,
-                vectors.function(operator.tile.kernel, rows, problems.paired, accuracy),
-                intercepts,
-            )
+            kernel = operator.tile.kernel
+            if own := {k: fit.weights for k, fit in enumerate(fits) if fit.weights is not None}:
+                function: Function = vectors.linear_function(kernel, rows, own)
+            else:
+                function = vectors.function(kernel, rows, problems.paired, accuracy)
+            return Model(vectors, rows, function, intercepts)
         # Such a model does not need its support vectors, so it shows them only if they are few.
         needed = model_bytes(operator, len(vectors.support))
         shown = for_user and needed <= min(self.job.budget.client_room, self.job.budget.room) / 4
