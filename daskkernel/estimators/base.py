@@ -211,6 +211,7 @@ class Estimator(FitParameters, BaseEstimator):
         outputs: int,
         names: Labels | None = None,
         margins: Callable[[np.ndarray], np.ndarray] | None = None,
+        shortcut: Callable[[RowFunction], RowFunction] | None = None,
     ) -> Output:
         """``finish`` of the fitted function on each row; lazy if ``X`` is."""
         if self._evaluated is not None and X is self._evaluated[0]:
@@ -220,6 +221,7 @@ class Estimator(FitParameters, BaseEstimator):
         if isinstance(function, Expansion) and self.device == "cpu" != function.device:
             function = replace(function, device="cpu")
         model = RowFunction(function, finish, self.n_features_in_, outputs, margins)
+        model = shortcut(model) if shortcut else model
         if is_lazy(X):
             return apply_lazily(model, X, label, self.memory_limit, names)
         return apply_now(model, X, label, self.memory_limit)

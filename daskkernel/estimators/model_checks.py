@@ -146,7 +146,7 @@ def _support_vectors(model: "SVC | SVR", outputs: int) -> int:
     count = len(model.support_)
     stored = (0, 0) if model._kernel.precomputed else (count, model.n_features_in_)
     _numbers("support vectors", model.support_vectors_, *stored, sparse=True)
-    _require(sp.issparse(model._coef) and len(model._solved) == outputs, "coefficients")
+    _require(sp.issparse(model._coef), "coefficients")
     _numbers("coefficients", model._coef, outputs, count, sparse=True)
     _numbers("coefficients", model.dual_coef_, None, count, sparse=True)
     return outputs

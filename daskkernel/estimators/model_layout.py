@@ -55,7 +55,7 @@ PARTS: dict[str, tuple[type, Names]] = {
 OPTIONAL = _names("feature_names_in_ file_schema_")
 _KERNEL = _names("n_features_in_ n_iter_ report_", function="_function", kernel="_kernel")
 _SVM = _KERNEL | _names("support_ support_vectors_ dual_coef_ n_support_ shape_fit_ fit_status_")
-_SVM |= {"coefficients": "_coef", "problems": "_solved", "cost": "_solved_at"}
+_SVM |= {"coefficients": "_coef", "cost": "_solved_at"}
 _SVC = _SVM | _names("classes_ class_weight_ probA_ probB_")
 _SVC |= {"decisions": "_decisions", "probabilities": "_probabilities"}
 _SVR = _SVM | _names("C_ epsilon_", estimates="_decisions")
@@ -67,7 +67,7 @@ ESTIMATORS: dict[str, tuple[Names, Callable[..., int]]] = {
     "SVR": (_SVR, check_regressor),
     "KernelDiscriminantAnalysis": (_KDA, check_discriminant),
 }
-_RENAMED_IN_2 = {"_coef": "coefficients", "_solved": "problems", "_solved_at": "cost"}
+_RENAMED_IN_2 = {"_coef": "coefficients", "_solved_at": "cost"}
 
 
 def from_format_1(document: dict[str, Any]) -> dict[str, Any]:

@@ -1,8 +1,7 @@
 """Support vector classification."""
 
-from collections.abc import Hashable
 from dataclasses import KW_ONLY, dataclass
-from itertools import combinations
+from functools import partial
 
 import numpy as np
 from sklearn.exceptions import NotFittedError
@@ -16,11 +15,15 @@ from daskkernel.estimators.incremental import Incremental
 from daskkernel.estimators.svm import SupportVectorMachine
 from daskkernel.io.rows import RowsLike
 from daskkernel.models.decisions import Decisions
+from daskkernel.models.election import Election
 from daskkernel.models.probability import Probabilities
+from daskkernel.native.types import Indices
 from daskkernel.solvers.control import CONVERGED
 from daskkernel.training.svm.calibration import calibrate
-from daskkernel.training.svm.formulation import REST, Formulation
-from daskkernel.training.svm.trainer import PAIR_BYTES, Model, Trainer
+from daskkernel.training.svm.formulation import REST, Formulation, dichotomies_of
+from daskkernel.training.svm.matrices import FOURIER_RANK
+from daskkernel.training.svm.room import ModelSize
+from daskkernel.training.svm.trainer import Model, Trainer
 
 
 def _has_probabilities(model: "SVC") -> bool:
@@ -103,19 +106,24 @@ class SVC(Classifier, SupportVectorMachine, Incremental):
         costs = (self.C * self.class_weight_)[codes] * weights
         if context.classes is None or len(self.classes_) < 2:  # else later batches may bring more
             targets.require_two_classes(self.classes_, codes, costs)
-        classes = range(len(self.classes_))
-        if len(classes) == 2:
-            return Formulation(codes, costs, [(1, 0)])
-        if self.multi_class == "ovr":
-            return Formulation(codes, costs, [(k, REST) for k in classes])
-        needed = PAIR_BYTES * len(classes) * (len(classes) - 1) // 2
-        remedy = ", or pass multi_class='ovr'"
-        context.job.budget.reserve(f"A model of {len(classes):,} classes", needed, remedy)
-        return Formulation(codes, costs, list(combinations(classes, 2)))
+        classes, paired = len(self.classes_), self.multi_class != "ovr"
+        if paired and classes > 2:  # even the list of the pairs may be too long
+            pairs, terms = classes * (classes - 1) // 2, (classes - 1) * len(costs)
+            size = ModelSize(classes, pairs, len(costs), alone=not self.probability)
+            rank = 0 if self.polish else min(len(costs), self.rank or FOURIER_RANK)
+            size.require(context.job.budget, 0, size._replace(rank=rank).nbytes(terms))
+        return Formulation(codes, costs, dichotomies_of(classes, paired))
 
-    def _sides(self, problems: Formulation) -> list[Hashable]:
-        names = [*self.classes_.tolist(), None]
-        return [(names[first], names[second]) for first, second in problems.dichotomies or []]
+    def _earlier(self, problems: Formulation) -> Indices:
+        last, numbers = self._decisions, {name: k for k, name in enumerate(self.classes_.tolist())}
+        gone = len(numbers)
+        now = np.array([*(numbers.get(name, gone) for name in last.classes.tolist()), REST])
+        before = now[dichotomies_of(len(last.classes), last.paired)]
+        keys = (sides @ [gone + 2, 1] for sides in (problems.dichotomies, before))
+        _, own, theirs = np.intersect1d(*keys, return_indices=True)
+        earlier = np.full(len(problems), -1)
+        earlier[own] = theirs
+        return earlier
 
     def _conclude(
         self, trainer: Trainer, problems: Formulation, weights: np.ndarray, model: Model
@@ -223,4 +231,7 @@ class SVC(Classifier, SupportVectorMachine, Incremental):
         """
         self._require_fitted()
         rule, outputs = self._decisions, len(self._decisions.intercepts)
-        return self._apply(X, "predict", rule.labels, outputs, self.classes_, rule.margins)
+        shortcut = partial(Election.of, rule)
+        return self._apply(
+            X, "predict", rule.labels, outputs, self.classes_, rule.margins, shortcut
+        )

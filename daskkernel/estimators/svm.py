@@ -1,6 +1,5 @@
 """What support vector classification and regression share."""
 
-from collections.abc import Hashable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -18,9 +17,9 @@ from daskkernel.models.voting import PairExpansion
 from daskkernel.native.types import Floats, Indices, Matrix
 from daskkernel.solvers.control import CONVERGED
 from daskkernel.training.assembly import linear_weights
-from daskkernel.training.svm.formulation import Formulation, Start, starts_from
+from daskkernel.training.svm.formulation import Formulation
 from daskkernel.training.svm.held_out import HeldOut
-from daskkernel.training.svm.machine import Machine
+from daskkernel.training.svm.machines import Machines
 from daskkernel.training.svm.matrices import Matrices
 from daskkernel.training.svm.routing import entry_accuracy, worth_taking_turns
 from daskkernel.training.svm.trainer import Model, Trainer
@@ -32,7 +31,7 @@ class CostWalk(Walk):
     """Along ``C``: the operator and its factor stay, and each fit starts from the last one."""
 
     _matrices: Matrices | None = None
-    _machines: list[Machine] | None = None
+    _machines: Machines | None = None
     _held_out: HeldOut | None = None
 
     @staticmethod
@@ -60,9 +59,8 @@ class CostWalk(Walk):
         trainer = self._trainer(model, context, weights, problems)
         last, self._machines = self._machines, None
         if (model.warm_start or context.continues) and model.__sklearn_is_fitted__():
-            starts = {k: machine.as_start() for k, machine in enumerate(last or [])}
-            growth = model._cost / model._solved_at
-            problems = problems.starting_from(starts or model._starts(problems), growth)
+            previous, growth = model._previous(problems), model._cost / model._solved_at
+            problems = problems.starting_from(previous, last and last.starts(), growth)
         machines = trainer.fit(problems)
         solved, values = trainer.model(problems, machines, model._accuracy), None
         if self._held_out:
@@ -112,9 +110,9 @@ class SupportVectorMachine(CompressionParameters, KernelEstimator):
         """Also sets ``_cost``, which is C as a number."""
         raise NotImplementedError
 
-    def _sides(self, problems: Formulation) -> list[Hashable]:
-        """What names each problem from one fit to the next."""
-        return [None]
+    def _earlier(self, problems: Formulation) -> Indices:
+        """Each problem's number in the last fit, or -1."""
+        return np.zeros(1, np.intp)
 
     def _conclude(
         self, trainer: Trainer, problems: Formulation, weights: np.ndarray, model: Model
@@ -135,7 +133,7 @@ class SupportVectorMachine(CompressionParameters, KernelEstimator):
         trainer: Trainer,
         problems: Formulation,
         weights: Floats,
-        machines: list[Machine],
+        machines: Machines,
         model: Model,
     ) -> None:
         vectors, sparse = model.vectors, sp.issparse(model.rows)
@@ -143,11 +141,10 @@ class SupportVectorMachine(CompressionParameters, KernelEstimator):
         self.support_vectors_ = model.rows
         self.dual_coef_ = sp.csr_matrix(vectors.dual_coef) if sparse else vectors.dual_coef
         self.n_support_ = vectors.sizes.astype(np.int32)
-        self.n_iter_: Indices | int = np.array([machine.iterations for machine in machines])
+        self.n_iter_: Indices | int = machines.iterations
         self._solved_at: float = self._cost
         self.shape_fit_ = len(weights), self.n_features_in_
         self._coef = vectors.coef  # sparse, (problems, support vectors)
-        self._solved = self._sides(problems)
         self._use_function(model.function, trainer.operator.tile.device)
         reason = self._conclude(trainer, problems, weights, model)
         self.report_ = trainer.report(machines)
@@ -155,14 +152,14 @@ class SupportVectorMachine(CompressionParameters, KernelEstimator):
             self.report_ = replace(self.report_, converged=False, stop_reason=reason)
         self.fit_status_ = int(not self.report_.converged)
 
-    def _starts(self, problems: Formulation) -> dict[int, Start]:
-        """The last solution of each problem that the last fit also had."""
-        last = dict(zip(self._solved, starts_from(self._coef), strict=True))
-        return {
-            k: Start(self.support_[last[sides].support], last[sides].coef)
-            for k, sides in enumerate(self._sides(problems))
-            if sides in last
-        }
+    def _previous(self, problems: Formulation) -> sp.csr_matrix:
+        """The last solution of each problem that the last fit also had, of shape (problems, rows)."""
+        last, rows = self._coef, len(problems.costs)
+        parts = last.data, self.support_[last.indices], np.append(last.indptr, last.nnz)
+        padded = sp.csr_matrix(parts, shape=(last.shape[0] + 1, max(rows, self.shape_fit_[0])))
+        previous = padded[self._earlier(problems)]
+        previous.resize(len(problems), rows)
+        return previous
 
     def _column_weights(self) -> Matrix:
         """Of a linear model, of shape (features, problems), in the units of ``X``."""

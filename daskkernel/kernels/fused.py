@@ -111,9 +111,9 @@ def _argument_sparse(points: SparsePoints, row: int, scratch: Scratch, link: Lin
     return total
 
 
-_fill = by_type(DensePoints, _fill_dense, _fill_sparse)
-_release = by_type(DensePoints, _release_dense, _release_sparse)
-_argument = by_type(DensePoints, _argument_dense, _argument_sparse)
+_fill = by_type({DensePoints: _fill_dense, SparsePoints: _fill_sparse})
+_release = by_type({DensePoints: _release_dense, SparsePoints: _release_sparse})
+_argument = by_type({DensePoints: _argument_dense, SparsePoints: _argument_sparse})
 
 
 @inlined

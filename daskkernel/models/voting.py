@@ -13,7 +13,7 @@ import numpy as np
 from daskkernel.kernels.points import Points, count
 from daskkernel.kernels.tile import Tile
 from daskkernel.models.expansion import Expansion
-from daskkernel.native.jit import compiled
+from daskkernel.native.jit import compiled, inlined
 from daskkernel.native.types import Floats, Indices, Matrix
 
 _FEW_QUERIES = 8  # for which a call for each class costs more than the entries
@@ -24,10 +24,15 @@ class PairExpansion(Expansion):
     """Each support vector is evaluated once, for all the pairs that its class is in.
 
     The rows are sorted by class. Column ``m`` of a row's weights is for the pair of its class with
-    the ``m``-th of the other classes.
+    the ``m``-th of the other classes. Each column is contiguous.
     """
 
     sizes: np.ndarray  # rows of each class
+
+    @cached_property
+    def table(self) -> Floats:
+        """The weights, of shape (classes - 1, terms)."""
+        return np.ascontiguousarray(self.weights.T)
 
     @cached_property
     def mass(self) -> float:
@@ -41,7 +46,7 @@ class PairExpansion(Expansion):
         queries, edges = self.tile.pack(block), np.cumsum([0, *self.sizes])
         parts = (
             pair_values(
-                self.tile, queries, own, self.weights[run], np.diff(edges.clip(run.start, run.stop))
+                self.tile, queries, own, self.table.T[run], np.diff(edges.clip(run.start, run.stop))
             )
             for run, own in self.terms()
         )
@@ -53,22 +58,43 @@ def pair_values(
 ) -> np.ndarray:
     """The value of each pair's function, of shape (queries, pairs)."""
     if count(queries) <= _FEW_QUERIES:
-        return _add_sides(_sums_by_class(tile.block(queries, points), weights, sizes))
+        table, edges = np.ascontiguousarray(weights.T), np.append(0, np.cumsum(sizes))
+        return _all_pairs(tile.block(queries, points), table, edges)
     sums = np.empty((len(sizes), count(queries), len(sizes) - 1))
     for k, ends in enumerate(pairwise(np.cumsum([0, *sizes]).tolist())):
         sums[k] = tile.product(queries, points.take(slice(*ends)), weights[slice(*ends)])
     return _add_sides(sums)
 
 
+@compiled(reordering=True, borrowing=True)
+def pair_sums(
+    entries: Floats, table: Floats, edges: Indices, first: int, second: int
+) -> tuple[float, float]:
+    """A pair's value, from one query's entries; and the 1-norm of its weights."""
+    value = mass = 0.0
+    for own, other in (first, second - 1), (second, first):
+        for j in range(np.uint64(edges[own]), np.uint64(edges[own + 1])):
+            value += entries[j] * table[np.uint64(other), j]
+            mass += abs(table[np.uint64(other), j])
+    return value, mass
+
+
 @compiled
-def _sums_by_class(block: Matrix, weights: Floats, sizes: Indices) -> Floats:
-    sums = np.zeros((len(sizes), len(block), weights.shape[1]))
-    owners = np.repeat(np.arange(len(sizes)), sizes)
-    for row in range(len(block)):
-        for j, owner in enumerate(owners):
-            for m in range(weights.shape[1]):
-                sums[owner, row, m] += block[row, j] * weights[j, m]
-    return sums
+def _all_pairs(block: Floats, table: Floats, edges: Indices) -> Floats:
+    classes, pair = len(edges) - 1, 0
+    values = np.empty((len(block), classes * (classes - 1) // 2))
+    for i in range(classes):
+        for j in range(i + 1, classes):
+            for row in range(len(block)):
+                values[row, pair] = pair_sums(block[row], table, edges, i, j)[0]
+            pair += 1
+    return values
+
+
+@inlined
+def score(votes: float, confidence: float) -> float:
+    """A class's votes, plus under a third of a vote for its summed confidence."""
+    return votes + confidence / (3 * (abs(confidence) + 1))
 
 
 @compiled
@@ -86,7 +112,7 @@ def _add_sides(sums: Floats) -> Floats:
 
 @compiled
 def tally(decisions: Floats, classes: int) -> Floats:
-    """Each class's votes, plus under a third of a vote for its summed confidence."""
+    """Each class's score."""
     scores = np.empty((len(decisions), classes))
     for row in range(len(decisions)):
         votes = np.zeros(classes)
@@ -100,7 +126,7 @@ def tally(decisions: Floats, classes: int) -> Floats:
                 confidence[j] -= decision
                 pair += 1
         for i in range(classes):
-            scores[row, i] = votes[i] + confidence[i] / (3 * (abs(confidence[i]) + 1))
+            scores[row, i] = score(votes[i], confidence[i])
     return scores
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import ArrayLike, DTypeLike
 
-from daskkernel.native.types import Matrix
+from daskkernel.native.types import Indices, Matrix
 
 
 def densified(rows: Matrix) -> np.ndarray:
@@ -34,3 +34,9 @@ def to_host(array: Any) -> Any:
 def beside(reference: ArrayLike, array: ArrayLike, dtype: DTypeLike | None = None) -> Any:
     """``array``, in the memory where ``reference`` is."""
     return namespace(reference).asarray(array if on_device(reference) else to_host(array), dtype)
+
+
+def ranges(starts: Indices, lengths: Indices) -> Indices:
+    """Runs of consecutive integers, end to end."""
+    shifts = np.repeat(starts - np.cumsum(lengths) + lengths, lengths)
+    return shifts + np.arange(len(shifts))

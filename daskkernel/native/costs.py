@@ -34,6 +34,7 @@ MESSAGE = 4e5  # for a leader to send a call to a helper, and to take its reply
 SMO_STEP = 0.25  # for each row of the working set
 SET_OVERHEAD = 2.5e5  # in the interpreter, for each set
 LEAST_PROBLEM = 1e4  # for even the smallest problem of a batch
+LEAST_FINISH = 5e5  # and for one that is solved on its own
 CACHED_READ = 0.3  # for an entry of a cached row
 
 # Where one way starts to beat another.

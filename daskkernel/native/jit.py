@@ -36,14 +36,14 @@ def inlined(function: Callable[..., Any]) -> Dispatcher:
     return numba.njit(no_cpython_wrapper=True, **_INLINED)(function)
 
 
-def by_type(kind: type, then: Any, otherwise: Any) -> Any:
-    """An inlined function that is ``then`` if its first argument is a named tuple of that kind."""
+def by_type(versions: dict[type, Callable[..., Any]]) -> Any:
+    """An inlined function with a version for each kind of named tuple that is its first argument."""
 
     def either(*arguments: Any) -> Any:
         raise TypeError("This function exists only inside compiled code.")
 
     overload(either, jit_options=_INLINED, strict=False)(
-        lambda first, *_: then if first.instance_class is kind else otherwise
+        lambda first, *_: versions[first.instance_class]
     )
     return either
 

@@ -4,17 +4,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from daskkernel.kernels.on_demand import Computed, Demand, LookedUp, begin, source_of, supply
-from daskkernel.kernels.points import Points
+from daskkernel.kernels.on_demand import Demand, Source, begin, lanes_of, supply
 from daskkernel.kernels.tile import Tile
-from daskkernel.native.jit import compiled
+from daskkernel.native.jit import compiled, inlined
 from daskkernel.native.types import Floats, Indices
-from daskkernel.solvers.optimality import survey_arrays
 from daskkernel.solvers.problem import Problem, objective_and_gap
-from daskkernel.solvers.smo import WORK_ROWS, iterate, padded
+from daskkernel.solvers.smo import WORK_ROWS, iterate, padded, slope_offsets
 
 MOST_ROWS = 2048  # with more, working sets beat plain SMO
 _MOST_WORK = 100_000_000  # steps times rows: some 30 ms, after which a problem is left unfinished
+_GOAL = 0.8  # of the tolerance that rounding leaves
+_LEAST_LEFT, _ROUNDS = 0.1, 3  # of the tolerance, for which another round is tried; and the most
 
 
 class Verdicts(NamedTuple):
@@ -25,74 +25,98 @@ class Verdicts(NamedTuple):
     objective: np.ndarray
     duality_gap: np.ndarray
     violation: np.ndarray
+    rounding: np.ndarray  # a bound on the error of a residual
 
 
-@compiled
-def _residual(
-    demand: Demand, places: Indices, block: Floats, target: Floats, coef: Floats
-) -> Floats:
-    residual = target.copy()
+@inlined
+def _write_residual(
+    demand: Demand, places: Indices, block: Floats, target: Floats, coef: Floats, residual: Floats
+) -> None:
+    for i in range(len(coef)):
+        residual[i] = target[i]
     for j in range(len(coef)):
         if coef[j]:
             if places[j] < 0:
                 supply(demand, places, j, block)
-            place, weight = places[j], coef[j]
+            place, weight = np.uint64(places[j]), coef[j]
             for i in range(len(coef)):
                 residual[i] -= weight * block[place, i]
-    return residual
+
+
+@inlined
+def _assess(coef: Floats, residual: Floats, low: Floats, high: Floats) -> tuple[float, ...]:
+    """The gap and the intercept of a ``Survey``, which costs more than a tiny solve; and the 1-norm."""
+    top, bottom, total, free, mass, poison = -np.inf, np.inf, 0.0, 0, 0.0, 0.0
+    for i in range(len(coef)):
+        up, down = slope_offsets(coef[i], low[i], high[i], 0.0)
+        top, bottom = max(top, residual[i] + up), min(bottom, residual[i] + down)
+        total += residual[i] if up == down else 0.0
+        free += up == down
+        mass += abs(coef[i])
+        poison += 0 * residual[i]
+    return top - bottom + poison, total / free if free else (top + bottom) / 2, mass
 
 
 @compiled
 def _solve(
-    source: Computed | LookedUp,
+    source: Source,
     rows: Indices,
     edges: Indices,
     widths: Indices,
     problems: tuple[Floats, Floats, Floats],
     coefs: Floats,
     tol: float,
-    most_steps: int,
+    entry_error: float,
+    limits: Indices,
     memory: Floats,
 ) -> Floats:
-    verdicts = np.empty((5, len(widths)))
+    verdicts, residuals = np.empty((6, len(widths))), np.empty(widths.max())
     for k, width in enumerate(widths):
         own, size = slice(edges[k], edges[k + 1]), edges[k + 1] - edges[k]
         target, low, high, coef = problems[0][own], problems[1][own], problems[2][own], coefs[own]
         memory[: (WORK_ROWS + 1) * width] = 0  # SMO reads the block's first row before it asks
         own_memory = memory[: (WORK_ROWS + size) * width].reshape(WORK_ROWS + size, width)
-        work, block = own_memory[:WORK_ROWS], own_memory[WORK_ROWS:]
+        work, block, residual = own_memory[:WORK_ROWS], own_memory[WORK_ROWS:], residuals[:size]
         demand, places = begin(source, rows[own], work[0])
-        residual = _residual(demand, places, block, target, coef)
-        residual -= survey_arrays(coef, residual, low, high, 0.0)[1]
-        limit = min(most_steps, _MOST_WORK // width)
-        steps = iterate(block, demand, places, coef, residual, low, high, 0.0, work, tol, limit)
-        residual = _residual(demand, places, block, target, coef)
-        violation, intercept = survey_arrays(coef, residual, low, high, 0.0)[:2]
+        steps = 0
+        for turn in range(_ROUNDS + 1):
+            _write_residual(demand, places, block, target, coef, residual)
+            violation, intercept, mass = _assess(coef, residual, low, high)
+            # The residual is summed in float64, so only the entries err; all alike, at worst.
+            left = tol - 2 * entry_error * mass
+            if violation <= left or turn == _ROUNDS or (turn and left < _LEAST_LEFT * tol):
+                break
+            for i in range(size):
+                residual[i] -= intercept
+                work[0, i] *= 2 if turn else 1  # SMO halves the diagonal
+            goal, limit = _GOAL * (left if left >= _LEAST_LEFT * tol else tol), limits[k] - steps
+            steps += iterate(
+                block, demand, places, coef, residual, low, high, 0.0, work, goal, limit
+            )
         objective, gap = objective_and_gap(target, low, high, 0.0, coef, residual, intercept)
         verdicts[0, k], verdicts[1, k], verdicts[2, k] = intercept, steps, objective
-        verdicts[3, k], verdicts[4, k] = gap, violation
+        verdicts[3, k], verdicts[4, k], verdicts[5, k] = gap, violation, entry_error * mass
     return verdicts
 
 
 def solve_small(
     tile: Tile,
-    points: Points,
-    rows: np.ndarray,
-    edges: np.ndarray,
+    source: Source,
+    rows: Indices,
+    edges: Indices,
     problems: Problem,
-    coefs: np.ndarray,
+    coefs: Floats,
     tol: float,
-    most_steps: float,
+    most_steps: Floats,
 ) -> Verdicts:
     """Improve feasible ``coefs`` in place. Problem ``k`` is on ``rows[edges[k]:edges[k + 1]]``.
 
     One that is too hard is left unfinished, which its violation shows.
     """
     sizes = np.diff(edges)
-    source, numbers, lanes = source_of(tile, points, sizes.max())
-    widths = padded(sizes + -sizes % lanes)
+    widths = padded(sizes + -sizes % lanes_of(source))
     memory = tile.staging((sizes.max() + WORK_ROWS, widths.max())).ravel()
     arrays = problems.target, problems.low, problems.high
-    most_steps = int(min(most_steps, _MOST_WORK))
-    found = _solve(source, numbers[rows], edges, widths, arrays, coefs, tol, most_steps, memory)
-    return Verdicts(*found)
+    limits = np.minimum(most_steps, _MOST_WORK // widths).astype(np.int64)
+    bounds = float(tol), float(tile.worst_error), limits
+    return Verdicts(*_solve(source, rows, edges, widths, arrays, coefs, *bounds, memory))

@@ -28,7 +28,8 @@ class Route:
         "together" (all workers on one problem), "side-by-side" (a task for each problem) or
         "batched" (many tiny problems in one compiled call).
     entries : str
-        Where kernel entries come from: "recomputed", "cached", "held" or "stored".
+        Where kernel entries come from: "recomputed", "cached", "held", "stored" or "tiled" (once,
+        a few classes at a time).
     tile : str
         Their layout, precision and device.
     reasons : tuple of str

@@ -45,6 +45,7 @@ JOBS = {
     "discriminant": "X = rng.standard_normal((14_000, 150));"
     "model = dk.KernelDiscriminantAnalysis(alpha=3.0)",
     "many classes": "X, y = clusters(300); Q = X[:600]; model = dk.SVC()",
+    "more classes, refused": "X, y = clusters(700); Q = X[:600]; model = dk.SVC()",
     "many probabilities": "X, y = clusters(170); model = dk.SVC(probability=True)",
     "a price among sparse columns": "X = sp.hstack([sparse(3000, 40_000),"
     "1e6 * rng.random((3000, 1))]); model = dk.SVC(gamma=0.1)",

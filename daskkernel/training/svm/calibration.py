@@ -13,7 +13,8 @@ from daskkernel.solvers.calibration import platt, softmax_fit, stratified
 from daskkernel.solvers.control import CONVERGED
 from daskkernel.training.svm.formulation import Formulation
 from daskkernel.training.svm.held_out import HeldOut
-from daskkernel.training.svm.machine import ONE_SIDED, Machine
+from daskkernel.training.svm.machine import ONE_SIDED
+from daskkernel.training.svm.machines import Machines
 from daskkernel.training.svm.trainer import Trainer
 
 # Three folds cost about one and a half fits. Pairs are small, so each of their fits costs nearly
@@ -52,7 +53,7 @@ def _decide(intercepts: np.ndarray, values: np.ndarray) -> np.ndarray:
 
 
 def _fold_decisions(
-    trainer: Trainer, rest: Formulation, fits: list[Machine], rows: np.ndarray
+    trainer: Trainer, rest: Formulation, fits: Machines, rows: np.ndarray
 ) -> np.ndarray:
     """On those rows, of the model that was fitted to the ``rest``."""
     model = trainer.model(rest, fits, _HELD_OUT_ACCURACY, for_user=False)
@@ -100,7 +101,7 @@ def _hold_out(
             fits, own = trainer.fit(rest), rows[tested]
             values = _fold_decisions(trainer, rest, fits, own).astype(np.float32, copy=False)
             parts.append((values, problems.targets[own], weights[own] * copies[tested] / deals))
-            reasons += [fit.stop_reason for fit in fits if fit.stop_reason != CONVERGED]
+            reasons += [fit.stop_reason for fit in fits.joined if fit.stop_reason != CONVERGED]
     held_out, codes, weights = map(np.concatenate, zip(*parts, strict=True))
     return held_out, codes, weights, reasons[0] if reasons else CONVERGED
 
@@ -110,9 +111,9 @@ def calibrate(
 ) -> tuple[Probabilities, str]:
     """With the reason why the folds' fits stopped. ``weights`` leave the classes' weights out."""
     held_out, codes, weights, reason = _hold_out(trainer, problems, weights)
-    sample = replace(problems, targets=codes, costs=weights, starts={})
+    sample = replace(problems, targets=codes, costs=weights)
     sigmoids = []
-    for k, (positive, _) in enumerate(problems.dichotomies or []):
+    for k, positive in enumerate(problems.dichotomies_at(np.arange(len(problems)))[:, 0]):
         own = sample.rows(k)
         values = held_out[own, k].astype(np.float64)
         sigmoids.append(

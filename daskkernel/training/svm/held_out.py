@@ -43,7 +43,7 @@ class HeldOut:
         evaluate: Any = (
             partial(pair_values, sizes=vectors.sizes) if paired else type(operator.tile).product
         )
-        terms = points.take(vectors.support), np.ascontiguousarray(vectors.dual_coef.T)
+        terms = points.take(vectors.support), vectors.dual_coef.T
         parts = shares(len(self.rows), len(self.rows) * len(vectors.support))
         queries = [points.take(self.rows[part]) for part in parts]
         return np.concatenate(

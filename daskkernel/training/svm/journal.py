@@ -4,7 +4,6 @@ from collections.abc import Callable
 from functools import partial
 
 import numpy as np
-import scipy.sparse as sp
 
 from daskkernel.io.job import Job
 from daskkernel.matrix.operator import KernelOperator
@@ -12,17 +11,8 @@ from daskkernel.native.types import Floats, Matrix
 from daskkernel.solvers.admm import Iterate
 from daskkernel.training.checkpoints import checkpoints_for
 from daskkernel.training.settings import Settings
-from daskkernel.training.svm.formulation import Formulation, Start, starts_from
-from daskkernel.training.svm.machine import Machine
-
-_NO_START = Start(np.zeros(0, np.intp), np.zeros(0))
-
-
-def coefficient_matrix(rows: list[tuple[np.ndarray, np.ndarray]], size: int) -> sp.csr_matrix:
-    """CSR, of shape (problems, size), from each problem's support and its coefficients."""
-    supports, values = zip(*rows, strict=True)
-    parts = np.concatenate(values), np.concatenate(supports), np.cumsum([0, *map(len, supports)])
-    return sp.csr_matrix(parts, shape=(len(rows), size))
+from daskkernel.training.svm.formulation import Formulation, Start
+from daskkernel.training.svm.machines import Batch, Machines, Terms
 
 
 class SvmJournal:
@@ -31,30 +21,35 @@ class SvmJournal:
     def __init__(
         self, job: Job, operator: KernelOperator, settings: Settings, problems: Formulation
     ) -> None:
-        described = problems.targets, problems.costs, problems.dichotomies, problems.epsilon
-        self._checkpoints = checkpoints_for(job, operator, settings, *described)
-        self.problems = problems
-        self.fits: dict[int, Machine] = {}
+        self.problems, self.machines, self._checkpoints = problems, Machines(problems), None
+        if job.workspace.store is not None:
+            sides = problems.dichotomies
+            listed = None if sides is None else list(zip(*sides.T.tolist(), strict=True))
+            described = problems.targets, problems.costs, listed, problems.epsilon
+            self._checkpoints = checkpoints_for(job, operator, settings, *described)
         if self._checkpoints and (state := self._checkpoints.latest()):
-            starts = dict(enumerate(starts_from(state["coef"])))
+            starts = {}
             if "admm" in state:
                 current, rho = state["admm"]
                 iterate = Iterate(state["z"], state["force"], rho)
-                starts[int(current)] = _NO_START._replace(iterate=iterate)
-            self.problems = problems.starting_from(starts)
+                starts[int(current)] = Start(np.zeros(0, np.intp), np.zeros(0), iterate=iterate)
+            self.problems = problems.starting_from(state["coef"], starts)
 
     def _state(
         self, current: int = -1, state: Callable[[], Floats | Iterate] | None = None
     ) -> dict[str, Matrix]:
         """``state`` gives the ``current`` problem's coefficients, or ADMM's iterate."""
-        problems, now = self.problems, state and state()
-        known = (
-            self.fits.get(k) or problems.starts.get(k, _NO_START) for k in range(len(problems))
-        )
-        rows = [(one.support, one.coef) for one in known]
+        problems, now, others = self.problems, state and state(), []
+        waiting = np.flatnonzero(problems.started & ~self.machines.solved)
         if isinstance(now, np.ndarray):
-            rows[current] = problems.rows(current)[now != 0], now[now != 0]
-        arrays = {"coef": coefficient_matrix(rows, len(problems.costs))}
+            waiting, support = waiting[waiting != current], problems.rows(current)[now != 0]
+            others.append(
+                Terms(np.array([current]), np.array([len(support)]), support, now[now != 0])
+            )
+        if problems.previous is not None:
+            given = problems.previous[waiting]
+            others.append(Terms(waiting, np.diff(given.indptr), given.indices, given.data))
+        arrays = {"coef": self.machines.coefficients(*others)}
         if isinstance(now, Iterate):
             arrays |= {"admm": np.array([current, now.rho]), "z": now.z, "force": now.force}
         return arrays
@@ -63,8 +58,10 @@ class SvmJournal:
         if self._checkpoints:
             self._checkpoints.offer(partial(self._state, current, state))
 
-    def add(self, fits: dict[int, Machine]) -> None:
-        self.fits |= fits
-        if self._checkpoints and fits:
-            done = len(self.fits) == len(self.problems)
+    def add(self, *batches: Batch) -> None:
+        before = self.machines.count
+        for batch in batches:
+            self.machines.add(batch)
+        if self._checkpoints and self.machines.count > before:
+            done = self.machines.count == len(self.problems)
             (self._checkpoints.write if done else self._checkpoints.offer)(self._state)

@@ -23,7 +23,7 @@ from daskkernel.training.settings import Settings
 # Default rank cap and tolerance, for a start and for a final model.
 _NYSTROM = {True: (256, 3e-5), False: (1000, 1e-5)}
 _HSS_TOL = {True: 1e-3, False: 1e-5}
-_FOURIER_RANK, _HSS_LEAF = 1024, 128
+FOURIER_RANK, _HSS_LEAF = 1024, 128
 _SPARE_SHARE = 0.4  # of the room for blocks; the rest is for working sets and their steps
 
 Result = TypeVar("Result")
@@ -75,7 +75,7 @@ class Matrices:
         """None if ADMM has no room for even one feature."""
         settings = self.settings
         most, tol = _NYSTROM[settings.polish]
-        most = settings.rank or (_FOURIER_RANK if settings.compression == "fourier" else most)
+        most = settings.rank or (FOURIER_RANK if settings.compression == "fourier" else most)
         if settings.polish and (most := min(most, held_rank(self.true))) < 1:
             return None
         return LowRank.choose(self.job, self.true, settings.compression, most, tol, settings.seed)

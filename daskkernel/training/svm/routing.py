@@ -22,6 +22,7 @@ from daskkernel.training.route import Route
 from daskkernel.training.svm import coarse
 from daskkernel.training.svm.formulation import Formulation
 from daskkernel.training.svm.matrices import Matrices
+from daskkernel.training.svm.room import ModelSize
 
 # An entry's rounding error, alone and times the largest cost. Beyond either, repairing a float32
 # solution takes longer than solving in float64.
@@ -35,6 +36,7 @@ _POOR_ERROR, _HSS_FEATURES = 0.05, 3
 _DENSE_ROWS, _USED_SHARE = 300, 0.15
 _LEAST_BATCH = 6  # problems; fewer do not repay compiling their own solver
 _TINY_ROWS = 512  # in a problem, up to which even a cheap kernel is worth a table
+_SMALL_TABLE = 2048  # rows; for a single fit, tiles of classes beat a larger table
 
 
 def entry_accuracy(largest_cost: float) -> float:
@@ -68,7 +70,7 @@ def shared_route(matrices: Matrices, problems: Formulation, uses: int) -> Route:
     if not plain:
         return route.choosing("schedule", "together", "each problem has its own compression")
     operator = matrices.whole(route, problems.targets if problems.paired else None)
-    return route.choosing("schedule", *_schedule(operator, problems))
+    return route.choosing("schedule", *_schedule(operator, problems, route.entries == "tiled"))
 
 
 def _approximation(matrices: Matrices) -> tuple[str, str]:
@@ -82,17 +84,43 @@ def _approximation(matrices: Matrices) -> tuple[str, str]:
     return "nystrom", "polish=False"
 
 
+def _suits_tiles(operator: KernelOperator, problems: Formulation) -> bool:
+    """Whether these are pairs, and those that can be batched are most of the work."""
+    if not problems.paired:
+        return False
+    sizes = problems.sizes[side_by_side(operator, problems)]
+    sizes = sizes[sizes <= batch_rows(replace(operator, budget=operator.budget.inside_task()))]
+    most = 2 * expected_entries(sizes) > expected_entries(problems.sizes)
+    return len(sizes) >= _LEAST_BATCH and most
+
+
+def _suits_a_table(operator: KernelOperator, problems: Formulation, uses: int) -> bool:
+    if not can_tabulate(operator):
+        return False
+    rows = len(operator)
+    model = ModelSize(problems.classes, len(problems), rows, alone=uses == 1)
+    needed = model.nbytes(problems.sizes.sum()) + rows**2 * operator.tile.dtype.itemsize
+    roomy, small = needed < operator.budget.client_room, rows <= _SMALL_TABLE
+    everywhere = problems.sizes.max() <= MOST_ROWS
+    if roomy and (small or uses > 1 or not everywhere):
+        return True
+    return not _suits_tiles(operator, problems)
+
+
 def _entries(operator: KernelOperator, problems: Formulation, uses: int) -> tuple[str, str]:
     """``uses`` is the number of such fits that a table would serve."""
     tile, sizes = operator.tile, problems.sizes
     if is_tabulated(operator) or tile.kernel.precomputed:
         return operator.residence, "the matrix is there already"
     largest = int(sizes.max())
-    if can_tabulate(operator) and uses * expected_entries(sizes) > len(operator) ** 2 / 2:
-        if tile.cost > costs.WORTH_CACHING:
-            return "held", "entries are costly, and the problems share most of them"
-        if np.sum(sizes <= _TINY_ROWS) >= _LEAST_BATCH and not isinstance(tile, DifferenceTile):
-            return "held", "tiny problems are batched from a table"
+    if uses * expected_entries(sizes) > len(operator) ** 2 / 2:
+        tiny = np.sum(sizes <= _TINY_ROWS) >= _LEAST_BATCH and not isinstance(tile, DifferenceTile)
+        reason = "tiny problems are many" if tiny else "entries are costly, and most are shared"
+        if tiny or tile.cost > costs.WORTH_CACHING:
+            if _suits_a_table(operator, problems, uses):
+                return "held", reason
+            if _suits_tiles(operator, problems):
+                return "tiled", reason
     costly = tile.product_time(largest, WORKING_SET) > largest * WORKING_SET * costs.WORTH_CACHING
     if costly and largest >= LEAST_CACHED_ROWS:
         return "cached", "entries are costly"
@@ -116,13 +144,13 @@ def batch_rows(operator: KernelOperator) -> float:
     return min(MOST_ROWS, math.sqrt(operator.budget.blocks / operator.tile.dtype.itemsize))
 
 
-def _schedule(operator: KernelOperator, problems: Formulation) -> tuple[str, str]:
+def _schedule(operator: KernelOperator, problems: Formulation, tiled: bool) -> tuple[str, str]:
     if len(problems) == 1 or len(side_by_side(operator, problems)) == 0:
         return "together", "there is one problem, or each is too large for a task"
     supplied = operator.points.held and (
         isinstance(operator.tile, DifferenceTile) or is_tabulated(operator)
     )
-    if supplied and len(problems) >= _LEAST_BATCH and problems.sizes.min() <= MOST_ROWS:
+    if tiled or (supplied and len(problems) >= _LEAST_BATCH and problems.sizes.min() <= MOST_ROWS):
         return "batched", "many problems are tiny"
     return "side-by-side", "there are several problems, and they fit in a task"
 

@@ -42,7 +42,9 @@ class SupportVectors:
 
     @classmethod
     def of(cls, problems: Formulation, coef: sp.csr_matrix) -> "SupportVectors":
-        support = np.flatnonzero(np.bincount(coef.indices, minlength=coef.shape[1]))
+        used = np.zeros(coef.shape[1], bool)
+        used[coef.indices] = True
+        support = np.flatnonzero(used)
         codes = (
             np.zeros(len(support), np.intp)
             if problems.dichotomies is None
@@ -60,7 +62,7 @@ class SupportVectors:
         if not problems.paired:
             return cls(support, coef, coef.toarray(), sizes)
         dual_coef = np.zeros((len(sizes) - 1, len(support)))
-        sums = np.fromiter(map(sum, problems.dichotomies or []), np.intp)
+        sums = np.add(*problems.dichotomies_at(np.arange(len(problems))).T)
         _lay_out_pairs(coef.data, coef.indices, coef.indptr, sums, codes, dual_coef)
         return cls(support, coef, dual_coef, sizes)
 
@@ -78,6 +80,4 @@ class SupportVectors:
                 self.coef.T.tocsr() if paired else self.dual_coef.T,
                 accuracy,
             )
-        return PairExpansion(
-            kernel, rows, np.ascontiguousarray(self.dual_coef.T), accuracy, self.sizes
-        )
+        return PairExpansion(kernel, rows, self.dual_coef.copy().T, accuracy, self.sizes)

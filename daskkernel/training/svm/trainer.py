@@ -1,4 +1,4 @@
-"""FitContext SVMs to rows that are already on the workers."""
+"""Fitting SVMs to rows that are already on the workers."""
 
 from dataclasses import dataclass, replace
 from functools import partial
@@ -13,25 +13,21 @@ from daskkernel.models.expansion import Function
 from daskkernel.native.types import Matrix
 from daskkernel.runtime.blocks import RowBlocks
 from daskkernel.runtime.progress import Progress
-from daskkernel.solvers.control import CONVERGED, Monitor
+from daskkernel.solvers.control import CONVERGED, Limits, Monitor
 from daskkernel.training.assembly import fetch_rows, model_bytes
 from daskkernel.training.report import FitReport, Stopwatch
 from daskkernel.training.route import Route
 from daskkernel.training.settings import Settings
 from daskkernel.training.svm.formulation import Formulation
 from daskkernel.training.svm.held_out import HeldOut
-from daskkernel.training.svm.journal import SvmJournal, coefficient_matrix
-from daskkernel.training.svm.machine import Machine, solve
+from daskkernel.training.svm.journal import SvmJournal
+from daskkernel.training.svm.machine import solve
+from daskkernel.training.svm.machines import Batch, Machines
 from daskkernel.training.svm.matrices import Matrices
+from daskkernel.training.svm.room import ModelSize
 from daskkernel.training.svm.routing import shared_route
 from daskkernel.training.svm.side_by_side import solve_side_by_side
 from daskkernel.training.svm.support import SupportVectors
-
-# Bytes in the client, while a model is put together.
-PAIR_BYTES = 700  # for each problem
-_COEFFICIENT_BYTES = 36  # in its problem's fit, and in the matrix of all problems
-_TABLE_BYTES = 16  # for an entry of ``dual_coef_``
-_WEIGHT_BYTES = 40  # for a weight on a compression's feature
 
 
 class Model(NamedTuple):
@@ -64,54 +60,51 @@ class Trainer:
         settings = self.matrices.settings
         return settings if settings.tol >= self.least_tol else replace(settings, tol=self.least_tol)
 
-    def fit(self, problems: Formulation) -> list[Machine]:
+    def fit(self, problems: Formulation) -> Machines:
         """First the problems that are solved side by side, and then each of the others."""
         with self.watch("compress"):
             route = shared_route(self.matrices, problems, self.uses)
-        self._require_room(route, problems, {})
         journal = SvmJournal(self.job, self.operator, self.settings, problems)
-        problems, fits = journal.problems, journal.fits
-        how = self.settings, self.deadline
+        problems, machines = journal.problems, journal.machines
+        self._require_room(route, problems, machines)
+        how, several = (self.settings, self.deadline), len(problems) > 1
+        if several:
+            journal.add(Batch.one_sided(problems, route))
         if route.schedule != "together":
-            own = replace(route, start="previous") if problems.starts else route
+            own = route if problems.previous is None else replace(route, start="previous")
             with self.watch("finish"):
                 for wave in solve_side_by_side(own, self.matrices.whole(route), problems, *how):
-                    journal.add(wave)
-                    self._require_room(route, problems, fits)
-                    self.progress.count("problems", len(fits), len(problems))
-        route = replace(route, schedule="together")
-        for k in range(len(problems)):
-            if k not in fits:
-                monitor = Monitor(self.progress, partial(journal.offer, k))
-                journal.add(
-                    {k: solve(problems, k, route, self.matrices, *how, monitor, self.watch)}
-                )
-        return [fits[k] for k in range(len(problems))]
+                    journal.add(*wave)
+                    self._require_room(route, problems, machines)
+                    self.progress.count("problems", machines.count, len(problems))
+        entries = "recomputed" if route.entries == "tiled" else route.entries
+        alone = replace(route, schedule="together", entries=entries)
+        waiting = np.flatnonzero(~machines.solved)
+        for k in waiting[np.argsort(~problems.started[waiting], kind="stable")].tolist():
+            if several and not problems.started[k] and Limits(deadline=self.deadline).reached:
+                journal.add(Batch.untouched(np.flatnonzero(~machines.solved), route))
+                break
+            monitor = Monitor(self.progress, partial(journal.offer, k))
+            machine = solve(problems, k, alone, self.matrices, *how, monitor, self.watch)
+            journal.add(Batch.of(k, machine))
+        return machines
 
-    def _require_room(self, route: Route, problems: Formulation, fits: dict[int, Machine]) -> None:
+    def _require_room(self, route: Route, problems: Formulation, machines: Machines) -> None:
         """Refuse a model of many problems as soon as those that are solved show its size."""
         if len(problems) == 1:
             return
-        terms = sum(len(fit.support) for fit in fits.values()) * len(problems) / (len(fits) or 1)
-        table = problems.classes * min(terms, len(self.operator))
-        factor = self.matrices.final_factor(route)
-        weights = len(problems) * (factor.rank if factor else 0)
-        self.job.budget.reserve(
-            f"A model of {problems.classes:,} classes",
-            PAIR_BYTES * len(problems)
-            + _COEFFICIENT_BYTES * terms
-            + _TABLE_BYTES * table
-            + _WEIGHT_BYTES * weights,
-            ", or pass multi_class='ovr'" * problems.paired,
-        )
+        factor, sizes = self.matrices.final_factor(route), problems.sizes
+        rank, solved = factor.rank if factor else 0, sizes[machines.solved].sum()
+        size = ModelSize(problems.classes, len(problems), len(self.operator), rank, self.uses == 1)
+        likely = machines.terms / max(solved, 1) * sizes.sum()
+        size.require(self.job.budget, likely, size.nbytes(sizes.sum()))
 
     def model(
-        self, problems: Formulation, fits: list[Machine], accuracy: float, for_user: bool = True
+        self, problems: Formulation, machines: Machines, accuracy: float, for_user: bool = True
     ) -> Model:
-        operator, factor = self.operator, self.matrices.final_factor(fits[0].route)
-        coef = coefficient_matrix([(fit.support, fit.coef) for fit in fits], len(operator))
+        operator, factor = self.operator, self.matrices.final_factor(machines.joined[0].route)
+        coef, intercepts = machines.coefficients(), machines.intercepts
         vectors = SupportVectors.of(problems, coef)
-        intercepts = np.array([fit.intercept for fit in fits])
         if factor is None:
             rows = fetch_rows(operator, vectors.support)
             return Model(
@@ -141,13 +134,16 @@ class Trainer:
         operator = self.matrices.fastest
         return own.values(operator, vectors, problems.paired, accuracy, problems.growth)
 
-    def report(self, fits: list[Machine]) -> FitReport:
+    def report(self, machines: Machines) -> FitReport:
+        fits = machines.joined
         reason = next((fit.stop_reason for fit in fits if fit.stop_reason != CONVERGED), CONVERGED)
         longest = max(fits, key=lambda fit: fit.iterations)
         route = max(
             fits, key=lambda fit: (fit.rank, "float64" in fit.route.tile, fit.iterations)
         ).route
-        abreast = sum(fit.route.schedule != "together" for fit in fits)
+        abreast = sum(
+            len(b.numbers) for b in machines.batches if b.joined.route.schedule != "together"
+        )
         return FitReport(
             converged=reason == CONVERGED,
             stop_reason=reason,
@@ -155,7 +151,7 @@ class Trainer:
             compression=route.compression,
             rank=max(self.matrices.rank(route), *(fit.rank for fit in fits)),
             precision="float64" if "float64" in route.tile else "float32",
-            blocks="recomputed" if route.entries == "cached" else route.entries,
+            blocks="recomputed" if route.entries in ("cached", "tiled") else route.entries,
             route=route.logged(),
             workers=min(self.job.executor.slots, max(abreast, *(fit.blocks for fit in fits))),
             device=self.operator.tile.device,
