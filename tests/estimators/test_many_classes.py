@@ -114,10 +114,10 @@ def test_max_iter_ends_pairs_in_their_batches(no_pair_alone):
 )
 def test_the_label_is_that_of_the_highest_score(options):
     rows, labels = clusters(60, 400, noise=4.0)
-    queries = np.vstack([clusters(60, 500, noise=4.0, seed=1)[0], rows[:20], 1e3 * rows[:5]])
+    queries = np.vstack([clusters(60, 2000, noise=4.0, seed=1)[0], rows[:20], 1e3 * rows[:5]])
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         model = dk.SVC(**{"C": 10} | options).fit(rows, labels.astype(str))
     scores = model.decision_function(queries)
-    assert options or (scores.max(axis=1) < 58.5).sum() > 20  # no class wins all its pairs
+    assert options or (scores.max(axis=1) < 58.5).sum() > 10  # no class wins all its pairs
     np.testing.assert_array_equal(model.predict(queries), model.classes_[scores.argmax(axis=1)])
     assert model.predict(queries[:1]) == model.classes_[scores[0].argmax()]

@@ -22,7 +22,7 @@ from daskkernel.training.svm.machines import Batch, coefficient_matrix
 from daskkernel.training.svm.routing import batch_rows, expected_entries
 
 _RUN_ROWS = 32_000  # that are solved between two looks at the clock
-_FEW_STALLED = 50  # problems, which do not repay compiling a solver in float64
+_FEW_STALLED = 100  # of all the problems, which do not repay compiling a solver in float64
 
 
 @dataclass(eq=False)
@@ -100,7 +100,9 @@ def solve_batched(
     spent = np.zeros(len(problems), np.int64)
     batches = _Pass(route, operator, problems, settings, limits, spent).solve(chosen)
     stalled = [batch for batch in batches if batch.joined.stop_reason == STALLED]
-    few = sum(len(batch.numbers) for batch in stalled) <= _FEW_STALLED
+    few = sum(len(batch.numbers) for batch in stalled) / len(numbers) <= _FEW_STALLED / len(
+        problems
+    )
     if few or not problems.paired or operator.exact is operator or limits.reached:
         return batches
 
