@@ -67,7 +67,7 @@ class CostWalk(Walk):
         solved, values = trainer.model(problems, machines, model._accuracy), None
         if self._held_out:
             accuracy = _SCORING_ERROR * model._accuracy
-            values = trainer.held_out(self._held_out, problems, solved.vectors, accuracy)
+            values = trainer.held_out(self._held_out, problems, solved, accuracy)
         model._adopt(trainer, problems, weights, machines, solved)
         self._machines = machines
         return values

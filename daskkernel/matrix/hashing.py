@@ -1,10 +1,11 @@
-"""Fingerprints, by which stores and checkpoints are known."""
+"""Fingerprints, by which stores, checkpoints and repeated rows are known."""
 
 import hashlib
 
 import numpy as np
 
 from daskkernel.io.rows import MOST_FEATURES
+from daskkernel.native.arrays import to_host
 from daskkernel.native.jit import compiled, inlined
 from daskkernel.native.types import Floats, Indices, Matrix
 from daskkernel.runtime.blocks import RowBlocks
@@ -19,23 +20,33 @@ def _mix(word: np.uint64) -> np.uint64:
 
 
 @compiled
-def _entries_hash(values: Floats, columns: Indices, starts: Indices, first_row: int) -> np.uint64:
-    """A sum over the non-zero entries. Dense rows have no ``columns``."""
-    total = np.uint64(0)
-    for row in range(len(starts) - 1):
+def _row_sums(
+    values: Floats, columns: Indices, starts: Indices, first_row: int, row_step: int
+) -> np.ndarray:
+    """Sums over each row's non-zero entries. Dense rows have no ``columns``."""
+    sums = np.empty(len(starts) - 1, np.uint64)
+    for row in range(len(sums)):
+        total = np.uint64(0)
         for k in range(starts[row], starts[row + 1]):
             column = columns[k] if len(columns) else k - starts[row]
-            place = (first_row + row) * MOST_FEATURES + column
+            place = (first_row + row) * row_step + column
             if values[k]:
                 total += _mix(_mix(np.uint64(place)) ^ np.float64(values[k]).view(np.uint64))
-    return total
+        sums[row] = total
+    return sums
+
+
+def row_keys(block: Matrix, first_row: int = 0, row_step: int = 0) -> np.ndarray:
+    """A hash of each row, dense or sparse alike. With a ``row_step``, of its position too."""
+    block = to_host(block)
+    if not isinstance(block, np.ndarray):
+        return _row_sums(block.data, block.indices, block.indptr, first_row, row_step)
+    starts = np.arange(len(block) + 1) * block.shape[1]
+    return _row_sums(block.ravel(), np.zeros(0, np.int32), starts, first_row, row_step)
 
 
 def _block_hash(block: Matrix, first_row: int) -> int:
-    if not isinstance(block, np.ndarray):
-        return int(_entries_hash(block.data, block.indices, block.indptr, first_row))
-    starts = np.arange(len(block) + 1) * block.shape[1]
-    return int(_entries_hash(block.ravel(), np.zeros(0, np.int32), starts, first_row))
+    return int(row_keys(block, first_row, MOST_FEATURES).sum())
 
 
 def rows_hash(rows: RowBlocks) -> str:

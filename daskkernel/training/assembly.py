@@ -5,6 +5,7 @@ import numpy as np
 from daskkernel.kernels.builtin import SparseTile
 from daskkernel.kernels.definition import Kernel
 from daskkernel.matrix.operator import KernelOperator
+from daskkernel.models.distinct import distinct_terms
 from daskkernel.models.expansion import Expansion, Function, Zero
 from daskkernel.models.features import ColumnFunction, LinearFunction
 from daskkernel.models.skeleton import compacted
@@ -35,7 +36,8 @@ def expansion(
         return ColumnFunction(positions, weights)
     if is_short_linear(kernel, rows, weights):
         return LinearFunction.of(kernel, densified(linear_weights(kernel, rows, weights)))
-    return compacted(Expansion(kernel, rows, np.ascontiguousarray(densified(weights)), accuracy))
+    weights = np.ascontiguousarray(densified(weights))
+    return compacted(distinct_terms(Expansion(kernel, rows, weights, accuracy)))
 
 
 def model_bytes(operator: KernelOperator, terms: int) -> float:

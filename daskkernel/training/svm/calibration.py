@@ -56,7 +56,7 @@ def _fold_decisions(
 ) -> np.ndarray:
     """On those rows, of the model that was fitted to the ``rest``."""
     model = trainer.model(rest, fits, _HELD_OUT_ACCURACY, for_user=False)
-    values = trainer.held_out(HeldOut(rows), rest, model.vectors, _HELD_OUT_ACCURACY)
+    values = trainer.held_out(HeldOut(rows), rest, model, _HELD_OUT_ACCURACY)
     if values is not None:
         return values + model.intercepts
     job, queries = trainer.job, trainer.queries.take(rows)

@@ -7,10 +7,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from daskkernel.matrix.operator import KernelOperator
-from daskkernel.native.types import Floats
+from daskkernel.matrix.repeats import LEAST_ROWS, first_copies
+from daskkernel.native.types import Floats, Indices
 from daskkernel.solvers.admm import Compressed, Iterate, admm, cold_start
 from daskkernel.solvers.control import CONVERGED, MAX_ITER, STALLED, Iteration, Limits, Monitor
 from daskkernel.solvers.finish import Operator, finish
+from daskkernel.solvers.merged import Merged
 from daskkernel.solvers.problem import Problem
 from daskkernel.training.report import Stopwatch
 from daskkernel.training.route import Route
@@ -64,6 +66,22 @@ def _admm_start(
     return problem.feasible(iterate.z), iterate.force
 
 
+def _merged(
+    matrices: Matrices | KernelOperator, rows: Indices, problem: Problem, start: Floats | None
+) -> Merged | None:
+    operator = matrices if isinstance(matrices, KernelOperator) else matrices.true
+    if len(rows) < LEAST_ROWS or operator.tile.kernel.precomputed:
+        return None
+    first = first_copies(operator.rows.take(rows), operator.budget.task)
+    return None if first is None else Merged.of(problem, first, start)
+
+
+def _among(matrices: Matrices | KernelOperator, route: Route, rows: Indices) -> Operator:
+    if isinstance(matrices, KernelOperator):
+        return matrices.take(rows)
+    return matrices.for_finish(route, rows)
+
+
 def solve(
     problems: Formulation,
     k: int,
@@ -88,8 +106,15 @@ def solve(
     start, residual = problems.start(k, rows, problem)
     if start is not None:
         route = replace(route, start="previous")
+    tol, iterate, whole = settings.tol, given and given.iterate, (rows, problem, monitor)
+    if merged := _merged(matrices, rows, problem, start):
+        reason = f"repeats are merged: {len(rows):,} rows come to {len(merged.rows):,}"
+        route = replace(route, reasons=(*route.reasons, reason))
+        start, residual = merged.gather(problem.feasible(iterate.z) if iterate else start, residual)
+        rows, problem, monitor = rows[merged.rows], merged.problem, merged.watched_by(monitor)
+        tol, iterate = merged.tolerance(tol), None
     if isinstance(matrices, KernelOperator):
-        operator: Operator = matrices.take(rows)
+        operator = _among(matrices, route, rows)
     else:
         with watch("compress"):
             if start is None and not limits.reached:
@@ -97,7 +122,7 @@ def solve(
             operator = matrices.for_finish(route, rows)
             compressed = matrices.for_admm(route, rows) if route.start == "admm" else None
         if compressed is not None:
-            iterate = (given and given.iterate) or cold_start(problem, settings.rho)
+            iterate = iterate or cold_start(problem, settings.rho)
             adapt = settings.rho is None and route.compression != "hss"  # HSS is slow to factor
             with watch("admm"):
                 start, hint = _admm_start(compressed, problem, iterate, adapt, limits, monitor)
@@ -106,10 +131,14 @@ def solve(
                 start, hint = coarse_start(matrices.whole(route).take(rows), problem, limits)
         rank = matrices.rank(route)
     with watch("finish"):
-        found = finish(operator, problem, start, settings.tol, limits, monitor, hint, residual)
-    if isinstance(found.operator, KernelOperator) and found.operator is not operator:
+        found = finish(operator, problem, start, tol, limits, monitor, hint, residual)
+        if merged:
+            rows, problem, monitor = whole
+            how = settings.tol, limits, monitor
+            found = merged.refine(found, lambda own: _among(matrices, route, rows[own]), *how)
+    if isinstance(ended := found.operator, KernelOperator) and ended.tile is not operator.tile:  # type: ignore[attr-defined]
         reasons = *route.reasons, "it went on in float64: rounding hid the last of the gap"
-        route = replace(route, entries="recomputed", tile=str(found.operator.tile), reasons=reasons)
+        route = replace(route, entries="recomputed", tile=str(ended.tile), reasons=reasons)
     gave_up = found.stop_reason == MAX_ITER and settings.max_iter == math.inf
     support = np.flatnonzero(found.coef)
     return Machine(

@@ -9,7 +9,9 @@ import numpy as np
 from daskkernel.compression.low_rank import project
 from daskkernel.io.job import Job
 from daskkernel.matrix.operator import KernelOperator
-from daskkernel.models.expansion import Function
+from daskkernel.models.distinct import distinct_terms
+from daskkernel.models.expansion import Expansion, Function
+from daskkernel.models.voting import PairExpansion
 from daskkernel.native.types import Matrix
 from daskkernel.runtime.blocks import RowBlocks
 from daskkernel.runtime.progress import Progress
@@ -114,12 +116,10 @@ class Trainer:
         intercepts = np.array([fit.intercept for fit in fits])
         if factor is None:
             rows = fetch_rows(operator, vectors.support)
-            return Model(
-                vectors,
-                rows,
-                vectors.function(operator.tile.kernel, rows, problems.paired, accuracy),
-                intercepts,
-            )
+            function = vectors.function(operator.tile.kernel, rows, problems.paired, accuracy)
+            if isinstance(function, PairExpansion):
+                function = distinct_terms(function)
+            return Model(vectors, rows, function, intercepts)
         # Such a model does not need its support vectors, so it shows them only if they are few.
         needed = model_bytes(operator, len(vectors.support))
         shown = for_user and needed <= min(self.job.budget.client_room, self.job.budget.room) / 4
@@ -133,10 +133,12 @@ class Trainer:
         )
 
     def held_out(
-        self, own: HeldOut, problems: Formulation, vectors: SupportVectors, accuracy: float
+        self, own: HeldOut, problems: Formulation, model: Model, accuracy: float
     ) -> np.ndarray | None:
         """The model's values on those rows, where this trainer has a shorter way to them."""
-        if not self.settings.polish:
+        vectors, function = model.vectors, model.function
+        short = isinstance(function, Expansion) and 4 * len(function.weights) < len(vectors.support)
+        if short or not self.settings.polish:
             return None
         operator = self.matrices.fastest
         return own.values(operator, vectors, problems.paired, accuracy, problems.growth)
