@@ -8,7 +8,18 @@ import scipy.sparse as sp
 
 from daskkernel.matrix.operator import KernelOperator
 from daskkernel.native.arrays import beside
-from daskkernel.native.types import Matrix
+from daskkernel.native.types import Floats, Matrix
+
+_SOBOL_FEATURES = 32  # with more, a few hundred Sobol points are no more even than random ones
+
+
+def _quantiles(rng: np.random.Generator, axes: int, count: int) -> Floats:
+    if axes > _SOBOL_FEATURES:
+        return rng.uniform(1e-12, 1, (axes, count))
+    from scipy.stats import qmc  # slow to import
+
+    points = qmc.Sobol(axes, seed=rng).random_base2((count - 1).bit_length())
+    return points[:count].T.clip(1e-12)
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,6 +28,7 @@ class FourierMap:
 
     centre: np.ndarray  # (features,)
     frequencies: np.ndarray  # (features, rank / 2)
+    weights: Floats | None = None  # of each frequency in the kernel; None if all are one
     name = "fourier"
 
     @classmethod
@@ -27,9 +39,9 @@ class FourierMap:
         what = f"{rank} Fourier features of {tile.features:,} columns"
         shortfall = 8 * shape[0] * shape[1] - operator.budget.task
         operator.budget.require(what, shortfall, ", or use compression='nystrom'")
-        frequencies = kernel.family.frequencies(rng, shape)
-        scale = 1.0 if kernel.scale is None else kernel.scale[:, None]
-        return cls(tile.centre.dense(tile.features), frequencies / scale)
+        frequencies, weights = kernel.family.frequencies(_quantiles(rng, shape[0] + 1, shape[1]))
+        frequencies /= 1.0 if kernel.scale is None else kernel.scale[:, None]
+        return cls(tile.centre.dense(tile.features), np.ascontiguousarray(frequencies), weights)
 
     @property
     def rank(self) -> int:
@@ -43,4 +55,6 @@ class FourierMap:
             turns = (rows - beside(rows, self.centre)) @ beside(rows, self.frequencies)
         turns /= 2 * np.pi
         angles = (turns - np.rint(turns)).astype(np.float32) * np.float32(2 * np.pi)
-        return np.hstack([np.cos(angles), np.sin(angles)]) * np.float32(np.sqrt(2 / self.rank))
+        weights = np.ones(self.rank) if self.weights is None else np.tile(self.weights, 2)
+        amplitudes = np.sqrt(2 / self.rank * weights).astype(np.float32)
+        return np.hstack([np.cos(angles), np.sin(angles)]) * beside(angles, amplitudes)

@@ -100,6 +100,9 @@ def _function(function: object, features: int, outputs: int) -> None:
             _numbers("centre", feature_map.centre, features)
             _numbers("frequencies", feature_map.frequencies, features, None)
             _require(feature_map.rank > 0, "frequencies")
+            if feature_map.weights is not None:
+                _numbers("frequencies", feature_map.weights, feature_map.rank // 2)
+                _require((feature_map.weights >= 0).all(), "frequencies")
             _numbers("weights", function.weights, feature_map.rank, outputs)
         case _:
             _require(False, "function")

@@ -41,7 +41,7 @@ PARTS: dict[str, tuple[type, Names]] = {
     "LinearFunction": (LinearFunction, _names("origin weights")),
     "ColumnFunction": (ColumnFunction, _names("columns weights")),
     "FourierFunction": (FourierFunction, _names("feature_map weights")),
-    "FourierMap": (FourierMap, _names("centre frequencies")),
+    "FourierMap": (FourierMap, _names("centre frequencies weights")),
     "Decisions": (Decisions, _names("classes intercepts paired")),
     "Estimates": (Estimates, _names("intercept")),
     "Probabilities": (Probabilities, _names("decisions slopes shifts sharpness biases")),

@@ -12,6 +12,7 @@ from enum import Enum
 from typing import ClassVar, NamedTuple
 
 import numpy as np
+from scipy.special import gammaincinv, ndtri
 
 from daskkernel.kernels.packing import Offset
 from daskkernel.native.jit import inlined
@@ -187,8 +188,11 @@ class Stationary(Named):
         return distances
 
     @abstractmethod
-    def frequencies(self, rng: np.random.Generator, shape: tuple[int, int]) -> Floats:
-        """Columns drawn from its spectral density."""
+    def frequencies(self, quantiles: Floats) -> tuple[Floats, Floats]:
+        """Columns from its spectral density, and their weights, whose mean is one.
+
+        ``quantiles`` are uniform in (0, 1), with a row for each feature and one to spare.
+        """
 
 
 class Gaussian(Stationary):
@@ -198,8 +202,12 @@ class Gaussian(Stationary):
     def form(self) -> tuple[float, Offset]:
         return math.sqrt(2 * self.gamma * _LOG2E), Offset(square=-0.5)
 
-    def frequencies(self, rng: np.random.Generator, shape: tuple[int, int]) -> Floats:
-        return np.sqrt(2 * self.gamma) * rng.standard_normal(shape)
+    def frequencies(self, quantiles: Floats) -> tuple[Floats, Floats]:
+        """With many for each axis they are drawn wider, since a large C uses the far tail."""
+        normal, along_axis = ndtri(quantiles[:-1]), quantiles.shape[1] ** (1 / (len(quantiles) - 1))
+        width = min(max(along_axis / 3, 1) ** (1 / 3), 2)
+        weights = np.exp((1 - width**2) / 2 * np.vecdot(normal.T, normal.T))
+        return math.sqrt(2 * self.gamma) * width * normal, weights / weights.mean()
 
 
 class Laplacian(Stationary):
@@ -208,8 +216,8 @@ class Laplacian(Stationary):
     def form(self) -> tuple[float, Offset]:
         return self.gamma * _LOG2E, Offset(absolute=-1.0)
 
-    def frequencies(self, rng: np.random.Generator, shape: tuple[int, int]) -> Floats:
-        return self.gamma * rng.standard_cauchy(shape)
+    def frequencies(self, quantiles: Floats) -> tuple[Floats, Floats]:
+        return self.gamma * np.tan(np.pi * (quantiles[:-1] - 0.5)), np.ones(quantiles.shape[1])
 
 
 class Matern(Stationary):
@@ -237,10 +245,10 @@ class Matern(Stationary):
         # At its cusp, an error in the squared distance reaches the entry as its root.
         return error if by_differences or self.smoothness > 1 else error + math.sqrt(error)
 
-    def frequencies(self, rng: np.random.Generator, shape: tuple[int, int]) -> Floats:
+    def frequencies(self, quantiles: Floats) -> tuple[Floats, Floats]:
         """Student's t, in many dimensions."""
-        spread = rng.gamma(self.smoothness, 1 / self.smoothness, shape[1])
-        return self.gamma * rng.standard_normal(shape) / np.sqrt(spread)
+        spread = gammaincinv(self.smoothness, quantiles[-1]) / self.smoothness
+        return self.gamma * ndtri(quantiles[:-1]) / np.sqrt(spread), np.ones(len(spread))
 
 
 FAMILIES: dict[str, type[Family]] = {

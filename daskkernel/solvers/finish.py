@@ -31,6 +31,7 @@ _TEAM_ROUND_TIME = 4e9  # where each report costs a copy of all points on every 
 _RESOLUTION = 1e-14  # of a residual, relative to the largest target
 _SMALL_REGRESSION = 5000
 _IDLE_ROUNDS = 6  # that improve neither the gap nor the objective, before the finish is stuck
+_PROGRESS = 0.85  # share of its best gap or duality gap that half a patience of steps may leave
 # Steps for each row, ten times those of a hard problem: then rounding hides the curvature.
 _ROUNDED_STEPS = 500
 _PROBES, _PROBE_MARGIN = 64, 16  # rows that rounding is measured on, and the factor for the others
@@ -134,6 +135,22 @@ def _next_round(
     return movable_rows(state, most), max(goal, REDUCTION * state.gap)
 
 
+class _Progress:
+    """Tells a slow solve from a hopeless one. Gaps cannot fall by a share forever, so both end."""
+
+    def __init__(self, limits: Limits) -> None:
+        self.limits, self.due = limits, limits.iterations - limits.patience / 2
+        self.best = self.before = np.full(2, math.inf)
+
+    def made(self, gap: float, duality_gap: float) -> bool:
+        self.best = np.minimum(self.best, [gap, duality_gap])
+        if self.limits.iterations > self.due:
+            return True
+        made = (self.best < _PROGRESS * self.before).any()
+        self.before, self.due = self.best, self.limits.iterations - self.limits.patience / 2
+        return bool(made)
+
+
 class _Finish:
     """The iterate, with what is known about its residual."""
 
@@ -231,7 +248,7 @@ def finish(
     """
     coef = np.zeros(len(problem)) if start is None else start.copy()
     run = _Finish(operator, problem, coef, residual, tol)
-    reason = None
+    reason, progress = None, _Progress(limits)
     while reason is None:
         state = survey(problem, run.coef, run.residual)
         gap = max(state.gap, 0)
@@ -245,6 +262,8 @@ def finish(
             reason = CONVERGED
         elif limits.reached:
             reason = limits.reached
+        elif not progress.made(gap, duality_gap):
+            reason = STALLED
         elif not run.stuck(gap, objective):
             run.round(state, hint, limits)
             hint = None

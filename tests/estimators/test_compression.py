@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from sklearn import svm
 
 import daskkernel as dk
 from tests.support import (
@@ -20,7 +21,8 @@ def compressed_kernel(model, A, B):
     if model.report_.compression == "fourier":
         frequencies = model._function.feature_map.frequencies
         left, right = (np.exp(1j * rows @ frequencies) for rows in (A, B))
-        return (left @ right.conj().T).real / frequencies.shape[1]
+        weights = model._function.feature_map.weights
+        return (weights * left @ right.conj().T).real / frequencies.shape[1]
     landmarks = model._function.rows
     own, left, right = (dense_kernel(rows, landmarks, gamma=0.5) for rows in (landmarks, A, B))
     return left @ np.linalg.solve(own, right.T)
@@ -39,6 +41,17 @@ def test_a_low_rank_model_is_the_optimum_of_its_own_kernel_and_predicts_with_it(
     assert dual_objective(K, coef) == pytest.approx(best_objective(K, y, 1.0), rel=1e-5)
     expected = compressed_kernel(model, QUERIES, X) @ coef + model.intercept_
     np.testing.assert_allclose(model.decision_function(QUERIES), expected, atol=2e-3)
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize(("waves", "C"), [(4, 1), (6, 10)])
+def test_fourier_features_agree_with_the_exact_model_on_rings(seed, waves, C):
+    rng = np.random.default_rng(seed)
+    rows, queries = rng.standard_normal((2, 3000, 2))
+    labels = np.sin(waves * np.hypot(*rows.T)) + 0.3 * rng.standard_normal(len(rows)) > 0
+    rough = dk.SVC(C=C, compression="fourier", polish=False, random_state=seed).fit(rows, labels)
+    exact = svm.SVC(C=C).fit(rows, labels)
+    assert np.mean(rough.predict(queries) == exact.predict(queries)) >= 0.99
 
 
 def test_an_hss_model_is_the_optimum_of_its_own_matrix(anywhere):

@@ -64,3 +64,20 @@ def test_it_says_what_stopped_it():
         found = run(known, **options)
         assert found.stop_reason == reason
         known.assert_feasible(found.coef)
+
+
+def test_patience_ends_a_hopeless_solve_but_not_one_that_gains(monkeypatch):
+    monkeypatch.setattr("daskkernel.solvers.finish._ROUND_TIME", 1e6)
+    known = case("classification", 1200)
+    stiff, operator = known.problem.scaled(1e3), operator_over(known.X, gamma=GAMMA)
+    steps = {}
+    for patience in np.inf, None:
+        limits = Limits(10**9, patience=patience or 0.7 * steps[np.inf])
+        assert finish(operator, stiff, None, 1e-3, limits, Monitor()).stop_reason == "converged"
+        steps[patience] = 10**9 - limits.iterations
+    assert steps[None] == steps[np.inf]
+
+    limits, raw = Limits(10**9, patience=200_000), operator_over(known.X, gamma=1e-3)
+    found = finish(raw, known.problem.scaled(1e14), None, 1e-3, limits, Monitor())
+    assert found.stop_reason == "stalled"
+    assert 10**9 - limits.iterations < 10**6

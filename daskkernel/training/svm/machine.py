@@ -10,7 +10,7 @@ from daskkernel.matrix.operator import KernelOperator
 from daskkernel.matrix.repeats import LEAST_ROWS, first_copies
 from daskkernel.native.types import Floats, Indices
 from daskkernel.solvers.admm import Compressed, Iterate, admm, cold_start
-from daskkernel.solvers.control import CONVERGED, MAX_ITER, STALLED, Iteration, Limits, Monitor
+from daskkernel.solvers.control import CONVERGED, Iteration, Limits, Monitor
 from daskkernel.solvers.finish import Operator, finish
 from daskkernel.solvers.merged import Merged
 from daskkernel.solvers.problem import Problem
@@ -24,8 +24,8 @@ from daskkernel.training.svm.routing import with_start
 
 # By then ADMM has nearly every row at the right bound, and the finish is the faster way on.
 _START_GAP, _START_ITERATIONS = 7e-4, 100
-# Steps after which a fit without max_iter is given up; hard problems take about 50 for each row.
-_STEPS_PER_ROW, _LEAST_STEPS = 2000, 30_000_000
+# Steps after which a fit without max_iter must show progress; hard problems take 50 for each row.
+_STEPS_PER_ROW, _LEAST_STEPS, _MOST_STEPS = 2000, 30_000_000, 10**15
 ONE_SIDED = 1e6  # a decision that no fitted one outweighs
 
 
@@ -98,9 +98,7 @@ def solve(
     if not (problem.high.any() and problem.low.any()):  # one side wins everywhere
         intercept = ONE_SIDED * (int(problem.high.any()) - int(problem.low.any()))
         return Machine(rows[:0], np.zeros(0), intercept, CONVERGED, 0, 0.0, 0.0, 0.0, route)
-    allowed = settings.max_iter
-    if allowed == math.inf:
-        allowed = max(_LEAST_STEPS, _STEPS_PER_ROW * len(problem))
+    allowed = min(settings.max_iter, _MOST_STEPS)
     given, hint, rank = problems.starts.get(k), None, 0
     limits = Limits(allowed - (given.iterations if given else 0), deadline)
     start, residual = problems.start(k, rows, problem)
@@ -113,6 +111,8 @@ def solve(
         start, residual = merged.gather(problem.feasible(iterate.z) if iterate else start, residual)
         rows, problem, monitor = rows[merged.rows], merged.problem, merged.watched_by(monitor)
         tol, iterate = merged.tolerance(tol), None
+    if settings.max_iter == math.inf:
+        limits.patience = max(_LEAST_STEPS, _STEPS_PER_ROW * len(problem))
     if isinstance(matrices, KernelOperator):
         operator = _among(matrices, route, rows)
     else:
@@ -139,13 +139,12 @@ def solve(
     if isinstance(ended := found.operator, KernelOperator) and ended.tile is not operator.tile:  # type: ignore[attr-defined]
         reasons = *route.reasons, "it went on in float64: rounding hid the last of the gap"
         route = replace(route, entries="recomputed", tile=str(ended.tile), reasons=reasons)
-    gave_up = found.stop_reason == MAX_ITER and settings.max_iter == math.inf
     support = np.flatnonzero(found.coef)
     return Machine(
         rows[support],
         found.coef[support],
         found.intercept,
-        STALLED if gave_up else found.stop_reason,
+        found.stop_reason,
         int(allowed - limits.iterations),
         found.objective,
         found.duality_gap,
