@@ -66,9 +66,7 @@ class CostWalk(Walk):
         if math.inf != model.C:  # type: ignore[attr-defined]
             return self._fit(model, context, weights, model._problems(context, weights))
         hard = model._problems(context, weights)
-        for (
-            cost
-        ) in _HARD_COSTS:  # once no coefficient is at its bound, a higher one changes nothing
+        for cost in _HARD_COSTS:  # once no coefficient is at its bound, a higher one is the same
             model._cost, problems = cost, replace(hard, costs=cost * (hard.costs > 0))
             values = self._fit(model, context, weights, problems)
             bounded = np.abs(model._coef.data).max(initial=0) >= cost * (1 - 1e-9)
@@ -99,7 +97,7 @@ class CostWalk(Walk):
         solved, values = trainer.model(problems, machines, model._accuracy), None
         if self._held_out:
             accuracy = _SCORING_ERROR * model._accuracy
-            values = trainer.held_out(self._held_out, problems, solved.vectors, accuracy)
+            values = trainer.held_out(self._held_out, problems, solved, accuracy)
         model._adopt(trainer, problems, weights, machines, solved)
         self._machines = machines
         return values
@@ -218,9 +216,8 @@ class SupportVectorMachine(CompressionParameters, KernelEstimator):
             if sp.issparse(self.support_vectors_)
             else np.array(densified(coef))
         )
-        (
-            coef.data if isinstance(coef, sp.csr_matrix) else coef
-        ).flags.writeable = False  # it is a copy
+        values = coef.data if isinstance(coef, sp.csr_matrix) else coef
+        values.flags.writeable = False  # it is a copy
         return coef
 
     @property

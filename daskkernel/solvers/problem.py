@@ -7,6 +7,8 @@ import numpy as np
 from daskkernel.native.jit import compiled
 from daskkernel.native.types import Floats, Selection
 
+Known = tuple[Floats | None, Floats | None]  # of a start: feasible coefficients, and their residual
+
 
 @compiled(reordering=True)
 def objective_and_gap(

@@ -1,7 +1,7 @@
 """Classifications so small that the interpreter would take longer than the solver."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -19,7 +19,7 @@ from daskkernel.training.svm.class_tiles import Supply, class_tiles, entries_bet
 from daskkernel.training.svm.formulation import Formulation
 from daskkernel.training.svm.machine import Machine
 from daskkernel.training.svm.machines import Batch, coefficient_matrix
-from daskkernel.training.svm.routing import batch_rows, expected_entries
+from daskkernel.training.svm.routing import batch_rows, expected_entries, in_float64
 
 _RUN_ROWS = 32_000  # that are solved between two looks at the clock
 _FEW_STALLED = 100  # of all the problems, which do not repay compiling a solver in float64
@@ -114,7 +114,6 @@ def solve_batched(
     spent[chosen] = np.concatenate([batch.iterations for batch in stalled])
     shape = len(problems), len(operator)
     problems = problems.starting_from(coefficient_matrix([b.terms for b in stalled], shape))
-    reasons = *route.reasons, "it went on in float64: rounding hid the last of the gap"
-    route = replace(route, entries="tiled", tile=str(exact.tile), reasons=reasons)
+    route = in_float64(route, "tiled", exact)
     done = [batch for batch in batches if batch.joined.stop_reason != STALLED]
     return done + _Pass(route, exact, problems, settings, limits, spent).solve(chosen)

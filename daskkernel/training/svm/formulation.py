@@ -11,7 +11,7 @@ import scipy.sparse as sp
 from daskkernel.native.arrays import ranges
 from daskkernel.native.types import Floats, Indices, Mask
 from daskkernel.solvers.admm import Iterate
-from daskkernel.solvers.problem import Problem
+from daskkernel.solvers.problem import Known, Problem
 
 REST = -1
 
@@ -177,9 +177,7 @@ class Formulation:
         grown = np.where(bound, np.copysign(bounds, coef), self.growth * coef)
         return np.where(grows[owners], grown, coef), np.where(grows, self.growth, 1.0)
 
-    def start(
-        self, k: int, rows: np.ndarray, problem: Problem
-    ) -> tuple[Floats | None, Floats | None]:
+    def start(self, k: int, rows: np.ndarray, problem: Problem) -> Known:
         """Feasible coefficients and their residual, each None where it is not known."""
         if (given := self.starts.get(k)) is None:
             if self.previous is None:

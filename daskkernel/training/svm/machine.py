@@ -7,11 +7,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from daskkernel.matrix.operator import KernelOperator
-from daskkernel.native.types import Floats
-from daskkernel.solvers.admm import Compressed, Iterate, admm, cold_start
-from daskkernel.solvers.control import CONVERGED, MAX_ITER, STALLED, Iteration, Limits, Monitor
-from daskkernel.solvers.finish import Operator, finish
-from daskkernel.solvers.problem import Problem
+from daskkernel.matrix.repeats import LEAST_ROWS, first_copies
+from daskkernel.native.types import Floats, Indices
+from daskkernel.solvers.admm import Iterate, admm, cold_start
+from daskkernel.solvers.control import CONVERGED, Iteration, Limits, Monitor
+from daskkernel.solvers.finish import Operator, Solution, finish
+from daskkernel.solvers.merged import Merged
+from daskkernel.solvers.problem import Known, Problem
 from daskkernel.training.report import Stopwatch
 from daskkernel.training.route import Route
 from daskkernel.training.settings import Settings
@@ -19,12 +21,12 @@ from daskkernel.training.svm.coarse import coarse_start
 from daskkernel.training.svm.formulation import Formulation, Start
 from daskkernel.training.svm.matrices import Matrices
 from daskkernel.training.svm.on_factor import brief_finish, on_factor
-from daskkernel.training.svm.routing import has_fallback, with_fallback, with_start
+from daskkernel.training.svm.routing import in_float64, uses_factor, with_fallback, with_start
 
 # By then ADMM has nearly every row at the right bound, and the finish is the faster way on.
 _START_GAP, _START_ITERATIONS = 7e-4, 100
-# Steps after which a fit without max_iter is given up; hard problems take about 50 for each row.
-_STEPS_PER_ROW, _LEAST_STEPS = 2000, 30_000_000
+# Steps after which a fit without max_iter must show progress; hard problems take 50 for each row.
+_STEPS_PER_ROW, _LEAST_STEPS, _MOST_STEPS = 2000, 30_000_000, 10**15
 ONE_SIDED = 1e6  # a decision that no fitted one outweighs
 
 
@@ -52,18 +54,90 @@ class Machine:
         return Start(self.support, self.coef, self.fitted, iterations=iterations)
 
 
-def _admm_start(
-    matrix: Compressed,
-    problem: Problem,
-    start: Iterate,
-    adapt: bool,
-    limits: Limits,
-    monitor: Monitor,
-) -> tuple[Floats, Floats]:
-    own = Limits(allowed := min(_START_ITERATIONS, limits.iterations), limits.deadline)
-    iterate = admm(matrix, problem, start, _START_GAP, own, monitor, adapt).iterate
-    limits.iterations -= allowed - own.iterations
-    return problem.feasible(iterate.z), iterate.force
+@dataclass(eq=False)
+class _Solver:
+    """Of one problem, and of its merged forms. It amends the route as it goes."""
+
+    route: Route
+    matrices: Matrices | KernelOperator
+    settings: Settings
+    limits: Limits
+    watch: Stopwatch
+    iterate: Iterate | None  # of ADMM, from a checkpoint
+    rank: int = 0
+    weights: Floats | None = None
+
+    def merged(self, rows: Indices, problem: Problem, start: Floats | None) -> Merged | None:
+        matrices = self.matrices
+        operator = matrices if isinstance(matrices, KernelOperator) else matrices.true
+        if len(rows) < LEAST_ROWS or operator.tile.kernel.precomputed:
+            return None
+        first = first_copies(operator.rows.take(rows), operator.budget.task)
+        merged = None if first is None else Merged.of(problem, first, start)
+        if merged:
+            reason = f"repeats are merged: {len(rows):,} rows come to {len(merged.rows):,}"
+            self.route = replace(self.route, reasons=(*self.route.reasons, reason))
+            self.iterate = None
+        return merged
+
+    def _own_start(
+        self, matrices: Matrices, rows: Indices, problem: Problem, monitor: Monitor
+    ) -> tuple[Floats | None, Floats | None]:
+        """Coefficients, and a hint for the finish."""
+        with self.watch("compress"):
+            route = self.route = with_start(self.route, matrices, rows, problem)
+            compressed = matrices.for_admm(route, rows) if route.start == "admm" else None
+        if route.start == "sample":
+            with self.watch("coarse"):
+                return coarse_start(matrices.whole(route).take(rows), problem, self.limits)
+        if compressed is None:
+            return None, None
+        rho, limits = self.settings.rho, self.limits
+        adapt = rho is None and route.compression != "hss"  # HSS is slow to factor
+        own = Limits(allowed := min(_START_ITERATIONS, limits.iterations), limits.deadline)
+        with self.watch("admm"):
+            start = self.iterate or cold_start(problem, rho)
+            iterate = admm(compressed, problem, start, _START_GAP, own, monitor, adapt).iterate
+        limits.iterations -= allowed - own.iterations
+        return problem.feasible(iterate.z), iterate.force
+
+    def __call__(
+        self, rows: Indices, problem: Problem, start: Known, tol: float, monitor: Monitor
+    ) -> Solution:
+        (coef, residual), hint, matrices = start, None, self.matrices
+        if isinstance(matrices, KernelOperator):
+            operator: Operator = matrices.take(rows)
+        else:
+            if coef is None and not self.limits.reached and self.route.solver == "smo":
+                coef, hint = self._own_start(matrices, rows, problem, monitor)
+            with self.watch("compress"):
+                operator = matrices.for_finish(self.route, rows)
+            self.rank = matrices.rank(self.route)
+        with self.watch("finish"):
+            found = self._finish(operator, problem, (coef, residual), hint, tol, monitor)
+        if isinstance(ended := found.operator, KernelOperator) and ended is not operator:
+            self.route = in_float64(self.route, "recomputed", ended)
+        return found
+
+    def _finish(
+        self,
+        operator: Operator,
+        problem: Problem,
+        start: Known,
+        hint: Floats | None,
+        tol: float,
+        monitor: Monitor,
+    ) -> Solution:
+        how = tol, self.limits, monitor
+        if not isinstance(operator, KernelOperator) or not uses_factor(self.route, operator):
+            return finish(operator, problem, start[0], *how, hint, start[1])
+        if self.route.solver == "smo":
+            found = brief_finish(operator, problem, start[0], *how)
+            if found.stop_reason == CONVERGED or self.limits.reached:
+                return found
+            self.route = with_fallback(self.route)
+        found, self.weights = on_factor(operator, self.route.solver, problem, *how)
+        return found
 
 
 def solve(
@@ -82,62 +156,34 @@ def solve(
     if not (problem.high.any() and problem.low.any()):  # one side wins everywhere
         intercept = ONE_SIDED * (int(problem.high.any()) - int(problem.low.any()))
         return Machine(rows[:0], np.zeros(0), intercept, CONVERGED, 0, 0.0, 0.0, 0.0, route)
-    allowed = settings.max_iter
-    if allowed == math.inf:
-        allowed = max(_LEAST_STEPS, _STEPS_PER_ROW * len(problem))
-    given, hint, rank = problems.starts.get(k), None, 0
+    allowed, given = min(settings.max_iter, _MOST_STEPS), problems.starts.get(k)
     limits = Limits(allowed - (given.iterations if given else 0), deadline)
-    start, residual = problems.start(k, rows, problem)
-    if start is not None and route.solver == "smo":
+    if settings.max_iter == math.inf:
+        limits.patience = max(_LEAST_STEPS, _STEPS_PER_ROW * len(problem))
+    start = problems.start(k, rows, problem)
+    if start[0] is not None and route.solver == "smo":
         route = replace(route, start="previous")
-    if isinstance(matrices, KernelOperator):
-        operator: Operator = matrices.take(rows)
+    solver = _Solver(route, matrices, settings, limits, watch, given and given.iterate)
+    if merged := solver.merged(rows, problem, start[0]):
+        found = merged.solve(
+            lambda own, *how: solver(rows[own], *how), start, settings.tol, monitor
+        )
     else:
-        with watch("compress"):
-            if start is None and not limits.reached and route.solver == "smo":
-                route = with_start(route, matrices, rows, problem)
-            operator = matrices.for_finish(route, rows)
-            compressed = matrices.for_admm(route, rows) if route.start == "admm" else None
-        if compressed is not None:
-            iterate = (given and given.iterate) or cold_start(problem, settings.rho)
-            adapt = settings.rho is None and route.compression != "hss"  # HSS is slow to factor
-            with watch("admm"):
-                start, hint = _admm_start(compressed, problem, iterate, adapt, limits, monitor)
-        elif route.start == "sample":
-            with watch("coarse"):
-                start, hint = coarse_start(matrices.whole(route).take(rows), problem, limits)
-        rank = matrices.rank(route)
-    with watch("finish"):
-        how, weights = (settings.tol, limits, monitor), None
-        if isinstance(operator, KernelOperator) and (
-            route.solver != "smo" or has_fallback(route, operator)
-        ):
-            if route.solver == "smo":
-                found = brief_finish(operator, problem, start, *how)
-                if found.stop_reason != CONVERGED and not limits.reached:
-                    route = with_fallback(route)
-            if route.solver != "smo":
-                found, weights = on_factor(operator, route.solver, problem, *how)
-        else:
-            found = finish(operator, problem, start, *how, hint, residual)
-    if isinstance(found.operator, KernelOperator) and found.operator is not operator:
-        reasons = *route.reasons, "it went on in float64: rounding hid the last of the gap"
-        route = replace(route, entries="recomputed", tile=str(found.operator.tile), reasons=reasons)
-    gave_up = found.stop_reason == MAX_ITER and settings.max_iter == math.inf
+        found = solver(rows, problem, start, settings.tol, monitor)
     support = np.flatnonzero(found.coef)
     return Machine(
         rows[support],
         found.coef[support],
         found.intercept,
-        STALLED if gave_up else found.stop_reason,
+        found.stop_reason,
         int(allowed - limits.iterations),
         found.objective,
         found.duality_gap,
         found.violation,
-        route,
-        rank,
+        solver.route,
+        solver.rank,
         limits.blocks,
         monitor.history,
         problem.target - found.residual if settings.keep_fitted else None,
-        weights,
+        solver.weights,
     )

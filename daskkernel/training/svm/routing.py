@@ -101,10 +101,17 @@ def _solver(operator: KernelOperator, problems: Formulation) -> tuple[str, str]:
     return "smo", "the rows are few beside the factor's columns"
 
 
-def has_fallback(route: Route, operator: KernelOperator) -> bool:
-    """Whether SMO may give way to the interior-point method, if it proves slow."""
+def uses_factor(route: Route, operator: KernelOperator) -> bool:
+    """From the start, or in place of SMO if that proves slow."""
     tile, plain = operator.exact_tile, route.matrix == "exact" and route.compression == "none"
-    return plain and linear.has_few_columns(tile.kernel, tile.features, operator.budget)
+    few = plain and linear.has_few_columns(tile.kernel, tile.features, operator.budget)
+    return few or route.solver != "smo"
+
+
+def in_float64(route: Route, entries: str, exact: KernelOperator) -> Route:
+    reason = "it went on in float64: rounding hid the last of the gap"
+    reasons = tuple(dict.fromkeys((*route.reasons, reason)))
+    return replace(route, entries=entries, tile=str(exact.tile), reasons=reasons)
 
 
 def with_fallback(route: Route) -> Route:
