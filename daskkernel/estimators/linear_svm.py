@@ -19,7 +19,7 @@ from daskkernel.matrix.plan import KernelChoice
 from daskkernel.models.decisions import Decisions, Estimates
 from daskkernel.models.features import LinearFunction
 from daskkernel.native.types import Floats
-from daskkernel.training.svm.formulation import REST, Formulation
+from daskkernel.training.svm.formulation import Formulation, dichotomies_of
 from daskkernel.training.svm.linear_models import LinearTrainer
 
 
@@ -136,11 +136,9 @@ class LinearSVC(LinearMachine, Classifier):
         weights = targets.check_weights(context.sample_weight, len(context.rows))
         self.classes_, codes = targets.encode_labels(context.y, len(weights))
         factors = targets.class_weights(self.class_weight, self.classes_, codes, weights)
-        if len(self.classes_) > 2:
-            dichotomies = [(k, REST) for k in range(len(self.classes_))]
-            problems, own = Formulation(codes, self.C * weights, dichotomies), factors
-        else:
-            problems, own = Formulation(codes, self.C * weights * factors[codes], [(1, 0)]), None
+        many = len(self.classes_) > 2
+        costs, own = self.C * weights * (1 if many else factors[codes]), factors if many else None
+        problems = Formulation(codes, costs, dichotomies_of(len(self.classes_), paired=False))
         targets.require_two_classes(self.classes_, codes, problems.costs)
         self._decisions = Decisions(
             self.classes_, self._solve(context, problems, weights, own), False

@@ -119,8 +119,8 @@ class SVC(Classifier, SupportVectorMachine, Incremental):
         gone = len(numbers)
         now = np.array([*(numbers.get(name, gone) for name in last.classes.tolist()), REST])
         before = now[dichotomies_of(len(last.classes), last.paired)]
-        keys = (sides @ [gone + 2, 1] for sides in (problems.dichotomies, before))
-        _, own, theirs = np.intersect1d(*keys, return_indices=True)
+        sides, radix = problems.dichotomies_at(np.arange(len(problems))), [gone + 2, 1]
+        _, own, theirs = np.intersect1d(sides @ radix, before @ radix, return_indices=True)
         earlier = np.full(len(problems), -1)
         earlier[own] = theirs
         return earlier

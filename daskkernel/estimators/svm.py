@@ -92,7 +92,7 @@ class CostWalk(Walk):
         last, self._machines = self._machines, None
         if (model.warm_start or context.continues) and model.__sklearn_is_fitted__():
             previous, growth = model._previous(problems), model._cost / model._solved_at
-            problems = problems.starting_from(previous, last and last.starts(), growth)
+            problems = problems.starting_from(previous, last.starts() if last else None, growth)
         machines = trainer.fit(problems)
         solved, values = trainer.model(problems, machines, model._accuracy), None
         if self._held_out:

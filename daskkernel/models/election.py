@@ -1,6 +1,6 @@
 """The winner of a one-vs-one vote among many classes, from the pairs of the leading ones alone."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -91,7 +91,7 @@ class Election(RowFunction):
     @classmethod
     def of(cls, decisions: Decisions, tally: RowFunction) -> RowFunction:
         if isinstance(tally.function, PairExpansion) and len(decisions.classes) >= _LEAST_CLASSES:
-            return cls(**vars(tally) | {"outputs": 1}, decisions=decisions)
+            return replace(cls(**vars(tally), decisions=decisions), outputs=1)
         return tally
 
     @property

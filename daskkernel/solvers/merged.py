@@ -112,7 +112,7 @@ class Merged:
     def gather(self, coef: Floats | None, residual: Floats | None) -> Known:
         """From the whole problem to the merged one."""
         if coef is not None:
-            coef = np.bincount(self._bins, coef)
+            coef = np.asarray(np.bincount(self._bins, coef), np.float64)
         if residual is not None:
             residual = self.problem.target - (self.whole.target - residual)[self.rows]
         return coef, residual

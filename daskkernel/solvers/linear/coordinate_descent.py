@@ -104,9 +104,8 @@ class _Descent:
             first, last = active.searchsorted((parts[k].start, parts[k].stop))
             own = active[places := first + rng.permutation(last - first)]
             rows = _Rows(own - parts[k].start, *(vector[own] for vector in vectors))
-            self.coef[own], violations[places], self.weights, met = self.factor.on(
-                k, _visit, rows, self.weights, bounds.epsilon, self.spring
-            )
+            found = self.factor.on(k, _visit, rows, self.weights, bounds.epsilon, self.spring)
+            self.coef[own], violations[places], self.weights[:], met = found
             gap += met
         if not self.primal.stiffness:
             self.weights = np.append(

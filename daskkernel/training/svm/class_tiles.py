@@ -34,7 +34,9 @@ def _involved(problems: Formulation, pairs: Indices) -> Indices:
     return problems.counts * used
 
 
-def cells(problems: Formulation, pairs: Indices, loads: Floats, groups: int) -> list[Indices]:
+def cells(
+    problems: Formulation, pairs: Indices, loads: Floats | Indices, groups: int
+) -> list[Indices]:
     """The pairs between each two of some groups of classes, which have about equal loads."""
     groups = min(groups, problems.classes)
     group = ((np.cumsum(loads) - loads / 2) * (groups / (loads.sum() + 1))).astype(np.intp)

@@ -21,7 +21,7 @@ class ModelSize(NamedTuple):
 
     def nbytes(self, terms: float) -> float:
         """With that many non-zero coefficients in all."""
-        own = (_PROBLEM_BYTES + _WEIGHT_BYTES * self.rank) * self.problems
+        own: float = (_PROBLEM_BYTES + _WEIGHT_BYTES * self.rank) * self.problems
         own += _COEFFICIENT_BYTES * terms + _TABLE_BYTES * self.classes * min(terms, self.rows)
         return own * (1 if self.alone else _WITH_ANOTHER)
 
