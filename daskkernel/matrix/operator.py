@@ -198,6 +198,10 @@ class KernelOperator:
         """The points of consecutive rows, as one deferred block."""
         return self.points_at(rows).section(slice(0, rows.stop - rows.start))
 
+    @property
+    def computed_share(self) -> float:
+        return self.tile.product_time(len(self), len(self)) / self.product_work(len(self))
+
     def product_work(self, columns: int) -> float:
         return len(self) * columns * self.tile.cost
 

@@ -10,6 +10,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from daskkernel.native import threads
+from daskkernel.runtime.allocator import reusing_memory
 from daskkernel.runtime.executor import Deferred, Result, value
 from daskkernel.runtime.remote import Remote
 
@@ -30,7 +31,7 @@ def _substitute(node: Any, kind: type, replace: Callable[..., object]) -> Any:
 
 
 def run(call: Deferred[Result], cores: int, *blocks: object) -> Result:
-    with threads.using(min(cores, dask.system.CPU_COUNT)):
+    with threads.using(min(cores, dask.system.CPU_COUNT)), reusing_memory():
         return value(_substitute(call, _Slot, lambda slot: blocks[slot.position]))
 
 

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from daskkernel.native import costs
 from daskkernel.native.jit import compiled
 from daskkernel.native.types import Floats, Indices
 from daskkernel.solvers.control import Limits
@@ -21,8 +22,9 @@ from daskkernel.solvers.working_sets import WORKING_SET, Divisible, Effort, Loca
 
 LEAST_BLOCK = 1500  # rows; smaller blocks lose more at their cuts than they gain
 _MOST_BLOCKS = 32
-_PASSES, _LEAST_ENTRIES = 0.5, 1.2e7  # a block's work in a round: over its own entries, and more
-_LEAST_SHARE = 0.1  # of the entries, that is taken to be computed
+_PASSES, _LEAST_ENTRIES = 1.0, 2.4e7  # a block's work in a round: over its own entries, and more
+_WASTE = 1.15  # times the work of single working sets, since blocks move some rows in vain
+LEAST_SHARE = 0.1  # of the entries, that is taken to be computed
 _NEARLY_BEST = 0.7  # share of the best gain for which whole steps, which end on bounds, are taken
 # A coupling set has that share of violators, and is solved to that share of the gap.
 _COUPLING_VIOLATORS, _COUPLING_REDUCTION, _MOST_COUPLINGS = 0.2, 0.1, 4
@@ -108,6 +110,16 @@ def block_count(slots: int, rows: int) -> int:
     return max(1, min(slots, rows // LEAST_BLOCK, _MOST_BLOCKS))
 
 
+def _blocks_pay(kernel: Divisible, count: int, last: Effort | None) -> bool:
+    """Whether the last working set left so much to one thread that blocks would be faster."""
+    if last is None or not last.steps:  # it was a round of blocks
+        return last is not None or count > 2
+    alone = last.steps * WORKING_SET * costs.SMO_STEP + costs.SET_OVERHEAD
+    entries = len(kernel) * last.moved * kernel.computed_share
+    shared = entries * kernel.entry_cost / kernel.slots
+    return _WASTE * (alone / count + shared) < alone + shared
+
+
 def _round(
     kernel: Divisible,
     now: Iterate,
@@ -119,11 +131,12 @@ def _round(
 ) -> Effort:
     count = block_count(kernel.slots, len(movable))
     rng = np.random.default_rng([int(limits.iterations), state.rising[0]])
-    if count == 1 or limits.iterations < count or not (blocks := kernel.split(movable, count, rng)):
+    several = 1 < count <= limits.iterations and _blocks_pay(kernel, count, last)
+    if not (several and (blocks := kernel.split(movable, count, rng))):
         return one_set(kernel, now, state, movable, tol, limits, last)
     (problem, coef, residual), count, entry_cost = now, len(blocks), kernel.entry_cost
     # Where most entries are skipped, passes are cheap and the cuts matter little.
-    passes = _PASSES / max(kernel.computed_share, _LEAST_SHARE)
+    passes = _PASSES / max(kernel.computed_share, LEAST_SHARE)
     work = (passes * len(blocks[0]) ** 2 + _LEAST_ENTRIES) * entry_cost
     share = replace(limits, iterations=limits.iterations // count, work=work)
     goal = tol / 2

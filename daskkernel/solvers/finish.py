@@ -12,7 +12,7 @@ from typing import Protocol, TypeVar
 import numpy as np
 
 from daskkernel.native.types import Floats, Indices
-from daskkernel.solvers.blocks import descend_in_blocks
+from daskkernel.solvers.blocks import LEAST_SHARE, descend_in_blocks
 from daskkernel.solvers.control import CONVERGED, STALLED, Iteration, Limits, Monitor
 from daskkernel.solvers.descent import REDUCTION, absorb
 from daskkernel.solvers.optimality import (
@@ -58,6 +58,10 @@ class Operator(Columns, Protocol):
 
     @property
     def slots(self) -> int: ...
+
+    @property
+    def computed_share(self) -> float:
+        """Of the time that all entries would take, what a large product does."""
 
     def product_work(self, columns: int) -> float:
         """In the units of ``Limits.work``, which counts skipped entries too."""
@@ -211,6 +215,7 @@ class _Finish:
         rows, wanted = _next_round(state, operator, hint, self.goal)
         passes = 4 * operator.product_work(min(len(rows), round_size(len(coef), state.free)))
         least = _TEAM_ROUND_TIME if operator.replicated(len(rows)) else _ROUND_TIME
+        least /= max(operator.computed_share, LEAST_SHARE)
         share = replace(limits, work=max(least, passes / operator.slots))
         part = operator.run(
             rows,

@@ -36,6 +36,7 @@ class _HssFinish:
     matrix: HssOperator
     true: KernelOperator
     entry_error = product_error = np.inf  # so that the residual of a step is always computed again
+    computed_share = 1.0
 
     @property
     def capacity(self) -> int:
