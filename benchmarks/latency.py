@@ -39,10 +39,10 @@ def add_host(stack, number):
     return ["ip", "netns", "exec", name], device
 
 
-def carry(devices, delay):
+def carry(devices, delay, done):
     queue = deque()
-    while True:
-        wait = max(0, queue[0][0] - time.monotonic()) if queue else None
+    while not done.is_set():
+        wait = max(0, queue[0][0] - time.monotonic()) if queue else 0.1
         for device in select.select(devices.values(), [], [], wait)[0]:
             queue.append((time.monotonic() + delay, os.read(device, 1 << 16)))
         while queue and queue[0][0] <= time.monotonic():
@@ -89,7 +89,10 @@ def main():
     with ExitStack() as stack:
         prefixes, devices = zip(*(add_host(stack, number) for number in (1, 2, 3)), strict=True)
         routes = dict(enumerate(devices, 1)), arguments.delay / 1e3
-        threading.Thread(target=carry, args=routes, daemon=True).start()
+        carrier = threading.Thread(target=carry, args=(*routes, done := threading.Event()))
+        carrier.start()
+        stack.callback(carrier.join)
+        stack.callback(done.set)
         near = measure([prefixes[0]] * 3, ["127.0.0.1"] * 3, arguments)
         far = measure(prefixes, [f"10.78.0.{number}" for number in (1, 2, 3)], arguments)
     header("workload", "loopback s", f"with {arguments.delay:g} ms of delay", "ratio")

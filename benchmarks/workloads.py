@@ -155,3 +155,62 @@ def long_fits(folder=None):
         options = {"memory_limit": "4GB"}
         found["fashion-discriminant"] = Workload(fashion, options, "KernelDiscriminantAnalysis")
     return found
+
+
+def embeddings(rows, features, classes, noise=1.0):
+    """Rows of unit length whose spectrum decays, with three clumps for each class."""
+    from sklearn.preprocessing import normalize
+
+    rng = np.random.default_rng(0)
+    clumps = 0.7 * rng.standard_normal((classes, 3, features))
+    y = rng.integers(0, classes, rows + 5000)
+    X = clumps[y, rng.integers(0, 3, len(y))] + noise * rng.standard_normal((len(y), features))
+    X *= np.arange(1, features + 1) ** -0.5
+    turn = np.linalg.qr(rng.standard_normal((features, features)))[0]
+    return _split(normalize(X @ turn).astype(np.float32), y, rows)
+
+
+def documents(rows, vocabulary=100_000, length=80):
+    """Sparse rows of unit length, whose words follow Zipf's law."""
+    from sklearn.preprocessing import normalize
+
+    rng, total = np.random.default_rng(0), rows + 5000
+    words = (vocabulary ** rng.random(total * length)).astype(int) - 1
+    places = np.repeat(np.arange(total), length), words
+    X = normalize(sp.csr_matrix((np.log(2 + words), places), shape=(total, vocabulary)))
+    topic = rng.standard_normal(vocabulary) * (np.arange(vocabulary) < vocabulary // 5)
+    return _split(X, (X @ topic + 0.3 * rng.standard_normal(total) > 0).astype(int), rows)
+
+
+def ratings(rows):
+    """Two marks out of twelve, so that only 144 rows are distinct."""
+    rng = np.random.default_rng(0)
+    X = rng.integers(0, 12, (rows + HELD_OUT, 2)).astype(float)
+    return _split(X, (X[:, 1] - X[:, 0] + 4 * rng.standard_normal(len(X)) > 6).astype(int), rows)
+
+
+def corners(folder=None):
+    """Linear kernels, raw columns, repeated rows, many classes and large C."""
+    linear = {"kernel": "linear"}
+    many = {"C": 10, "memory_limit": "2GB"}
+    found = {
+        "linear-1m": Workload(partial(wave, 1_000_000, 20), linear),
+        "linear-words": Workload(partial(documents, 100_000), linear),
+        "ratings": Workload(partial(ratings, 400_000)),
+        "classes-100": Workload(partial(embeddings, 30_000, 384, 100), {"C": 10}),
+        "classes-600": Workload(partial(embeddings, 3000, 128, 600, 0.7), many),
+        "classes-1000": Workload(partial(embeddings, 20_000, 128, 1000, 0.7), many),
+    }
+    pine = {"target": lambda y: y == 2}
+    for name, stem, parameters, reading in (
+        ("linear-cover", "covertype_50k", linear | {"C": 100}, pine),
+        ("linear-raw", "covertype_50k", linear, pine | {"scale": False}),
+        ("linear-sector", "sector", linear, {}),
+        ("cod-rna-stiff", "cod_rna", {"C": 1e4}, {}),
+        ("electricity-stiff", "electricity", {"C": 1e4, "gamma": 0.5}, {}),
+        ("diamonds-price", "diamonds", {"C": 1e4, "epsilon": 50}, {}),
+    ):
+        if folder and (path := Path(folder) / f"{stem}.npz").exists():
+            estimator = "SVR" if "epsilon" in parameters else "SVC"
+            found[name] = Workload(partial(from_file, path, **reading), parameters, estimator)
+    return found

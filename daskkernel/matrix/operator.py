@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from daskkernel.runtime.team import Team
 
 _CACHE_GAIN = 10  # how many times fewer entries a fit computes with a cache than a pass has
+_PROLONGED_PASSES = 8  # that a solve takes, if its first round has left it far from done
 _EXACT = 1e-11  # error of an entry that counts as none
 _SOLVER_ROW_BYTES = 200  # vectors that the working-set solver keeps for a row, at all its depths
 _FEW_ROWS, _WIDE_SHARE = 256, 0.45  # rows, and the share of the room that so few may take
@@ -84,6 +85,7 @@ class KernelOperator:
     budget: Budget
     cached: bool = False  # whether ``run`` keeps the rows of the kernel that it computes
     spare: float = 0.0  # bytes in each process, that neither a cache nor a factor takes
+    prolonged: bool = False  # whether its solve has outlasted a first round
 
     @classmethod
     def over(
@@ -228,11 +230,15 @@ class KernelOperator:
         calls = [(b, few, vectors[p]) for b, p in zip(self.points.blocks, parts, strict=True)]
         return sum(self.executor.map("kernel-product", partial(_from_columns, self.tile), calls))  # type: ignore[return-value]
 
+    def prolong(self) -> "KernelOperator":
+        return replace(self, prolonged=True)
+
     def replicated(self, size: int) -> bool:
         """Whether ``run`` gives that many rows to every worker, and not to one."""
         time = self.tile.product_time(size, size) / (_CACHE_GAIN if self.cached else 1)
         several = self.executor.processes > 1 and self.tile.device == "cpu"
-        return several and time > costs.WORTH_REPLICAS and not isinstance(self.tile, TableTile)
+        worth = costs.WORTH_REPLICAS / (_PROLONGED_PASSES if self.prolonged else 1)
+        return several and time > worth and not isinstance(self.tile, TableTile)
 
     def run(self, rows: np.ndarray, function: Callable[..., Result], *arguments: object) -> Result:
         """``function(kernel among rows, *arguments)``, computed where all their points are."""

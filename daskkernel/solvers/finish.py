@@ -66,6 +66,9 @@ class Operator(Columns, Protocol):
     def product_work(self, columns: int) -> float:
         """In the units of ``Limits.work``, which counts skipped entries too."""
 
+    def prolong(self) -> "Operator":
+        """The same matrix, for a solve that has proved long."""
+
     def replicated(self, size: int) -> bool:
         """Whether all workers take part in a ``run`` on that many rows."""
 
@@ -212,6 +215,8 @@ class _Finish:
 
     def round(self, state: Survey, hint: np.ndarray | None, limits: Limits) -> None:
         operator, coef, residual = self.operator, self.coef, self.residual
+        if self.steps and REDUCTION * state.gap > self.goal:
+            operator = operator.prolong()
         rows, wanted = _next_round(state, operator, hint, self.goal)
         passes = 4 * operator.product_work(min(len(rows), round_size(len(coef), state.free)))
         least = _TEAM_ROUND_TIME if operator.replicated(len(rows)) else _ROUND_TIME

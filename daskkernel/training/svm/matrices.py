@@ -46,6 +46,9 @@ class _HssFinish:
     def slots(self) -> int:
         return self.true.slots
 
+    def prolong(self) -> "_HssFinish":
+        return self
+
     def replicated(self, size: int) -> bool:
         return False  # a round of all rows would go by the true kernel's residual
 
