@@ -1,5 +1,6 @@
 """Seeded problems of every kind, raced against scikit-learn, to find where we are slower."""
 
+import math
 import warnings
 
 import numpy as np
@@ -7,7 +8,8 @@ import numpy as np
 from benchmarks.harness import header, isolated, options, row, timed
 
 _NOTICEABLE = 0.05  # seconds of scikit-learn's
-_PEER_STEPS = 1_000_000  # after which it is stopped, and its time is a lower bound
+# After so many steps for a problem, or for all pairs, it is stopped, and its time is a lower bound.
+_PEER_STEPS, _PEER_STEPS_IN_ALL = 300_000, 30_000_000
 
 
 def draw(seed):
@@ -56,9 +58,9 @@ def times(contender, seeds):
             seconds = timed(model.fit, X, y)[0]  # it may have loaded or compiled a loop
             yield {seed: min(seconds, timed(model.fit, X, y)[0]) if seconds < 10 else seconds}
         else:
-            model = getattr(sklearn.svm, name)(
-                max_iter=_PEER_STEPS // (len(set(y)) if name == "SVC" else 2) ** 2, **parameters
-            )
+            pairs = max(1, math.comb(len(set(y)), 2)) if name == "SVC" else 1
+            steps = min(_PEER_STEPS, _PEER_STEPS_IN_ALL // pairs)
+            model = getattr(sklearn.svm, name)(max_iter=steps, **parameters)
             yield {seed: (timed(model.fit, X, y)[0], model.fit_status_)}
 
 
@@ -79,7 +81,7 @@ def main():
             f"{'> ' * theirs[seed][1]}{theirs[seed][0]:.3g}",
             ratios[seed],
         )
-    slower = sum(ratio < 1 and not theirs[seed][1] for seed, ratio in ratios.items())
+    slower = sum(ratio < 1 for ratio in ratios.values())
     median = np.median(list(ratios.values()))
     print(
         f"\nOf {len(ratios)} problems over 50 ms, slower on {slower}; the median ratio is {median:.1f}."

@@ -71,6 +71,8 @@ def streamed_rows():
         model = dk.SVC(polish=False, rank=100, verbose=False)
         _watched(client, "4 GB of rows, polish=False", lambda: model.fit(X, y).report_.stop_reason)
         _watched(client, "their predictions", lambda: f"{model.score(X, y):.2%}")
+        model, y = dk.LinearSVC(verbose=False), (latent[:, 0] + latent[:, 1] ** 2 > 1).compute()
+        _watched(client, "the same rows, LinearSVC", lambda: model.fit(X, y).report_.stop_reason)
 
 
 def ten_million():

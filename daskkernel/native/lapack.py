@@ -60,6 +60,13 @@ def solve_upper(upper: np.ndarray, right: np.ndarray) -> np.ndarray:
     return out
 
 
+def substitute(upper: np.ndarray, right: np.ndarray, transposed: bool = False) -> np.ndarray:
+    """The same for one vector and a contiguous triangle, or for its transpose."""
+    out, size = np.array(right, upper.dtype), len(upper)
+    _call("blas", "trsv", upper.dtype, "L", "TN"[transposed], "N", size, upper, size, out, 1)
+    return out
+
+
 def invert_upper(upper: np.ndarray) -> np.ndarray:
     """The inverse of an upper triangle, which it may overwrite."""
     size, info = len(upper), np.zeros(1, np.int32)
@@ -75,12 +82,13 @@ def invert_upper(upper: np.ndarray) -> np.ndarray:
     return inverse
 
 
-def _cholesky(matrix: np.ndarray) -> np.ndarray | None:
+def cholesky(matrix: np.ndarray, overwrite: bool = False) -> np.ndarray | None:
     """The upper triangle of the result is the factor. None unless ``matrix`` is positive definite."""
     if on_device(matrix):
         upper = np.linalg.cholesky(matrix).T
         return upper if np.isfinite(upper).all() else None
-    upper, size, info = np.array(matrix, order="C"), len(matrix), np.zeros(1, np.int32)
+    upper = matrix if overwrite else np.array(matrix, order="C")
+    size, info = len(matrix), np.zeros(1, np.int32)
     if size:
         _call("lapack", "potrf", upper.dtype, "L", size, upper, size, info)
     return None if info[0] else upper
@@ -91,7 +99,7 @@ def signed_root(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
     By Cholesky if it is positive definite, and else by its eigenvalues, kept away from zero.
     """
-    if (upper := _cholesky(matrix)) is not None:
+    if (upper := cholesky(matrix)) is not None:
         return invert_upper(upper), np.ones(len(matrix))
     values, vectors = np.linalg.eigh(to_host(matrix))
     least = 4 * np.finfo(matrix.dtype).eps * np.abs(values).max() + np.finfo(matrix.dtype).tiny

@@ -31,6 +31,7 @@ class Limits:
     deadline: float = math.inf  # by time.monotonic
     work: float = math.inf  # estimated nanoseconds, which unlike real ones repeat exactly
     blocks: int = 1  # the most that have been solved at once
+    stiff: int = 0  # working sets that are still taken to be too hard for SMO alone
     patience: float = math.inf  # iterations, after which a solve must show progress to go on
 
     @property

@@ -8,6 +8,7 @@ import numpy as np
 from daskkernel.native import costs
 from daskkernel.native.types import Floats, Indices
 from daskkernel.solvers.control import Limits
+from daskkernel.solvers.free_rows import newton_step
 from daskkernel.solvers.optimality import Survey, movable_rows, round_size, survey
 from daskkernel.solvers.problem import Problem
 from daskkernel.solvers.smo import padded, smo
@@ -23,6 +24,7 @@ REDUCTION = 0.05  # of the gap, that a working set or a shrunk problem is solved
 _WHOLE_REDUCTION = 1e-4  # for a set that is the whole problem; float32 resolves no more at once
 _SHRUNK = 0.6  # share of the rows under which a shrunk problem is worth its copy
 _MOST_STEPS = 30_000  # of SMO on a working set, before the other rows have their say
+_STIFF_STEPS, _STIFF_SETS = 2500, 3  # its steps in that many sets, after one that it left unsolved
 
 
 class Iterate(NamedTuple):
@@ -63,11 +65,27 @@ def solve_set(
     goal: float,
     limits: Limits,
 ) -> Effort:
-    """Solve those rows by SMO to a gap of ``goal``, and catch the others up."""
+    """Solve those rows by SMO to a gap of ``goal``, and catch the others up.
+
+    While sets are stiff, two short runs of it have a Newton step between them.
+    """
     problem, coef, residual = now
     block, new = kernel.block(rows, padded(len(rows))), coef[rows]
-    bounds, most = (problem.low[rows], problem.high[rows]), int(min(limits.iterations, _MOST_STEPS))
-    steps = smo(block, new, residual[rows] - intercept, *bounds, problem.epsilon, goal, most)
+    box, centred = (
+        (problem.low[rows], problem.high[rows], problem.epsilon),
+        residual[rows] - intercept,
+    )
+    most = _STIFF_STEPS if limits.stiff else _MOST_STEPS
+    steps = smo(block, new, centred, *box, goal, int(min(limits.iterations, most)))
+    if limits.stiff and steps == most:
+
+        def current() -> Floats:
+            return centred - ((new - coef[rows]).astype(block.dtype) @ block)[: len(rows)]
+
+        newton_step(block, new, current(), *box)
+        steps += smo(block, new, current(), *box, goal, int(min(limits.iterations - steps, most)))
+        limits.work -= costs.MULTIPLY * len(rows) ** 3
+    limits.stiff = _STIFF_SETS if steps >= most else max(limits.stiff - 1, 0)
     change = new - coef[rows]
     moved = np.flatnonzero(change)
     coef[rows] = new

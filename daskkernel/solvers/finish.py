@@ -35,6 +35,7 @@ _PROGRESS = 0.85  # share of its best gap or duality gap that half a patience of
 # Steps for each row, ten times those of a hard problem: then rounding hides the curvature.
 _ROUNDED_STEPS = 500
 _PROBES, _PROBE_MARGIN = 64, 16  # rows that rounding is measured on, and the factor for the others
+_OBJECTIVE_ERROR = 1e-5  # on the rows near the margin, from which all that count are recomputed
 _REPAIRS = 4  # of a rounded residual, before the precision is raised or given up on
 
 Result = TypeVar("Result")
@@ -114,7 +115,8 @@ def _repair(
         residual[rows] = true
         return error
 
-    probes, independent = _probes(coef), operator.entry_error * np.linalg.norm(coef)
+    probes, support = _probes(coef), np.flatnonzero(coef)
+    independent = operator.entry_error * np.linalg.norm(coef)
     slack, done, band = -state.violation, -math.inf, 4 * tol
     if not certain(state.gap, independent / 2, tol):
         slack[probes] = 0
@@ -122,9 +124,13 @@ def _repair(
         return
     else:
         band = max(band, error)
+    rough = residual.copy()
     while band > done:
         error = recompute(np.flatnonzero((slack > done) & (slack <= band)))
         done, band = band, max(band, 4 * error)
+    objective = problem.assess(coef, residual, state.intercept)[0]
+    if abs(coef @ (residual - rough)) > _OBJECTIVE_ERROR * abs(objective):
+        recompute(support[slack[support] > done])
 
 
 def _next_round(

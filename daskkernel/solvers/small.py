@@ -13,6 +13,7 @@ from daskkernel.solvers.smo import WORK_ROWS, iterate, padded, slope_offsets
 
 MOST_ROWS = 2048  # with more, working sets beat plain SMO
 _MOST_WORK = 100_000_000  # steps times rows: some 30 ms, after which a problem is left unfinished
+_BRIEF_WORK = 4_000_000  # where the interior-point method can take over
 _GOAL = 0.8  # of the tolerance that rounding leaves
 _LEAST_LEFT, _ROUNDS = 0.1, 3  # of the tolerance, for which another round is tried; and the most
 
@@ -108,6 +109,7 @@ def solve_small(
     coefs: Floats,
     tol: float,
     most_steps: Floats,
+    brief: bool = False,
 ) -> Verdicts:
     """Improve feasible ``coefs`` in place. Problem ``k`` is on ``rows[edges[k]:edges[k + 1]]``.
 
@@ -117,6 +119,8 @@ def solve_small(
     widths = padded(sizes + -sizes % lanes_of(source))
     memory = tile.staging((sizes.max() + WORK_ROWS, widths.max())).ravel()
     arrays = problems.target, problems.low, problems.high
-    limits = np.minimum(most_steps, _MOST_WORK // widths).astype(np.int64)
+    limits = np.minimum(most_steps, (_BRIEF_WORK if brief else _MOST_WORK) // widths).astype(
+        np.int64
+    )
     bounds = float(tol), float(tile.worst_error), limits
     return Verdicts(*_solve(source, rows, edges, widths, arrays, coefs, *bounds, memory))

@@ -13,6 +13,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import daskkernel as dk
+from benchmarks.hunt import draw
 from daskkernel.solvers.linear import screening
 from daskkernel.training.route import forcing
 from tests.support import blobs, wave
@@ -208,3 +209,10 @@ def test_a_sparse_model_without_support_vectors():
     assert all(map(sp.issparse, (model.coef_, model.dual_coef_, model.support_vectors_)))
     with pytest.raises(ValueError, match="read-only"):
         dk.SVC(kernel="linear").fit(*wave(20)).coef_[0, 0] = 1
+
+
+def test_hundreds_of_tiny_pairs_on_raw_columns_all_converge():
+    _, parameters, X, y, _ = draw(151)  # on one of its pairs, Mehrotra's corrector cycles
+    report = dk.SVC(**parameters).fit(X, y).report_
+    assert report.converged
+    assert report.kkt_violation <= 1e-3

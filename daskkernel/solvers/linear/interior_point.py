@@ -15,6 +15,8 @@ from daskkernel.solvers.linear.problem import Factor, Optimum, Primal
 
 _TO_THE_EDGE = 0.995  # of the longest step that stays inside
 _MOST_ITERATIONS, _IDLE = 200, 8  # in all, and without a smaller gap
+# The corrector can cycle. After so many rises of the gap, plain steps keep nearer the central path.
+_SETBACKS, _NEARLY_FEASIBLE, _SAFE_CENTRE = 2, 1e-2, 0.2
 _ROUNDED_GAP = 1e-7  # that counts as converged where rounding allows no less
 
 
@@ -63,6 +65,7 @@ def interior_point(
     half = np.full(len(rows), 0.5)
     now = _Terms(half, half, np.maximum(-excess, 0) + unit, np.maximum(excess, 0) + unit)
     infeasible, best, idle, first_gap = 1.0, np.inf, 0, now.complementarity(costs)
+    setbacks = 0
     for _ in range(_MOST_ITERATIONS):
         objective = weights @ primal.penalty(weights) / 2 + costs @ np.maximum(excess, 0)
         slackness = now.complementarity(costs)
@@ -70,6 +73,7 @@ def interior_point(
         monitor.step(
             Iteration("interior point", infeasible, gap, -objective), gap, tol, lambda: None
         )
+        setbacks += slackness > best and infeasible < _NEARLY_FEASIBLE
         best, idle = min(best, slackness), 0 if slackness < 0.99 * best else idle + 1
         if gap <= tol or limits.reached or idle > _IDLE:
             break
@@ -81,8 +85,11 @@ def interior_point(
         guess, length = _step(now, change, -now.slack, -now.loss)
         reached = now.moved(guess, min(length, 1.0)).complementarity(costs)
         centre = (reached / slackness) ** 3 * slackness / (2 * costs.sum())
-        first = (centre - guess.share * guess.slack) / now.share
-        second = (centre - guess.rest * guess.loss) / now.rest
+        bend = 1.0
+        if setbacks >= _SETBACKS:
+            centre, bend = max(centre, _SAFE_CENTRE * slackness / (2 * costs.sum())), 0.0
+        first = (centre - bend * guess.share * guess.slack) / now.share
+        second = (centre - bend * guess.rest * guess.loss) / now.rest
 
         direction = solve(pull + factor.transposed(by_row(bounds * ease * (first - second))))
         along = signs * factor.times(direction)[rows]

@@ -19,9 +19,10 @@ from daskkernel.training.svm.class_tiles import Supply, class_tiles, entries_bet
 from daskkernel.training.svm.formulation import Formulation
 from daskkernel.training.svm.machine import Machine
 from daskkernel.training.svm.machines import Batch, coefficient_matrix
-from daskkernel.training.svm.routing import batch_rows, expected_entries, in_float64
+from daskkernel.training.svm.routing import batch_rows, expected_entries, in_float64, uses_factor
 
 _RUN_ROWS = 32_000  # that are solved between two looks at the clock
+_ROUNDING = 1e-2  # a larger violation is not from rounding
 _FEW_STALLED = 100  # of all the problems, which do not repay compiling a solver in float64
 
 
@@ -67,7 +68,8 @@ class _Pass:
         rows, edges, problems, coef = self.problems.in_turn(run)
         allowed = np.zeros(len(run)) if late else self.settings.max_iter - self.spent[run]
         laid_out = numbers[rows], edges, problems, coef
-        found = solve_small(operator.tile, source, *laid_out, tol, allowed)
+        brief = uses_factor(self.route, operator)
+        found = solve_small(operator.tile, source, *laid_out, tol, allowed, brief)
         steps = self.spent[run] + found.steps.astype(np.int64)
 
         def add(own: Mask, reason: str) -> None:
@@ -104,6 +106,8 @@ def solve_batched(
         problems
     )
     if few or not problems.paired or operator.exact is operator or limits.reached:
+        return batches
+    if uses_factor(route, operator) and max(b.joined.violation for b in stalled) > _ROUNDING:
         return batches
 
     chosen, exact = np.concatenate([batch.numbers for batch in stalled]), operator.exact

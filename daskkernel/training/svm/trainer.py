@@ -31,6 +31,8 @@ from daskkernel.training.svm.routing import shared_route
 from daskkernel.training.svm.side_by_side import solve_side_by_side
 from daskkernel.training.svm.support import SupportVectors
 
+_LINEAR_TOL = 0.02  # of tol, so that SMO ends as near the optimum as the solvers on a factor do
+
 
 class Model(NamedTuple):
     vectors: SupportVectors
@@ -69,7 +71,10 @@ class Trainer:
         journal = SvmJournal(self.job, self.operator, self.settings, problems)
         problems, machines = journal.problems, journal.machines
         self._require_room(route, problems, machines)
-        how, several = (self.settings, self.deadline), len(problems) > 1
+        settings = self.settings
+        if route.solver == "smo" and self.operator.tile.kernel.linear and not self.least_tol:
+            settings = replace(settings, tol=_LINEAR_TOL * settings.tol)
+        how, several = (settings, self.deadline), len(problems) > 1
         if several:
             journal.add(Batch.one_sided(problems, route))
         if route.schedule != "together":
@@ -142,7 +147,9 @@ class Trainer:
 
     def report(self, machines: Machines) -> FitReport:
         fits = machines.joined
-        reason = next((fit.stop_reason for fit in fits if fit.stop_reason != CONVERGED), CONVERGED)
+        linear, tol = self.operator.tile.kernel.linear, self.settings.tol
+        short = (fit.stop_reason for fit in fits if not (linear and 0 < fit.violation <= tol))
+        reason = next((reason for reason in short if reason != CONVERGED), CONVERGED)
         longest = max(fits, key=lambda fit: fit.iterations)
         route = max(
             fits, key=lambda fit: (fit.rank, "float64" in fit.route.tile, fit.iterations)
