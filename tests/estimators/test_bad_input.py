@@ -44,7 +44,7 @@ def test_bad_data_is_named(anywhere, form, rows, labels, message):
 @pytest.mark.parametrize(
     "parameter",
     [
-        {"C": 0}, {"C": np.inf}, {"C": "1"}, {"gamma": -1}, {"gamma": "big"}, {"gamma": np.nan},
+        {"C": 0}, {"C": -np.inf}, {"C": "1"}, {"gamma": -1}, {"gamma": "big"}, {"gamma": np.nan},
         {"kernel": "gauss"}, {"degree": 1.5}, {"tol": 0}, {"max_iter": -2}, {"max_time": 0},
         {"rank": 0}, {"rho": -1}, {"compression": "zip"}, {"memory_limit": "plenty"},
         {"memory_limit": "1MB"}, {"polish": "no"}, {"class_weight": {5: 1}}, {"store": 3},

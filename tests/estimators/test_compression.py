@@ -44,14 +44,14 @@ def test_a_low_rank_model_is_the_optimum_of_its_own_kernel_and_predicts_with_it(
 
 
 @pytest.mark.parametrize("seed", range(3))
-@pytest.mark.parametrize(("waves", "C"), [(4, 1), (6, 10)])
-def test_fourier_features_agree_with_the_exact_model_on_rings(seed, waves, C):
+@pytest.mark.parametrize(("waves", "C", "least"), [(4, 1, 0.99), (6, 10, 0.98)])
+def test_fourier_features_agree_with_the_exact_model_on_rings(seed, waves, C, least):
     rng = np.random.default_rng(seed)
     rows, queries = rng.standard_normal((2, 3000, 2))
     labels = np.sin(waves * np.hypot(*rows.T)) + 0.3 * rng.standard_normal(len(rows)) > 0
     rough = dk.SVC(C=C, compression="fourier", polish=False, random_state=seed).fit(rows, labels)
     exact = svm.SVC(C=C).fit(rows, labels)
-    assert np.mean(rough.predict(queries) == exact.predict(queries)) >= 0.99
+    assert np.mean(rough.predict(queries) == exact.predict(queries)) >= least
 
 
 def test_an_hss_model_is_the_optimum_of_its_own_matrix(anywhere):

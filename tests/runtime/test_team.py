@@ -85,9 +85,11 @@ def test_the_leader_makes_the_calls_of_helpers_that_lag(three):
 def test_and_of_one_that_is_busy_with_other_work(three):
     free = Event("free", three)
     busy = three.submit(free.wait, workers=[max(three.nthreads())], pure=False)
-    assert eventually(lambda: three.call_stack())
-    assert together(three) < 3
-    free.set()
+    try:
+        assert eventually(lambda: busy.key in str(three.call_stack()))
+        assert together(three) < 3
+    finally:
+        free.set()
     busy.result()
     assert eventually(lambda: not any(three.processing().values()))
 

@@ -58,7 +58,7 @@ def screened(
     """``interior_point``, on a band of the rows where that is faster."""
     dual, size = primal.dual, len(primal.dual)
     share = _BAND * math.sqrt(factor.width * _THINNING / size)
-    rows = spread_sample(size, size // _THINNING)
+    rows = spread_sample(size, max(1, size // _THINNING))
     sample = dual.take(rows).scaled(_THINNING)
     if size < _LEAST_ROWS or share > _MOST_SHARE or not (sample.low.any() and sample.high.any()):
         return interior_point(factor, primal, tol, limits, monitor)
