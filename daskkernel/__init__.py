@@ -12,6 +12,9 @@ if TYPE_CHECKING:
     from daskkernel.estimators.linear_svm import LinearSVC as LinearSVC
     from daskkernel.estimators.linear_svm import LinearSVR as LinearSVR
     from daskkernel.estimators.model_files import load as load
+    from daskkernel.estimators.one_class import OneClassSVM as OneClassSVM
+    from daskkernel.estimators.svc import NuSVC as NuSVC
+    from daskkernel.estimators.svr import NuSVR as NuSVR
     from daskkernel.estimators.search import KernelSearchCV as KernelSearchCV
     from daskkernel.estimators.svc import SVC as SVC
     from daskkernel.estimators.svr import SVR as SVR
@@ -25,6 +28,9 @@ if TYPE_CHECKING:
 _HOMES = {
     "SVC": "estimators.svc",
     "SVR": "estimators.svr",
+    "NuSVC": "estimators.svc",
+    "NuSVR": "estimators.svr",
+    "OneClassSVM": "estimators.one_class",
     "LinearSVC": "estimators.linear_svm",
     "LinearSVR": "estimators.linear_svm",
     "KernelSearchCV": "estimators.search",
@@ -42,8 +48,8 @@ __all__ = list(_HOMES)
 
 
 def __getattr__(name: str) -> Any:
-    if name == "plot":
-        return import_module("daskkernel.plot")
+    if name in ("plot", "svm"):
+        return import_module(f"daskkernel.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'daskkernel' has no attribute {name!r}")
     return getattr(import_module(f"daskkernel.{_HOMES[name]}"), name)

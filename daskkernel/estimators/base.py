@@ -31,7 +31,7 @@ from daskkernel.native.arrays import to_host
 from daskkernel.native.types import Floats, Labels
 from daskkernel.runtime.current import current_executor
 from daskkernel.runtime.progress import Progress
-from daskkernel.solvers.control import MAX_ITER, MAX_TIME
+from daskkernel.solvers.control import MAX_ITER, MAX_TIME, NO_MARGIN
 from daskkernel.training.report import FitReport, Stopwatch
 from daskkernel.training.settings import Settings
 
@@ -70,11 +70,15 @@ class Estimator(FitParameters, BaseEstimator):
         >>> dk.SVC().fit([[0], [1], [4], [5]], [0, 0, 1, 1]).report_.converged
         True
         """
-        with self._fitting(X, y, sample_weight) as context:
+        with self._fitting(X, y if self._supervised else None, sample_weight) as context:
             self._fit(context)
             self._remember(context)
         self._warn_unless_converged()
         return self
+
+    @property
+    def _supervised(self) -> bool:
+        return self.__sklearn_tags__().target_tags.required
 
     def _fit(self, context: FitContext) -> None:
         raise NotImplementedError
@@ -87,9 +91,7 @@ class Estimator(FitParameters, BaseEstimator):
         self, X: RowsLike, y: VectorLike, weights: VectorLike, reset: bool = True
     ) -> Iterator[FitContext]:
         check_parameters(self)
-        if not self.__sklearn_tags__().target_tags.required:
-            y = None
-        elif y is None:
+        if y is None and self._supervised:
             raise ValueError(
                 f"{type(self).__name__} requires y to be passed, but the target y is None."
             )
@@ -175,6 +177,9 @@ class Estimator(FitParameters, BaseEstimator):
         report = self.report_
         if report.converged:
             return
+        if report.stop_reason == NO_MARGIN:
+            message = "With so small a nu no margin is left, and the decisions are noise. Raise nu."
+            return warnings.warn(message, ConvergenceWarning, stacklevel=3)
         cause = {
             MAX_ITER: f"it reached max_iter={self.max_iter}. Raise max_iter or tol",
             MAX_TIME: f"it reached max_time={self.max_time} s. Raise max_time or tol",

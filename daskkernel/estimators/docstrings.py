@@ -56,6 +56,16 @@ class _Shared:
         Show progress; "auto" does for a long fit.
     random_state : int, RandomState or Generator, default=None
         For landmarks, features and folds. None is a fixed seed.
+    class_weight : dict or "balanced", default=None
+        Multiplies the weights of a class's rows; "balanced" gives the classes equal total weight.
+    probability : bool, default=False
+        Calibrate ``predict_proba`` on held-out decisions.
+    multi_class : "ovo" or "ovr", default="ovo"
+        One problem for each pair of classes, or for each class against the rest.
+    decision_function_shape : "ovr" or "ovo", default="ovr"
+        Whether ``decision_function`` has a column for each class, or for each problem.
+    break_ties : bool, default=True
+        Accepted, with no effect: ties are always broken by the decisions.
     rho : float or "auto", default="auto"
         ADMM's penalty; "auto" adapts it.
     warm_start : bool, default=False

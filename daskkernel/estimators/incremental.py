@@ -56,11 +56,13 @@ class Incremental(KernelEstimator):
                 "partial_fit needs the rows seen so far. They are not kept for a precomputed kernel, "
                 "in a saved model, or by fit on Dask input: call partial_fit from the first batch on."
             )
+        y = y if self._supervised else None
         with self._fitting(X, y, sample_weight, reset=not continues) as context:
             if continues:
                 self._require_same_kernel()
             size = len(context.rows)
-            added = as_vector(context.y, size), check_weights(context.sample_weight, size)
+            y = np.zeros(size) if context.y is None else context.y
+            added = as_vector(y, size), check_weights(context.sample_weight, size)
             seen, rows = seen.extended(context.rows, *added, context.job)
             known = [c for c in (classes, getattr(self, "classes_", None)) if c is not None]
             job = with_room_for(context.job, len(rows), reserved=size)
@@ -79,7 +81,8 @@ class Incremental(KernelEstimator):
         if not Kernel(self.kernel).precomputed and (complete or not is_lazy(context.X)):
             batch = Held(own) if complete else Borrowed.of(context.X, context.rows, context.job)
             weights = check_weights(context.sample_weight, size).copy()
-            self._seen = Seen([batch], np.array(context.y).reshape(size), weights)
+            y = np.zeros(size) if context.y is None else np.array(context.y).reshape(size)
+            self._seen = Seen([batch], y, weights)
 
     def __getstate__(self) -> dict[str, object]:
         borrowed = self._seen is not None and self._seen.borrowed

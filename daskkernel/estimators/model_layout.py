@@ -70,6 +70,9 @@ _KDA |= {"discriminant": "_discriminant"}
 ESTIMATORS: dict[str, tuple[Names, Callable[..., int]]] = {
     "SVC": (_SVC, check_classifier),
     "SVR": (_SVR, check_regressor),
+    "NuSVC": (_SVC, check_classifier),
+    "NuSVR": (_SVR, check_regressor),
+    "OneClassSVM": (_SVM | {"estimates": "_decisions"}, check_regressor),
     "LinearSVC": (_KERNEL | _names("classes_", decisions="_decisions"), check_linear),
     "LinearSVR": (_KERNEL | {"estimates": "_decisions"}, check_linear),
     "KernelDiscriminantAnalysis": (_KDA, check_discriminant),

@@ -88,6 +88,7 @@ _RULES = {
     "max_time": POSITIVE | _NONE,
     "multi_class": one_of("ovo", "ovr"),
     "n_components": _integer(1) | _NONE,
+    "nu": Rule("a number over 0, and at most 1", lambda v: is_number(v) and 0 < v <= 1),
     "penalty": one_of("rkhs", "coef"),
     "polish": _BOOLEAN,
     "probability": _BOOLEAN,

@@ -25,10 +25,10 @@ _PLACING = "store", "memory_limit", "device", "verbose"  # what reading the rows
 
 
 class KernelSearchCV(GridSearchCV):
-    """``GridSearchCV`` for ``SVC``, ``SVR`` and ``KernelDiscriminantAnalysis``, only faster.
+    """``GridSearchCV`` for this package's kernel estimators, only faster.
 
     Its parameters, results and attributes are the same, and it accepts Dask input. The rows are
-    placed on the workers once. Candidates that differ only in ``C`` or ``alpha`` share their kernel
+    placed on the workers once. Candidates that differ only in ``C``, ``nu`` or ``alpha`` share their kernel
     and factor, and each starts from the last one's solution. Any other estimator, such as a
     pipeline, routed metadata, and a grid over ``store``, ``memory_limit``, ``device`` or ``verbose``
     are left to ``GridSearchCV`` itself.
@@ -120,7 +120,7 @@ class KernelSearchCV(GridSearchCV):
         reader = type(self.estimator)(**{name: getattr(self.estimator, name) for name in _PLACING})
         with reader._fitting(X, y, sample_weight) as context:
             judging = self._judging(context, getattr(reader, "feature_names_in_", None))
-            splits = self._splits(judging.labels, groups)
+            splits = self._splits(len(context.rows), judging.labels, groups)
             trials = run_paths(context, plan_paths(models, candidates, splits), judging)
         del context  # its rows, before the best candidate reads them again
         table = [[trials[k, split] for split in range(len(splits))] for k in range(len(models))]
@@ -141,12 +141,13 @@ class KernelSearchCV(GridSearchCV):
         size, weights = len(context.rows), context.sample_weight
         checked = None if weights is None else check_weights(weights, size)
         scorers = self.scorer_ if self.multimetric_ else {"score": self.scorer_}
-        return Judging(as_vector(context.y, size), scorers, checked, self.return_train_score, names)
+        labels = None if context.y is None else as_vector(context.y, size)
+        return Judging(labels, scorers, checked, self.return_train_score, names)
 
-    def _splits(self, labels: Labels, groups: VectorLike) -> list[tuple[Indices, Indices]]:
+    def _splits(self, size: int, labels: Labels | None, groups: VectorLike) -> list[tuple[Indices, Indices]]:
         splitter = check_cv(self.cv, labels, classifier=is_classifier(self.estimator))
         groups = None if groups is None else np.asarray(groups)
-        return list(splitter.split(np.empty((len(labels), 0)), labels, groups))
+        return list(splitter.split(np.empty((size, 0)), labels, groups))
 
     def _choose_scorers(self) -> None:
         self.multimetric_ = isinstance(self.scoring, list | tuple | set | dict)

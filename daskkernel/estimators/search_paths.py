@@ -75,10 +75,14 @@ def plan_paths(
     return paths
 
 
+def _at(vector: Labels | None, rows: Indices) -> Labels | None:
+    return None if vector is None else vector[rows]
+
+
 class Judging(NamedTuple):
     """What every path is scored by."""
 
-    labels: np.ndarray
+    labels: Labels | None
     scorers: dict[str, Scorer]
     weights: Floats | None
     on_train: bool
@@ -91,8 +95,7 @@ class Judging(NamedTuple):
         X = rows.fetch() if near else lazy_rows(rows, context.features)
         if self.names is not None:
             X = pd.DataFrame(X, columns=self.names) if near else X.to_dask_dataframe(self.names)
-        weights = self.weights
-        return Sample(X, self.labels[chosen], None if weights is None else weights[chosen])
+        return Sample(X, _at(self.labels, chosen), _at(self.weights, chosen))
 
 
 def _columns(block: Matrix, kept: Indices) -> Matrix:
@@ -120,7 +123,7 @@ def _walk(context: FitContext, path: Path, judging: Judging, walk: Walk) -> Tria
     walk.begin(tested if model.polish else None)
     rows, y, weights = context.rows, judging.labels, check_weights(judging.weights, size) * copies
     if not model.polish:
-        rows, y, weights = rows.take(trained), y[trained], weights[trained]
+        rows, y, weights = rows.take(trained), _at(y, trained), weights[trained]
     fold = replace(context, rows=rows, y=y, sample_weight=weights, incremental=True)
 
     trials: Trials = {}

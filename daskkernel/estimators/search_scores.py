@@ -15,7 +15,7 @@ Scorer = Callable[..., Scores]  # of a model, rows, labels and perhaps weights
 
 class Sample(NamedTuple):
     X: Rows
-    y: np.ndarray
+    y: np.ndarray | None
     weights: np.ndarray | None
 
 
@@ -44,11 +44,12 @@ class Trial:
                 self.score_error = error
 
     def _call(self, scorer: Scorer, model: Estimator, sample: Sample) -> Scores:
+        given = (sample.X,) if sample.y is None else (sample.X, sample.y)
         if sample.weights is not None:
             try:
-                return scorer(model, sample.X, sample.y, sample_weight=sample.weights)
+                return scorer(model, *given, sample_weight=sample.weights)
             except TypeError as error:
                 if "sample_weight" not in str(error):
                     raise
                 self.unweighted = True
-        return scorer(model, sample.X, sample.y)
+        return scorer(model, *given)

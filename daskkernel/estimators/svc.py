@@ -1,40 +1,20 @@
 """Support vector classification."""
 
-from dataclasses import KW_ONLY, dataclass
-from functools import partial
+import math
+from dataclasses import dataclass, replace
 
 import numpy as np
-from sklearn.exceptions import NotFittedError
-from sklearn.utils.metaestimators import available_if
 
-from daskkernel.estimators import targets
-from daskkernel.estimators.base import Classifier
-from daskkernel.estimators.context import FitContext, Output
+from daskkernel.estimators.classifier import SupportVectorClassifier
+from daskkernel.estimators.context import FitContext
 from daskkernel.estimators.docstrings import documented
-from daskkernel.estimators.incremental import Incremental
-from daskkernel.estimators.svm import SupportVectorMachine, scaled_by
-from daskkernel.io.rows import RowsLike
-from daskkernel.models.decisions import Decisions
-from daskkernel.models.election import Election
-from daskkernel.models.probability import Probabilities
-from daskkernel.native.types import Indices
-from daskkernel.solvers.control import CONVERGED
-from daskkernel.training.svm.calibration import calibrate
-from daskkernel.training.svm.formulation import REST, Formulation, dichotomies_of
-from daskkernel.training.svm.matrices import FOURIER_RANK
-from daskkernel.training.svm.room import ModelSize
-from daskkernel.training.svm.trainer import Model, Trainer
-
-
-def _has_probabilities(model: "SVC") -> bool:
-    if not model.probability:
-        raise AttributeError("predict_proba is not available when probability=False")
-    return True
+from daskkernel.native.types import Floats
+from daskkernel.training.svm.formulation import Formulation
 
 
 @documented
 @dataclass(eq=False, repr=False)
-class SVC(Classifier, SupportVectorMachine, Incremental):
+class SVC(SupportVectorClassifier):
     """Support vector classification, solved to the exact optimum.
 
     For two classes, with ``y`` in {-1, 1}, it minimises ``|f|^2 / 2 + C sum(max(0, 1 - y f(x)))``.
@@ -44,16 +24,6 @@ class SVC(Classifier, SupportVectorMachine, Incremental):
     ----------
     C : float, default=1.0
         The cost of a row's violating its margin. With infinity, the rows must be separable.
-    class_weight : dict or "balanced", default=None
-        Multiplies ``C`` for each class; "balanced" gives the classes equal total weight.
-    probability : bool, default=False
-        Calibrate ``predict_proba`` on held-out decisions.
-    multi_class : "ovo" or "ovr", default="ovo"
-        One problem for each pair of classes, or for each class against the rest.
-    decision_function_shape : "ovr" or "ovo", default="ovr"
-        Whether ``decision_function`` has a column for each class, or for each problem.
-    break_ties : bool, default=True
-        Accepted, with no effect: ties are always broken by the decisions.
 
     Attributes
     ----------
@@ -92,146 +62,50 @@ class SVC(Classifier, SupportVectorMachine, Incremental):
     """
 
     C: float = 1.0
-    _: KW_ONLY
-    class_weight: targets.ClassWeight = None
-    probability: bool = False
-    multi_class: str = "ovo"
-    decision_function_shape: str = "ovr"
-    break_ties: bool = True
 
-    def _problems(self, context: FitContext, weights: np.ndarray) -> Formulation:
-        self.classes_, codes = targets.encode_labels(context.y, len(weights), context.classes)
-        self.class_weight_ = targets.class_weights(self.class_weight, self.classes_, codes, weights)
+    def _problems(self, context: FitContext, weights: Floats) -> Formulation:
         self._cost = float(self.C)
-        costs = scaled_by(self.C, self.class_weight_)[codes] * weights
-        if context.classes is None or len(self.classes_) < 2:  # else later batches may bring more
-            targets.require_two_classes(self.classes_, codes, costs)
-        classes, paired = len(self.classes_), self.multi_class != "ovr"
-        if paired and classes > 2:  # even the list of the pairs may be too long
-            pairs, terms = classes * (classes - 1) // 2, (classes - 1) * len(costs)
-            size = ModelSize(classes, pairs, len(costs), alone=not self.probability)
-            rank = 0 if self.polish else min(len(costs), self.rank or FOURIER_RANK)
-            size.require(context.job.budget, 0, size._replace(rank=rank).nbytes(terms))
-        return Formulation(codes, costs, dichotomies_of(classes, paired))
+        return super()._problems(context, weights)
 
-    def _earlier(self, problems: Formulation) -> Indices:
-        last, numbers = self._decisions, {name: k for k, name in enumerate(self.classes_.tolist())}
-        gone = len(numbers)
-        now = np.array([*(numbers.get(name, gone) for name in last.classes.tolist()), REST])
-        before = now[dichotomies_of(len(last.classes), last.paired)]
-        sides, radix = problems.dichotomies_at(np.arange(len(problems))), [gone + 2, 1]
-        _, own, theirs = np.intersect1d(sides @ radix, before @ radix, return_indices=True)
-        earlier = np.full(len(problems), -1)
-        earlier[own] = theirs
-        return earlier
 
-    def _conclude(
-        self, trainer: Trainer, problems: Formulation, weights: np.ndarray, model: Model
-    ) -> str:
-        self._decisions = Decisions(self.classes_, model.intercepts, problems.paired)
-        self._probabilities: Probabilities | None = None
-        self.probA_ = self.probB_ = np.zeros(0)
-        if not self.probability:
-            return CONVERGED
-        self._probabilities, reason = calibrate(trainer, problems, weights, self._decisions)
-        self.probA_, self.probB_ = -self._probabilities.slopes, -self._probabilities.shifts
-        return reason
+@documented
+@dataclass(eq=False, repr=False, kw_only=True)
+class NuSVC(SupportVectorClassifier):
+    """Support vector classification, where a share ``nu`` of the rows takes the place of ``C``.
 
-    def _shortfall(self) -> str:
-        if self.probability and (self.report_.kkt_violation or 0) <= self.tol:
-            return "The calibration of the probabilities stopped early"
-        return super()._shortfall()
+    Each problem's solution is that of an ``SVC``, with the ``C`` that gives such a share.
 
-    def _calibrated(self) -> Probabilities:
-        self._require_fitted()
-        if self._probabilities is None:
-            raise NotFittedError(
-                "predict_proba is not available when fitted with probability=False. Fit again."
+    Parameters
+    ----------
+    nu : float, default=0.5
+        At most that share of a problem's rows violate their margin, and at least that share are
+        support vectors. It can be up to twice the smaller side's share.
+
+    Attributes
+    ----------
+    classes_, support_, dual_coef_, intercept_, report_ : as in ``SVC``
+        So are all its others.
+
+    Examples
+    --------
+    >>> import daskkernel as dk
+    >>> dk.NuSVC(nu=0.4).fit([[0], [1], [4], [5]], [0, 0, 1, 1]).predict([[0.5], [4.5]]).tolist()
+    [0, 1]
+    """
+
+    nu: float = 0.5
+
+    _path_parameter = "nu", -1
+
+    def _problems(self, context: FitContext, weights: Floats) -> Formulation:
+        problems = replace(super()._problems(context, weights), nu=float(self.nu))
+        sides = np.array(problems.side_costs)[:, problems.two_sided]
+        largest = (2 * sides.min(axis=0) / sides.sum(axis=0)).min(initial=1)
+        if self.nu > largest * (1 + 1e-12):
+            step = 10.0 ** (math.floor(math.log10(largest)) - 3)
+            raise ValueError(
+                f"The specified nu is infeasible: with classes of these sizes, the largest feasible "
+                f"nu is {math.floor(largest / step + 1e-9) * step:.4g}, and nu is {self.nu:g}. "
+                "Lower it, or pass class_weight='balanced'."
             )
-        return self._probabilities
-
-    @available_if(_has_probabilities)
-    @documented
-    def predict_proba(self, X: RowsLike) -> Output:
-        """Calibrated probabilities.
-
-        They follow the classes' true frequencies, so the largest need not be that of ``predict``.
-
-        Returns
-        -------
-        probabilities : array of shape (rows, classes)
-            In the order of ``classes_``. Lazy for Dask input.
-
-        Examples
-        --------
-        >>> import daskkernel as dk
-        >>> model = dk.SVC(probability=True).fit([[0], [1], [4], [5]] * 5, [0, 0, 1, 1] * 5)
-        >>> model.predict_proba([[0], [5]]).round().tolist()
-        [[1.0, 0.0], [0.0, 1.0]]
-        """
-        finish = self._calibrated()
-        return self._apply(X, "predict-proba", finish, len(self.classes_) ** 2, self.classes_)
-
-    @available_if(_has_probabilities)
-    @documented
-    def predict_log_proba(self, X: RowsLike) -> Output:
-        """The logarithms of ``predict_proba``, which do not underflow.
-
-        Returns
-        -------
-        logarithms : array of shape (rows, classes)
-            Lazy for Dask input.
-
-        Examples
-        --------
-        >>> import daskkernel as dk
-        >>> model = dk.SVC(probability=True).fit([[0], [1], [4], [5]] * 5, [0, 0, 1, 1] * 5)
-        >>> model.predict_log_proba([[0], [5]]).argmax(axis=1).tolist()
-        [0, 1]
-        """
-        finish = self._calibrated().logarithms
-        return self._apply(X, "predict-proba", finish, len(self.classes_) ** 2, self.classes_)
-
-    @documented
-    def decision_function(self, X: RowsLike) -> Output:
-        """For two classes, a value that is positive for the second; else a score for each class.
-
-        Returns
-        -------
-        decisions : array of shape (rows,) or (rows, classes)
-            With ``decision_function_shape="ovo"``, a column for each problem. Lazy for Dask input.
-
-        Examples
-        --------
-        >>> import daskkernel as dk
-        >>> model = dk.SVC().fit([[0], [1], [4], [5]], [0, 0, 1, 1])
-        >>> (model.decision_function([[0], [5]]) > 0).tolist()
-        [False, True]
-        """
-        self._require_fitted()
-        decisions = self._decisions
-        finish = decisions.raw if self.decision_function_shape == "ovo" else decisions.scores
-        return self._apply(X, "decide", finish, len(decisions.intercepts))
-
-    @documented
-    def predict(self, X: RowsLike) -> Output:
-        """The class with the highest decision.
-
-        Returns
-        -------
-        labels : array of shape (rows,)
-            Lazy for Dask input.
-
-        Examples
-        --------
-        >>> import daskkernel as dk
-        >>> model = dk.SVC().fit([[0], [1], [4], [5]], [0, 0, 1, 1])
-        >>> model.predict([[0], [5]]).tolist()
-        [0, 1]
-        """
-        self._require_fitted()
-        rule, outputs = self._decisions, len(self._decisions.intercepts)
-        shortcut = partial(Election.of, rule)
-        return self._apply(
-            X, "predict", rule.labels, outputs, self.classes_, rule.margins, shortcut
-        )
+        return problems

@@ -63,7 +63,7 @@ class CostWalk(Walk):
 
     def fit(self, model: "SupportVectorMachine", context: FitContext) -> Floats | None:
         weights = check_weights(context.sample_weight, len(context.rows))
-        if math.inf != model.C:  # type: ignore[attr-defined]
+        if getattr(model, "C", None) != math.inf:
             return self._fit(model, context, weights, model._problems(context, weights))
         hard = model._problems(context, weights)
         for cost in _HARD_COSTS:  # once no coefficient is at its bound, a higher one is the same
@@ -137,9 +137,10 @@ class SupportVectorMachine(CompressionParameters, KernelEstimator):
     _path_parameter = "C", +1
     _walk = CostWalk
     _unit = 1.0  # of tol, in those of the target
+    _cost = 1.0  # C as a number
 
     def _problems(self, context: FitContext, weights: np.ndarray) -> Formulation:
-        """Also sets ``_cost``, which is C as a number."""
+        """Also sets ``_cost``, if there is a C."""
         raise NotImplementedError
 
     def _earlier(self, problems: Formulation) -> Indices:
@@ -173,7 +174,8 @@ class SupportVectorMachine(CompressionParameters, KernelEstimator):
         self.support_vectors_ = model.rows
         self.dual_coef_ = sp.csr_matrix(vectors.dual_coef) if sparse else vectors.dual_coef
         self.n_support_ = vectors.sizes.astype(np.int32)
-        self.n_iter_: Indices | int = machines.iterations
+        steps = machines.iterations
+        self.n_iter_: Indices | int = int(steps[0]) if problems.dichotomies is None else steps
         self._solved_at: float = self._cost
         self.shape_fit_ = len(weights), self.n_features_in_
         self._coef = vectors.coef  # sparse, (problems, support vectors)

@@ -30,9 +30,34 @@ def spread_of(targets: np.ndarray, weights: np.ndarray) -> float:
     return float(reach * np.sqrt(np.cov(offsets / reach, aweights=weights, ddof=0)))
 
 
+class SupportVectorRegressor(Regressor, SupportVectorMachine, Incremental):
+    def _conclude(
+        self, trainer: Trainer, problems: Formulation, weights: np.ndarray, model: Model
+    ) -> str:
+        self._decisions = Estimates(float(model.intercepts[0]))
+        return CONVERGED
+
+    @documented
+    def partial_fit(self, X: RowsLike, y: VectorLike, sample_weight: VectorLike = None) -> Self:  # type: ignore[override]
+        """Add rows, and reach the optimum over all the rows seen, as ``SVC.partial_fit`` does.
+
+        Returns
+        -------
+        self
+
+        Examples
+        --------
+        >>> import daskkernel as dk
+        >>> model = dk.SVR(C=100, kernel="linear").fit([[0], [1], [2]], [1, 3, 5])
+        >>> model.partial_fit([[3]], [7]).shape_fit_
+        (4, 1)
+        """
+        return super().partial_fit(X, y, sample_weight=sample_weight)
+
+
 @documented
 @dataclass(eq=False, repr=False)
-class SVR(Regressor, SupportVectorMachine, Incremental):
+class SVR(SupportVectorRegressor):
     """Support vector regression, solved to the exact optimum.
 
     It minimises ``|f|^2 / 2 + C sum(max(0, |y - f(x)| - epsilon))``.
@@ -99,26 +124,48 @@ class SVR(Regressor, SupportVectorMachine, Incremental):
         self.epsilon_ = self._unit / 10 if self.epsilon == "scale" else float(self.epsilon)
         return Formulation(targets, scaled_by(self.C_, weights), None, self.epsilon_)
 
+
+@documented
+@dataclass(eq=False, repr=False, kw_only=True)
+class NuSVR(SupportVectorRegressor):
+    """Support vector regression, where a share ``nu`` of the rows takes the place of ``epsilon``.
+
+    It minimises ``|f|^2 / 2 + C sum(nu epsilon + max(0, |y - f(x)| - epsilon))`` over both.
+
+    Parameters
+    ----------
+    nu : float, default=0.5
+        At most that share of the rows lie outside the tube. Unless its width is zero, at least that
+        share are support vectors.
+    C : float, default=1.0
+        The cost of an error beyond the tube.
+
+    Attributes
+    ----------
+    epsilon_ : float
+        The tube's half width, as it was found. An ``SVR`` with it has the same solution.
+    C_, support_, dual_coef_, intercept_, report_ : as in ``SVR``
+        So are all its others.
+
+    Examples
+    --------
+    >>> import daskkernel as dk
+    >>> dk.NuSVR(C=100, kernel="linear").fit([[0], [1], [2]], [1, 3, 5]).coef_.round(1).tolist()
+    [[2.0]]
+    """
+
+    nu: float = 0.5
+    C: float = 1.0
+
+    _rules: ClassVar[Mapping[str, Rule]] = {"C": POSITIVE}
+
+    def _problems(self, context: FitContext, weights: np.ndarray) -> Formulation:
+        self.C_ = self._cost = float(self.C)
+        targets = regression_targets(context.y, len(weights))
+        return Formulation(targets, self.C_ * weights, None, nu=float(self.nu))
+
     def _conclude(
         self, trainer: Trainer, problems: Formulation, weights: np.ndarray, model: Model
     ) -> str:
-        self._decisions = Estimates(float(model.intercepts[0]))
-        self.n_iter_ = int(np.max(self.n_iter_))
-        return CONVERGED
-
-    @documented
-    def partial_fit(self, X: RowsLike, y: VectorLike, sample_weight: VectorLike = None) -> Self:  # type: ignore[override]
-        """Add rows, and reach the optimum over all the rows seen, as ``SVC.partial_fit`` does.
-
-        Returns
-        -------
-        self
-
-        Examples
-        --------
-        >>> import daskkernel as dk
-        >>> model = dk.SVR(C=100, kernel="linear").fit([[0], [1], [2]], [1, 3, 5])
-        >>> model.partial_fit([[3]], [7]).shape_fit_
-        (4, 1)
-        """
-        return super().partial_fit(X, y, sample_weight=sample_weight)
+        self.epsilon_ = model.epsilon
+        return super()._conclude(trainer, problems, weights, model)

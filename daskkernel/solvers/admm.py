@@ -95,7 +95,7 @@ class Admm:
         self.along_ones = sum(t[1] for t in returned)
 
     def step(self) -> Status:
-        intercept = self.along_ones / self.ones_sum
+        intercept = (self.along_ones - self.problem.total) / self.ones_sum
         replies = self.factor.replies(self.messages)
         blocks = zip(self.factor.blocks, self.ones, self.states, replies, strict=True)
         calls = [(*block, self.problem.epsilon, self.rho, intercept) for block in blocks]
@@ -105,7 +105,7 @@ class Admm:
         sums = admm_sweep.Sums(*np.sum([t[1] for t in returned], axis=0).tolist())
         self.messages = [t[0] for t in returned]
         self.along_ones = sums.along_ones
-        primal = sums.quadratic / 2 + sums.loss
+        primal = sums.quadratic / 2 + sums.loss + intercept * self.problem.total
         apart = math.sqrt(sums.apart / (sums.size or 1))
         moved = math.sqrt(sums.moved / (sums.multiplier or 1))
         iteration = Iteration("admm", apart, moved, sums.slackness - primal, self.rho)
@@ -126,11 +126,11 @@ class AdmmResult(NamedTuple):
     stop_reason: str
 
 
-def cold_start(problem: Problem, rho: float | None) -> Iterate:
-    """Without a ``rho``, about three times a target's size over a bound's."""
-    reach = float(np.mean(np.maximum(problem.high, -problem.low)))
-    spread = float(np.ptp(problem.target)) / 2 or 1.0
-    return Iterate(np.zeros(len(problem)), np.zeros(len(problem)), rho or 3 * spread / reach)
+def cold_start(problem: Problem, rho: float | None, errors: np.ndarray | None = None) -> Iterate:
+    """Without a ``rho``, about three times a target's size over a bound's, or an error's if known."""
+    reach, zeros = float(np.mean(np.maximum(problem.high, -problem.low))), np.zeros(len(problem))
+    spread = float(np.ptp(problem.target) / 2 if errors is None else errors.std()) or 1.0
+    return Iterate(zeros, zeros, rho or 3 * spread / reach)
 
 
 def _better_rho(iteration: Iteration) -> float | None:

@@ -103,7 +103,7 @@ def _couple(
     worst = state.violation > np.partition(state.violation, cut)[cut]
     rows = best_rows(rng.random(len(kernel), np.float32) + state.free + 2 * worst, size, state)
     goal = max(0.9 * tol, _COUPLING_REDUCTION * state.gap)
-    return solve_set(kernel, now, rows, state.intercept, goal, limits)
+    return solve_set(kernel, now, rows, state, goal, limits)
 
 
 def block_count(slots: int, rows: int) -> int:
@@ -139,8 +139,8 @@ def _round(
     passes = _PASSES / max(kernel.computed_share, LEAST_SHARE)
     work = (passes * len(blocks[0]) ** 2 + _LEAST_ENTRIES) * entry_cost
     share = replace(limits, iterations=limits.iterations // count, work=work)
-    goal = tol / 2
-    calls = [(b, problem.take(b), (coef[b], residual[b]), goal, replace(share)) for b in blocks]
+    goal, signed = tol / 2, problem.keeping_signs(coef)
+    calls = [(b, signed.take(b), (coef[b], residual[b]), goal, replace(share)) for b in blocks]
     steps = kernel.each(_improve, calls)
     moved = _combine(now, blocks, steps, state.intercept)
     limits.iterations -= sum(step.steps for step in steps)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 CONVERGED, MAX_ITER, MAX_TIME, STALLED = "converged", "max_iter", "max_time", "stalled"
+NO_MARGIN = "no_margin"  # the optimum of a nu-classifier is the zero function
 
 
 class Iteration(NamedTuple):

@@ -61,7 +61,7 @@ def solve_set(
     kernel: LocalOperator,
     now: Iterate,
     rows: Indices,
-    intercept: float,
+    state: Survey,
     goal: float,
     limits: Limits,
 ) -> Effort:
@@ -71,19 +71,18 @@ def solve_set(
     """
     problem, coef, residual = now
     block, new = kernel.block(rows, padded(len(rows))), coef[rows]
-    box, centred = (
-        (problem.low[rows], problem.high[rows], problem.epsilon),
-        residual[rows] - intercept,
-    )
+    box = problem.low[rows], problem.high[rows], state.epsilon
+    centred, sums = residual[rows] - state.intercept, 2 if problem.mass else 1
     most = _STIFF_STEPS if limits.stiff else _MOST_STEPS
-    steps = smo(block, new, centred, *box, goal, int(min(limits.iterations, most)))
+    steps = smo(block, new, centred, *box, goal, int(min(limits.iterations, most)), sums)
     if limits.stiff and steps == most:
 
         def current() -> Floats:
             return centred - ((new - coef[rows]).astype(block.dtype) @ block)[: len(rows)]
 
-        newton_step(block, new, current(), *box)
-        steps += smo(block, new, current(), *box, goal, int(min(limits.iterations - steps, most)))
+        newton_step(block, new, current(), *box, sums)
+        allowed = int(min(limits.iterations - steps, most))
+        steps += smo(block, new, current(), *box, goal, allowed, sums)
         limits.work -= costs.MULTIPLY * len(rows) ** 3
     limits.stiff = _STIFF_SETS if steps >= most else max(limits.stiff - 1, 0)
     change = new - coef[rows]
@@ -110,7 +109,7 @@ def one_set(
 ) -> Effort:
     rows = working_set(kernel, state, last)
     goal = max(0.9 * tol, state.gap * (_WHOLE_REDUCTION if len(rows) == len(kernel) else REDUCTION))
-    return solve_set(kernel, now, rows, state.intercept, goal, limits)
+    return solve_set(kernel, now, rows, state, goal, limits)
 
 
 def descend(

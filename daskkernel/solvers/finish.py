@@ -34,6 +34,8 @@ _IDLE_ROUNDS = 6  # that improve neither the gap nor the objective, before the f
 _PROGRESS = 0.85  # share of its best gap or duality gap that half a patience of steps may leave
 # Steps for each row, ten times those of a hard problem: then rounding hides the curvature.
 _ROUNDED_STEPS = 500
+# A margin may be far under one. It is resolved down to that share of a bound, within so many steps.
+_LEAST_MARGIN, _MARGIN_STEPS_PER_ROW, _LEAST_MARGIN_STEPS = 1e-7, 200, 100_000
 _PROBES, _PROBE_MARGIN = 64, 16  # rows that rounding is measured on, and the factor for the others
 _OBJECTIVE_ERROR = 1e-5  # on the rows near the margin, from which all that count are recomputed
 _REPAIRS = 4  # of a rounded residual, before the precision is raised or given up on
@@ -87,6 +89,7 @@ class Solution:
     duality_gap: float
     violation: float  # the largest, by any pair of rows
     operator: Operator  # that it ended on: the one given, or its float64 twin
+    epsilon: float = 0.0  # as in a ``Survey``
 
 
 def _residual(
@@ -128,7 +131,7 @@ def _repair(
     while band > done:
         error = recompute(np.flatnonzero((slack > done) & (slack <= band)))
         done, band = band, max(band, 4 * error)
-    objective = problem.assess(coef, residual, state.intercept)[0]
+    objective = problem.assess(coef, residual, state.intercept, state.epsilon)[0]
     if abs(coef @ (residual - rough)) > _OBJECTIVE_ERROR * abs(objective):
         recompute(support[slack[support] > done])
 
@@ -176,7 +179,23 @@ class _Finish:
         tol: float,
     ) -> None:
         self.problem, self.coef, self.tol = problem, coef, tol
+        self.margin_steps = math.inf
+        if problem.homogeneous:
+            self.margin_steps = _LEAST_MARGIN_STEPS + _MARGIN_STEPS_PER_ROW * len(problem)
         self._use(operator, residual)
+
+    def unit(self, state: Survey) -> float:
+        """Of the gap: the margin, at the widest that it may prove; LIBSVM's, once that is given up."""
+        if self.margin_steps == math.inf:
+            return 1.0
+        bound = float(np.mean(self.problem.high - self.problem.low))
+        least = bound * (_LEAST_MARGIN if self.margin_steps > 0 else 1)
+        return max(max(state.gap, 0) - state.epsilon, least)
+
+    def give_up_margin(self) -> bool:
+        if pursued := 0 < self.margin_steps < math.inf:
+            self.margin_steps = self.idle = self.repairs = 0
+        return pursued
 
     def _use(self, operator: Operator, residual: Floats | None = None) -> None:
         self.operator = operator
@@ -190,8 +209,10 @@ class _Finish:
     def goal(self) -> float:
         """A little under ``tol``, to leave room for rounding; never under what rounding resolves."""
         # Away from its rows a regression errs by several times the gap, and small ones are cheap.
-        share = 0.2 if self.problem.epsilon and len(self.problem) <= _SMALL_REGRESSION else 0.9
-        return max(share * self.tol, _RESOLUTION * np.abs(self.problem.target).max())
+        problem = self.problem
+        tube = problem.epsilon or (problem.mass and self.margin_steps == math.inf)
+        share = 0.2 if tube and len(problem) <= _SMALL_REGRESSION else 0.9
+        return max(share * self.tol, _RESOLUTION * np.abs(problem.target).max())
 
     def trusted(self, gap: float) -> bool:
         """Whether the residual is checked, or so little has moved that it needs no check."""
@@ -228,6 +249,8 @@ class _Finish:
         least = _TEAM_ROUND_TIME if operator.replicated(len(rows)) else _ROUND_TIME
         least /= max(operator.computed_share, LEAST_SHARE)
         share = replace(limits, work=max(least, passes / operator.slots))
+        if self.margin_steps > 0:
+            share.iterations = min(share.iterations, self.margin_steps)
         part = operator.run(
             rows,
             descend_in_blocks,
@@ -238,6 +261,7 @@ class _Finish:
             share,
         )
         limits.iterations -= part.steps
+        self.margin_steps -= part.steps
         limits.blocks = max(limits.blocks, part.blocks)
         self.moved += np.abs(part.coef - coef[rows]).sum()
         absorb(operator, rows, part, coef, residual)
@@ -256,25 +280,27 @@ def finish(
     hint: np.ndarray | None = None,
     residual: np.ndarray | None = None,
 ) -> Solution:
-    """Solve ``problem`` from a feasible ``start``, or from zero. ``limits.iterations`` is finite.
+    """Solve ``problem`` from a feasible ``start``, or from anywhere. ``limits.iterations`` is finite.
 
     ``hint`` estimates each row's distance from the margin at the optimum. ADMM knows that long
     before its coefficients have a small residual, so the first round goes by it. ``residual`` is
     that of ``start``, where it is known; it is overwritten.
     """
     coef = np.zeros(len(problem)) if start is None else start.copy()
+    if start is None and not problem.holds_zero:
+        coef = problem.feasible(coef)
     run = _Finish(operator, problem, coef, residual, tol)
     reason, progress = None, _Progress(limits)
     while reason is None:
         state = survey(problem, run.coef, run.residual)
-        gap = max(state.gap, 0)
-        objective, duality_gap = problem.assess(run.coef, run.residual, state.intercept)
-        monitor.step(
-            Iteration("finish", abs(run.coef.sum()), gap, objective), gap, tol, lambda: run.coef
-        )
+        gap, unit = max(state.gap, 0), run.unit(state)
+        objective, duality_gap = problem.assess(coef, run.residual, state.intercept, state.epsilon)
+        step = Iteration("finish", abs(coef.sum() - problem.total), gap / unit, objective)
+        monitor.step(step, gap / unit, tol, lambda: coef)
+        run.tol = tol * unit
         if gap <= run.goal and not run.trusted(gap):
             run.repair()
-        elif gap <= tol and (run.repaired or gap <= run.goal):
+        elif gap <= run.tol and (run.repaired or gap <= run.goal):
             reason = CONVERGED
         elif limits.reached:
             reason = limits.reached
@@ -283,7 +309,7 @@ def finish(
         elif not run.stuck(gap, objective):
             run.round(state, hint, limits)
             hint = None
-        elif not run.raise_precision():
+        elif not (run.raise_precision() or run.give_up_margin()):
             reason = STALLED
-    figures = objective, duality_gap, gap
-    return Solution(run.coef, run.residual, state.intercept, reason, *figures, run.operator)
+    figures = objective, duality_gap, gap / unit, run.operator, state.epsilon
+    return Solution(coef, run.residual, state.intercept, reason, *figures)

@@ -27,9 +27,9 @@ def _damped(block: Floats, rows: Indices, damping: float) -> Floats:
 
 
 def newton_step(
-    block: Floats, coef: Floats, residual: Floats, low: Floats, high: Floats, epsilon: float
+    block: Floats, coef: Floats, residual: Floats, low: Floats, high: Floats, epsilon: float, sums: int = 1
 ) -> None:
-    """Lower the objective in place, and keep the sum. The arguments are those of ``smo``."""
+    """Lower the objective in place, and keep the sums. The arguments are those of ``smo``."""
     free = np.flatnonzero((low < coef) & (coef < high) & (coef != 0))
     if len(free) < 3:
         return
@@ -40,16 +40,21 @@ def newton_step(
     damping = max(_DAMPING * slopes.std() / np.mean(ceiling - floor), least)
     if (upper := cholesky(_damped(block, free, damping), overwrite=True)) is None:
         return
-    left, normal = substitute(upper, slopes, transposed=True), np.ones(len(free))
+    groups = [positive, ~positive] if sums == 2 else [np.ones(len(free), bool)]
+    groups = [group for group in groups if group.any()]
+    left, normals = substitute(upper, slopes, transposed=True), [1.0 * group for group in groups]
     basis, moving = np.empty((min(_MOST_HELD, len(free) - 1), len(free))), np.ones(len(free), bool)
     for k in range(len(basis)):
-        normal = substitute(upper, normal, transposed=True)
+        normal = substitute(upper, normals[k], transposed=True)
         for _ in range(2):
             normal -= basis[:k] @ normal @ basis[:k]
         basis[k] = normal / np.linalg.norm(normal)
         left -= basis[k] * (basis[k] @ left)
+        if k + 1 < len(normals):
+            continue
         step = substitute(upper, left) * moving
-        step -= moving * step.sum() / moving.sum()  # which is rounding
+        for group in groups:  # its sum is rounding
+            step[group & moving] -= step[group & moving].mean()
         ends = np.where(step > 0, ceiling, floor)
         lengths = np.divide(ends - point, step, np.full(len(free), np.inf), where=step != 0)
         first = lengths.argmin()
@@ -57,5 +62,6 @@ def newton_step(
         if lengths[first] >= 1:
             break
         point[first], moving[first] = ends[first], False
-        left, normal = left * (1 - lengths[first]), 1.0 * (np.arange(len(free)) == first)
+        left *= 1 - lengths[first]
+        normals.append(1.0 * (np.arange(len(free)) == first))
     coef[free] = point

@@ -46,6 +46,8 @@ class Merged:
     @classmethod
     def of(cls, problem: Problem, first_copies: Indices, start: Floats | None) -> "Merged | None":
         """None if too few rows would be merged."""
+        if problem.homogeneous:  # its targets do not tell the classes apart
+            first_copies = 2 * first_copies + (problem.high > 0)
         order = np.lexsort((problem.target, first_copies))
         merged = cls(problem, order, np.flatnonzero(np.diff(first_copies[order], prepend=-1)))
         merged = merged.cut(merged.ranges > 0)
@@ -90,7 +92,7 @@ class Merged:
         low, high = np.bincount(bins, whole.low), np.bincount(bins, whole.high)
         least = whole.target[self.rows]
         above = np.bincount(bins, (whole.high - whole.low) * (whole.target - least[bins]))
-        return Problem(least + above / (high - low), low, high, whole.epsilon)
+        return replace(whole, target=least + above / (high - low), low=low, high=high)
 
     def cut(self, chosen: Mask) -> "Merged":
         """With those bins cut into parts that have as many distinct targets each."""
@@ -151,6 +153,8 @@ class Merged:
             residual = found.residual[merged._bins] + (
                 whole.target - merged.problem.target[merged._bins]
             )
+            if not merged.ranges.any() and reached == tol:
+                return replace(found, coef=coef, residual=residual)
             state = survey(whole, coef, residual)
             state.violation[[state.rising[0], state.falling[0]]] = np.inf
             worst = np.maximum.reduceat(state.violation[merged.order], merged.starts)
@@ -162,7 +166,6 @@ class Merged:
             )
             merged, reached = merged.cut(coarse), max(tol, min(reached, wanted))
             start = coef, residual
-        figures = *whole.assess(coef, residual, state.intercept), max(state.gap, 0)
-        return Solution(
-            coef, residual, state.intercept, found.stop_reason, *figures, found.operator
-        )
+        figures = *whole.assess(coef, residual, state.intercept, state.epsilon), max(state.gap, 0)
+        reason, operator = found.stop_reason, found.operator
+        return Solution(coef, residual, state.intercept, reason, *figures, operator, state.epsilon)

@@ -4,7 +4,7 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from daskkernel.native.jit import compiled
+from daskkernel.native.jit import compiled, inlined
 from daskkernel.native.types import Floats, Indices, Mask
 from daskkernel.solvers.problem import Problem
 from daskkernel.solvers.smo import slope_offsets
@@ -25,19 +25,20 @@ class Survey(NamedTuple):
     free: np.ndarray  # whether a row is strictly between its bounds, and not at zero
     rising: np.ndarray  # the rows that gain most from a larger coefficient, best first
     falling: np.ndarray
+    epsilon: float  # the problem's, or under a constraint on the 1-norm, its multiplier
 
 
 @compiled(reordering=True)
 def _slopes(
-    coef: Floats, residual: Floats, low: Floats, high: Floats, epsilon: float
+    coef: Floats, residual: Floats, low: Floats, high: Floats, epsilon: float, sign: int
 ) -> tuple[Floats, Floats, float, Mask, int]:
     """The gain from raising and from lowering each coefficient, and sums over the free rows."""
     raising, lowering = np.empty(len(coef)), np.empty(len(coef))
     free, total, broken = np.empty(len(coef), np.bool_), 0.0, 0
     for i in range(len(coef)):
-        up, down = slope_offsets(coef[i], low[i], high[i], epsilon)
+        up, down = slope_offsets(coef[i], low[i], high[i], epsilon, sign)
         raising[i], lowering[i] = residual[i] + up, -(residual[i] + down)
-        is_free = (low[i] < coef[i]) & (coef[i] < high[i]) & (coef[i] != 0)
+        is_free = (low[i] < coef[i]) & (coef[i] < high[i]) & (coef[i] != 0) & (sign * coef[i] >= 0)
         total += residual[i] + up if is_free else 0.0
         free[i] = is_free
         broken += not abs(residual[i]) < np.inf
@@ -60,22 +61,48 @@ def _leaders(scores: Floats) -> tuple[float, Indices]:
     return best[0], rows
 
 
+@inlined
+def between(least: float, most: float) -> float:
+    """An intercept that no free row fixes. Where no row can rise or fall, an end is infinite."""
+    if least == -np.inf:
+        return most if most < np.inf else 0.0
+    return (least + most) / 2 if most < np.inf else least
+
+
 @compiled
 def survey_arrays(
-    coef: Floats, residual: Floats, low: Floats, high: Floats, epsilon: float
+    coef: Floats, residual: Floats, low: Floats, high: Floats, epsilon: float, sign: int
 ) -> tuple[float, float, Floats, Mask, Indices, Indices]:
-    raising, lowering, total, free, broken = _slopes(coef, residual, low, high, epsilon)
+    raising, lowering, total, free, broken = _slopes(coef, residual, low, high, epsilon, sign)
     (gain, rising), (saving, falling) = _leaders(raising), _leaders(lowering)
     count = np.count_nonzero(free)
-    intercept = total / count if count else (gain - saving) / 2
+    intercept = total / count if count else between(gain, -saving)
     violation = np.empty(len(coef), np.float32)
     for i in range(len(coef)):
         violation[i] = max(raising[i] - intercept, lowering[i] + intercept)
     return np.nan if broken else gain + saving, intercept, violation, free, rising, falling
 
 
+def _joined(positive: Survey, negative: Survey) -> Survey:
+    """The two signs' intercepts are the edges of the tube."""
+    worse, other = (positive, negative) if positive.gap > negative.gap else (negative, positive)
+    return Survey(
+        float(np.maximum(positive.gap, negative.gap)),
+        (positive.intercept + negative.intercept) / 2,
+        np.maximum(positive.violation, negative.violation),
+        positive.free | negative.free,
+        np.append(worse.rising[: _WORST // 2], other.rising[: _WORST // 2]),
+        np.append(worse.falling[: _WORST // 2], other.falling[: _WORST // 2]),
+        (positive.intercept - negative.intercept) / 2,
+    )
+
+
 def survey(problem: Problem, coef: np.ndarray, residual: np.ndarray) -> Survey:
-    found = Survey(*survey_arrays(coef, residual, problem.low, problem.high, problem.epsilon))
+    def of(sign: int) -> Survey:
+        epsilon, bounds = problem.epsilon, (problem.low, problem.high)
+        return Survey._make([*survey_arrays(coef, residual, *bounds, epsilon, sign), epsilon])
+
+    found = _joined(of(+1), of(-1)) if problem.mass else of(0)
     if np.isnan(found.gap):
         raise ValueError(
             "The kernel or the coefficients overflowed, or the kernel returned NaN. "

@@ -8,7 +8,8 @@ from daskkernel.kernels.on_demand import Demand, Source, begin, lanes_of, supply
 from daskkernel.kernels.tile import Tile
 from daskkernel.native.jit import compiled, inlined
 from daskkernel.native.types import Floats, Indices
-from daskkernel.solvers.problem import Problem, objective_and_gap
+from daskkernel.solvers.optimality import between
+from daskkernel.solvers.problem import Problem, objective_and_gap, top_up, unscale
 from daskkernel.solvers.smo import WORK_ROWS, iterate, padded, slope_offsets
 
 MOST_ROWS = 2048  # with more, working sets beat plain SMO
@@ -45,17 +46,31 @@ def _write_residual(
 
 
 @inlined
-def _assess(coef: Floats, residual: Floats, low: Floats, high: Floats) -> tuple[float, ...]:
-    """The gap and the intercept of a ``Survey``, which costs more than a tiny solve; and the 1-norm."""
-    top, bottom, total, free, mass, poison = -np.inf, np.inf, 0.0, 0, 0.0, 0.0
+def _gap(
+    coef: Floats, residual: Floats, low: Floats, high: Floats, sign: int
+) -> tuple[float, float]:
+    """With the intercept, as in a ``Survey``, which costs more than a tiny solve."""
+    top, bottom, total, free, poison = -np.inf, np.inf, 0.0, 0, 0.0
     for i in range(len(coef)):
-        up, down = slope_offsets(coef[i], low[i], high[i], 0.0)
+        up, down = slope_offsets(coef[i], low[i], high[i], 0.0, sign)
         top, bottom = max(top, residual[i] + up), min(bottom, residual[i] + down)
         total += residual[i] if up == down else 0.0
         free += up == down
-        mass += abs(coef[i])
         poison += 0 * residual[i]
-    return top - bottom + poison, total / free if free else (top + bottom) / 2, mass
+    return top - bottom + poison, total / free if free else between(top, bottom)
+
+
+@inlined
+def _assess(
+    coef: Floats, residual: Floats, low: Floats, high: Floats, sums: int
+) -> tuple[float, float, float, float]:
+    """The gap, the intercept, the multiplier of the 1-norm, and the gap's unit."""
+    gap, upper = _gap(coef, residual, low, high, sums - 1)
+    if sums == 1:
+        return gap, upper, 0.0, 1.0
+    other, lower = _gap(coef, residual, low, high, -1)
+    gap, epsilon = max(max(gap, other), 0.0), (upper - lower) / 2
+    return gap, (upper + lower) / 2, epsilon, max(gap - epsilon, 1e-300)
 
 
 @compiled
@@ -66,6 +81,7 @@ def _solve(
     widths: Indices,
     problems: tuple[Floats, Floats, Floats],
     coefs: Floats,
+    masses: Floats,
     tol: float,
     entry_error: float,
     limits: Indices,
@@ -79,24 +95,35 @@ def _solve(
         own_memory = memory[: (WORK_ROWS + size) * width].reshape(WORK_ROWS + size, width)
         work, block, residual = own_memory[:WORK_ROWS], own_memory[WORK_ROWS:], residuals[:size]
         demand, places = begin(source, rows[own], work[0])
-        steps = 0
-        for turn in range(_ROUNDS + 1):
+        steps, sums = 0, 2 if masses[k] else 1
+        if masses[k]:
+            unscale(coef, low, high, masses[k])
+            order = np.argsort(-np.abs(coef), kind="mergesort")
+            top_up(coef, high, masses[k] / 2, order)
+            top_up(coef, low, -masses[k] / 2, order)
+        for turn in range(sums * _ROUNDS + 1):
             _write_residual(demand, places, block, target, coef, residual)
-            violation, intercept, mass = _assess(coef, residual, low, high)
+            violation, intercept, epsilon, unit = _assess(coef, residual, low, high, sums)
             # The residual is summed in float64, so only the entries err; all alike, at worst.
-            left = tol - 2 * entry_error * mass
-            if violation <= left or turn == _ROUNDS or (turn and left < _LEAST_LEFT * tol):
+            wanted, rounding = tol * unit, entry_error * np.abs(coef).sum()
+            left = wanted - 2 * rounding
+            hopeless = left < _LEAST_LEFT * wanted
+            if violation <= left or turn == sums * _ROUNDS or (turn and hopeless):
                 break
             for i in range(size):
                 residual[i] -= intercept
                 work[0, i] *= 2 if turn else 1  # SMO halves the diagonal
-            goal, limit = _GOAL * (left if left >= _LEAST_LEFT * tol else tol), limits[k] - steps
+            goal, limit = _GOAL * (wanted if hopeless else left), limits[k] - steps
             steps += iterate(
-                block, demand, places, coef, residual, low, high, 0.0, work, goal, limit
+                block, demand, places, coef, residual, low, high, epsilon, sums, work, goal, limit
             )
-        objective, gap = objective_and_gap(target, low, high, 0.0, coef, residual, intercept)
+        objective, gap = objective_and_gap(target, low, high, epsilon, coef, residual, intercept)
+        if masses[k]:
+            margin = max(-epsilon, max(violation, 1e-150))
+            objective, intercept = (objective - epsilon * masses[k]) / margin**2, intercept / margin
+            coef /= margin
         verdicts[0, k], verdicts[1, k], verdicts[2, k] = intercept, steps, objective
-        verdicts[3, k], verdicts[4, k], verdicts[5, k] = gap, violation, entry_error * mass
+        verdicts[3, k], verdicts[4, k], verdicts[5, k] = gap, violation / unit, rounding / unit
     return verdicts
 
 
@@ -107,13 +134,15 @@ def solve_small(
     edges: Indices,
     problems: Problem,
     coefs: Floats,
+    masses: Floats,
     tol: float,
     most_steps: Floats,
     brief: bool = False,
 ) -> Verdicts:
     """Improve feasible ``coefs`` in place. Problem ``k`` is on ``rows[edges[k]:edges[k + 1]]``.
 
-    One that is too hard is left unfinished, which its violation shows.
+    One that is too hard is left unfinished, which its violation shows. One with a mass may have
+    any start, and ends scaled to a margin of one.
     """
     sizes = np.diff(edges)
     widths = padded(sizes + -sizes % lanes_of(source))
@@ -123,4 +152,4 @@ def solve_small(
         np.int64
     )
     bounds = float(tol), float(tile.worst_error), limits
-    return Verdicts(*_solve(source, rows, edges, widths, arrays, coefs, *bounds, memory))
+    return Verdicts(*_solve(source, rows, edges, widths, arrays, coefs, masses, *bounds, memory))

@@ -10,7 +10,8 @@ from daskkernel.native.buffers import aligned_zeros
 from daskkernel.native.jit import compiled, inlined
 from daskkernel.native.types import Floats, Indices
 
-WORK_ROWS = 5
+WORK_ROWS = 7
+_UP, _DOWN = 3, 4  # rows of the work array; the next two are for the negative coefficients
 _REGISTERS = 2  # two running maxima hide the latency of compare and select
 _FLATTEST = 1e-12  # curvature assumed along a direction that has none, or a negative one
 
@@ -24,19 +25,27 @@ def padded(size: Size) -> Size:
 
 
 @inlined
-def slope_offsets(coef: float, low: float, high: float, epsilon: float) -> tuple[float, float]:
-    """What to add to a residual for the gain of raising, and the cost of lowering, a coefficient."""
-    up = -np.inf if coef >= high else -epsilon if coef >= 0 else epsilon
-    down = np.inf if coef <= low else epsilon if coef <= 0 else -epsilon
+def slope_offsets(
+    coef: float, low: float, high: float, epsilon: float, sign: int
+) -> tuple[float, float]:
+    """What to add to a residual for the gain of raising, and the cost of lowering, a coefficient.
+
+    With a ``sign``, only steps on that side of zero are allowed.
+    """
+    top = (coef >= high) | ((sign < 0) & (coef >= 0)) | ((sign > 0) & (coef < 0))
+    bottom = (coef <= low) | ((sign > 0) & (coef <= 0)) | ((sign < 0) & (coef > 0))
+    up = -np.inf if top else -epsilon if coef >= 0 else epsilon
+    down = np.inf if bottom else epsilon if coef <= 0 else -epsilon
     return up, down
 
 
 @inlined
-def _from_edge(
-    coef: float, low: float, high: float, epsilon: float, edge: float
-) -> tuple[float, float]:
-    up, down = slope_offsets(coef, low, high, epsilon)
-    return up + edge, down + edge
+def _write_offsets(
+    work: Floats, i: int, coef: float, low: float, high: float, epsilon: float, sums: int
+) -> None:
+    for side in range(sums):
+        up, down = slope_offsets(coef, low, high, epsilon, sums - 1 - 2 * side)
+        work[_UP + 2 * side, i], work[_DOWN + 2 * side, i] = up + work[2, i], down + work[2, i]
 
 
 @inlined
@@ -55,6 +64,7 @@ def iterate(
     low: Floats,
     high: Floats,
     epsilon: float,
+    sums: int,
     work: Floats,
     tol: float,
     limit: int,
@@ -63,20 +73,24 @@ def iterate(
 
     ``work`` has the shape (WORK_ROWS, block's width): the block's diagonal, and then zeros.
     """
-    diagonal, residual, up, down, edge = work[0], work[1], work[2], work[3], work[4]
+    diagonal, residual, edge = work[0], work[1], work[2]
     size, stride = len(coef), block.shape[1]
     # Each residual is kept from the edge of the tube that it is near, where float32 is finest.
     for i in range(size):
         edge[i] = epsilon if (coef[i] if coef[i] else given[i]) > 0 else -epsilon
         residual[i] = given[i] - edge[i]
-        up[i], down[i] = _from_edge(coef[i], low[i], high[i], epsilon, edge[i])
+        _write_offsets(work, i, coef[i], low[i], high[i], epsilon, sums)
         diagonal[i] /= 2
     for i in range(size, stride):
-        up[i], down[i] = -np.inf, np.inf
+        for side in range(sums):
+            work[_UP + 2 * side, i], work[_DOWN + 2 * side, i] = -np.inf, np.inf
     zero = simd.zeros(block, _REGISTERS)
     lanes, numbers = simd.width(zero), simd.lane_numbers(zero)
     first, second, step = 0, 0, 0.0  # the pair's places in the block
-    for iteration in range(limit):
+    steps = side = settled = 0
+    while steps < limit and settled < sums:
+        side = (side + 1) % sums
+        up, down = work[_UP + 2 * side], work[_DOWN + 2 * side]
         # Apply the last step, and find the coefficient that gains most from rising.
         best, where, here = zero - np.inf, zero, numbers
         for k in range(0, stride, lanes):
@@ -111,7 +125,8 @@ def iterate(
             here = here + lanes
         decrease, j = _argmax(best, where)
         if not (simd.largest(widest) > tol and decrease > 0):
-            return iteration
+            step, settled = 0.0, settled + 1
+            continue
         if places[j] < 0:
             supply(demand, places, j, block)
         second = places[j]
@@ -124,9 +139,10 @@ def iterate(
         step = min((top - (residual[j] + down[j])) / curvature, room_i, room_j)
         coef[i] = ceiling if step == room_i else coef[i] + step
         coef[j] = floor if step == room_j else coef[j] - step
-        up[i], down[i] = _from_edge(coef[i], low[i], high[i], epsilon, edge[i])
-        up[j], down[j] = _from_edge(coef[j], low[j], high[j], epsilon, edge[j])
-    return limit
+        _write_offsets(work, i, coef[i], low[i], high[i], epsilon, sums)
+        _write_offsets(work, j, coef[j], low[j], high[j], epsilon, sums)
+        steps, settled = steps + 1, 0
+    return steps
 
 
 def smo(
@@ -138,14 +154,15 @@ def smo(
     epsilon: float,
     tol: float,
     limit: int,
+    sums: int = 1,
 ) -> int:
     """Improve ``coef`` in place until no pair violates by over ``tol``; return the steps taken.
 
     ``block`` is (size, padded(size)), contiguous and finite. ``residual`` is ``p - K b``; subtract
-    the intercept from it first, since it is tracked in the block's precision.
+    the intercept from it first, since it is tracked in the block's precision. With two ``sums``,
+    that of each sign is kept, and the signs take turns.
     """
     work = aligned_zeros(WORK_ROWS * block.shape[1], block.dtype).reshape(WORK_ROWS, -1)
     work[0, : len(block)] = block.diagonal()
-    return iterate(
-        block, None, np.arange(len(block)), coef, residual, low, high, epsilon, work, tol, limit
-    )
+    problem = coef, residual, low, high, epsilon, sums
+    return iterate(block, None, np.arange(len(block)), *problem, work, tol, limit)

@@ -18,8 +18,8 @@ class FitReport(Described):
     ----------
     converged : bool
         Whether the fit reached ``tol``.
-    stop_reason : "converged", "max_iter", "max_time" or "stalled"
-        What ended it.
+    stop_reason : "converged", "max_iter", "max_time", "stalled" or "no_margin"
+        What ended it. The last is a ``NuSVC`` whose ``nu`` is too small for its rows.
     approximate : bool
         True if the model is the optimum on a compressed kernel, not on the true one.
     compression : "nystrom", "fourier", "hss" or "none"

@@ -22,7 +22,7 @@ class Route:
     matrix : str
         What the model is optimal on: "exact", "nystrom", "fourier", "hss" or "eigenvectors".
     start : str
-        "zero", "previous" (an earlier solution or a checkpoint), "admm" or "sample".
+        "zero", "previous" (an earlier solution or a checkpoint), "admm", "sample" or "random".
     compression : str
         What ADMM or the preconditioner runs on: "none", "nystrom", "fourier" or "hss".
     schedule : str

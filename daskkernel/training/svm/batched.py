@@ -67,8 +67,8 @@ class _Pass:
         operator, tol, late = self.operator, self.settings.tol, self.limits.reached
         rows, edges, problems, coef = self.problems.in_turn(run)
         allowed = np.zeros(len(run)) if late else self.settings.max_iter - self.spent[run]
-        laid_out = numbers[rows], edges, problems, coef
-        brief = uses_factor(self.route, operator)
+        laid_out = numbers[rows], edges, problems, coef, self.problems.masses[run]
+        brief = uses_factor(self.route, operator) and not self.problems.nu
         found = solve_small(operator.tile, source, *laid_out, tol, allowed, brief)
         steps = self.spent[run] + found.steps.astype(np.int64)
 

@@ -46,6 +46,8 @@ class Formulation:
     previous: sp.csr_matrix | None = None  # coefficients to start from, of shape (problems, rows)
     starts: dict[int, Start] = field(default_factory=dict)  # in their place, where more is known
     growth: float = 1.0  # of C, since those were found
+    nu: float = 0.0  # if given, it takes the place of a regression's epsilon, or a classifier's C
+    one_class: bool = False
 
     def __len__(self) -> int:
         return 1 if self.dichotomies is None else len(self.dichotomies)
@@ -127,6 +129,24 @@ class Formulation:
         """Which problems are classifications with rows on both sides."""
         return np.minimum(*self.sides) > 0
 
+    @cached_property
+    def side_costs(self) -> tuple[Floats, Floats]:
+        """Of the positive and the negative rows of each classification, summed."""
+        totals = np.bincount(self.targets, self.costs, self.classes)
+        positive, negative = totals[self.dichotomies_at(np.arange(len(self))).T]
+        return positive, negative if self.paired else totals.sum() - positive
+
+    @cached_property
+    def masses(self) -> Floats:
+        """Each problem's 1-norm, or zero where that is free. A fold may allow less than ``nu``."""
+        if not self.nu or self.dichotomies is None:
+            return np.full(len(self), self.nu and self.nu * self.costs.sum())
+        return np.minimum(self.nu * np.add(*self.side_costs), 2 * np.minimum(*self.side_costs))
+
+    def _classification(self, positive: Mask, costs: Floats) -> Problem:
+        problem = Problem.classification(positive, costs)
+        return replace(problem, target=np.zeros(len(costs))) if self.nu else problem
+
     def rows(self, k: int) -> np.ndarray:
         if not self.paired:
             return self._paying
@@ -143,7 +163,7 @@ class Formulation:
         rows = self.by_class[ranges(firsts.ravel(), lengths.ravel())]
         edges, coef = np.append(0, np.cumsum(sizes)), np.zeros(len(rows))
         positive = self.targets[rows] == np.repeat(classes[:, 0], sizes)
-        problems = Problem.classification(positive, self.costs[rows])
+        problems = self._classification(positive, self.costs[rows])
         if self.previous is None:
             return rows, edges, problems, coef
         given = self.previous[numbers].tocoo()
@@ -152,17 +172,23 @@ class Formulation:
         within = self._ranks[given.col] - firsts[given.row, side]
         present = (self.costs[given.col] > 0) & (within >= 0) & (within < lengths[given.row, side])
         places = edges[given.row] + side * lengths[given.row, 0] + within
+        if self.nu:  # its solver scales a start
+            coef[places[present]] = given.data[present]
+            return rows, edges, problems, coef
         terms = given.row[present], given.col[present], given.data[present]
         coef[places[present]] = self._grown(*terms, len(numbers))[0]
         return rows, edges, problems, _balanced(coef.clip(problems.low, problems.high), edges)
 
     def problem(self, k: int, rows: np.ndarray) -> Problem:
         chosen = slice(None) if len(rows) == len(self.costs) else rows
+        targets, costs = self.targets[chosen], self.costs[chosen]
+        if self.one_class:
+            return Problem.one_class(costs, self.nu)
         if self.dichotomies is None:
-            return Problem.regression(self.targets[chosen], self.costs[chosen], self.epsilon)
-        return Problem.classification(
-            self.targets[chosen] == self.dichotomies[k, 0], self.costs[chosen]
-        )
+            problem = Problem.regression(targets, costs, self.epsilon)
+        else:
+            problem = self._classification(targets == self.dichotomies[k, 0], costs)
+        return replace(problem, mass=float(self.masses[k])) if self.nu else problem
 
     def _grown(
         self, owners: Indices, support: Indices, coef: Floats, count: int
@@ -188,9 +214,11 @@ class Formulation:
         present = rows[places] == given.support
         places, coef = places[present], np.zeros(len(rows))
         coef[places], (factor,) = self._grown(0 * places, rows[places], given.coef[present], 1)
+        if problem.homogeneous:
+            coef[places] = given.coef[present]
         if not coef.any():
             return None, None
-        residual = None if given.fitted is None else problem.target - factor * given.fitted
+        residual = None if given.fitted is None or self.nu else problem.target - factor * given.fitted
         return problem.feasible(coef), residual
 
 

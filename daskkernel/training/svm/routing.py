@@ -65,7 +65,7 @@ def shared_route(matrices: Matrices, problems: Formulation, uses: int) -> Route:
     if settings.polish:
         route = Route("smo").choosing("matrix", "exact", "polish=True")
         plain = settings.compression in ("auto", "none")
-        if plain and true.tile.kernel.polynomial:
+        if plain and true.tile.kernel.polynomial and not problems.nu:
             route = route.choosing("solver", *_solver(true, problems))
         if route.solver != "smo":
             route = replace(route, tile=linear.TILE)
@@ -213,9 +213,21 @@ def _bound_share(operator: KernelOperator, problem: Problem) -> float:
     return float(np.mean((coef != 0) & ((coef == small.low) | (coef == small.high))))
 
 
+def with_feasible_start(route: Route, problem: Problem) -> Route:
+    """Where zero is not feasible, a sample shows which rows to fill, if there are enough."""
+    if problem.holds_zero:
+        return route
+    if len(problem) >= coarse.LEAST_ROWS_TO_FILL:
+        return route.choosing("start", "sample", "many rows must start at a bound")
+    return route.choosing("start", "random", "a few rows must start at a bound")
+
+
 def with_start(route: Route, matrices: Matrices, rows: Indices, problem: Problem) -> Route:
     """For a problem that all workers solve together, from nothing."""
-    route = route.choosing("start", *_start(route, matrices, rows, problem))
+    start, reason = _start(route, matrices, rows, problem)
+    if start == "zero" and not problem.holds_zero:
+        return with_feasible_start(route, problem)
+    route = route.choosing("start", start, reason)
     if route.start != "admm" or route.matrix != "exact":
         return route
     asked = matrices.settings.compression
@@ -230,7 +242,8 @@ def _start(route: Route, matrices: Matrices, rows: Indices, problem: Problem) ->
         if matrices.low_rank and matrices.low_rank.features.held:
             return "admm", "the factor fits in memory"
         return "zero", "the factor does not fit in memory"
-    if asked == "none" or is_tabulated(matrices.fastest) or len(rows) < _ADMM_ROWS:
+    small = is_tabulated(matrices.fastest) or len(rows) < _ADMM_ROWS
+    if asked == "none" or small or not problem.holds_zero:
         return "zero", "the finish alone is fastest, or was asked for"
     if _bound_share(matrices.true.take(rows), problem) < _LEAST_BOUND_SHARE:
         return "zero", "few rows of a sample end at a bound"

@@ -15,7 +15,7 @@ from daskkernel.models.voting import PairExpansion
 from daskkernel.native.types import Matrix
 from daskkernel.runtime.blocks import RowBlocks
 from daskkernel.runtime.progress import Progress
-from daskkernel.solvers.control import CONVERGED, Limits, Monitor
+from daskkernel.solvers.control import CONVERGED, NO_MARGIN, Limits, Monitor
 from daskkernel.training.assembly import fetch_rows, model_bytes
 from daskkernel.training.report import FitReport, Stopwatch
 from daskkernel.training.route import Route
@@ -39,6 +39,7 @@ class Model(NamedTuple):
     rows: Matrix  # the support vectors themselves
     function: Function
     intercepts: np.ndarray
+    epsilon: float  # of a regression's tube
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,7 +73,8 @@ class Trainer:
         problems, machines = journal.problems, journal.machines
         self._require_room(route, problems, machines)
         settings = self.settings
-        if route.solver == "smo" and self.operator.tile.kernel.linear and not self.least_tol:
+        linear = self.operator.tile.kernel.linear and not problems.nu
+        if linear and route.solver == "smo" and not self.least_tol:
             settings = replace(settings, tol=_LINEAR_TOL * settings.tol)
         how, several = (settings, self.deadline), len(problems) > 1
         if several:
@@ -110,7 +112,7 @@ class Trainer:
         self, problems: Formulation, machines: Machines, accuracy: float, for_user: bool = True
     ) -> Model:
         operator, factor = self.operator, self.matrices.final_factor(machines.joined[0].route)
-        coef, intercepts = machines.coefficients(), machines.intercepts
+        coef, figures = machines.coefficients(), (machines.intercepts, machines.joined[0].epsilon)
         vectors = SupportVectors.of(problems, coef)
         if factor is None:
             rows = fetch_rows(operator, vectors.support)
@@ -121,7 +123,7 @@ class Trainer:
                 function = vectors.function(kernel, rows, problems.paired, accuracy)
             if isinstance(function, PairExpansion):
                 function = distinct_terms(function)
-            return Model(vectors, rows, function, intercepts)
+            return Model(vectors, rows, function, *figures)
         # Such a model does not need its support vectors, so it shows them only if they are few.
         needed = model_bytes(operator, len(vectors.support))
         shown = for_user and needed <= min(self.job.budget.client_room, self.job.budget.room) / 4
@@ -131,7 +133,7 @@ class Trainer:
             else np.zeros((0, operator.tile.features))
         )
         return Model(
-            vectors, rows, factor.function(project(factor.features, coef), accuracy), intercepts
+            vectors, rows, factor.function(project(factor.features, coef), accuracy), *figures
         )
 
     def held_out(
@@ -148,7 +150,8 @@ class Trainer:
     def report(self, machines: Machines) -> FitReport:
         fits = machines.joined
         linear, tol = self.operator.tile.kernel.linear, self.settings.tol
-        short = (fit.stop_reason for fit in fits if not (linear and 0 < fit.violation <= tol))
+        met = [linear and fit.stop_reason != NO_MARGIN and 0 < fit.violation <= tol for fit in fits]
+        short = (fit.stop_reason for fit, enough in zip(fits, met, strict=True) if not enough)
         reason = next((reason for reason in short if reason != CONVERGED), CONVERGED)
         longest = max(fits, key=lambda fit: fit.iterations)
         route = max(
