@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
 Blocks: TypeAlias = Iterator[tuple["Matrix", Any]]  # rows, with their targets for scoring
 
+_OPEN_WIDTH = 1 << 22
+
 _model_and_data = shared.options(
     click.argument(
         "model_file", metavar="MODEL", type=click.Path(exists=True, dir_okay=False, path_type=Path)
@@ -44,6 +46,8 @@ def _schema_of(model: Model, first: Path, target: str | None, filling: bool) -> 
     # Columns are matched here, so the model must not expect names on the arrays that it gets.
     names = model.__dict__.pop("feature_names_in_", range(model.n_features_in_))
     layout = (1, model.n_features_in_) if is_sparse(first) else None
+    if layout and hasattr(model, "_open_width"):  # as in LIBSVM, further features count
+        layout = 1, max(model.n_features_in_, _OPEN_WIDTH)
     if filling:
         raise ValueError(
             "A model fitted in Python has no means to fill with. Fill the gaps in the file."
@@ -66,10 +70,12 @@ def _applying(
     shared.protect_inputs(given.get("output"), [*paths, model_file])
     model.memory_limit = shared.working_limit(given["memory_limit"])
     schema = _schema_of(model, paths[0], given.get("target"), given["missing"] == "fill")
+    if scoring and shared.target_kind(model) is None:
+        raise ValueError(f"A {type(model).__name__} has no target to be scored on. Use predict.")
     if scoring and schema.target is None and not schema.libsvm:
         raise ValueError("Say which column holds the true values, with --target.")
     given["missing"] = given["missing"] or ("fill" if schema.fills else "error")
-    kind = "numbers" if isinstance(model, dk.SVR) else "labels"
+    kind = shared.target_kind(model)
     classes = getattr(model, "classes_", ())
     reading = shared.reading_from(given)
     require_options_apply(paths, given.get("target"), reading)
@@ -92,7 +98,8 @@ def _applying(
 @_model_and_data
 @_output
 @click.option("--probabilities", "--proba", is_flag=True, help="Add a column for each class.")
-def predict(model_file: Path, data: str, probabilities: bool, **given: Any) -> None:
+@click.option("--scores", is_flag=True, help="Add a one-class model's score; under 0 is an outlier.")
+def predict(model_file: Path, data: str, probabilities: bool, scores: bool, **given: Any) -> None:
     """Print a prediction for each row of DATA. Columns are matched by name."""
     from daskkernel.files.paths import named_kind
     from daskkernel.files.writing import write
@@ -104,7 +111,9 @@ def predict(model_file: Path, data: str, probabilities: bool, **given: Any) -> N
             raise ValueError(
                 "This model has no probabilities. Fit svc with --probability, or fit kda."
             )
-        typed = isinstance(model, dk.SVR) or (to_parquet and not schema.has_padded_labels)
+        if scores and not hasattr(model, "score_samples"):
+            raise ValueError("--scores is for --model one-class. Leave it out.")
+        typed = not hasattr(model, "classes_") or (to_parquet and not schema.has_padded_labels)
 
         def results(X: "Matrix") -> dict[str, "Labels"]:
             found = model.predict(X)
@@ -112,9 +121,9 @@ def predict(model_file: Path, data: str, probabilities: bool, **given: Any) -> N
             if probabilities:
                 names = [f"p({label})" for label in schema.spell(model.classes_)]
                 columns |= zip(names, model.predict_proba(X).T, strict=True)
-            return columns
+            return columns | ({"score": model.decision_function(X)} if scores else {})
 
-        write((results(X) for X, _ in blocks), output, several=probabilities)
+        write((results(X) for X, _ in blocks), output, several=probabilities or scores)
 
 
 @click.command()
@@ -179,7 +188,7 @@ def score(model_file: Path, data: str, **given: Any) -> None:
 
     comma = given["decimal_comma"]
     with _applying(model_file, data, given, scoring=True) as (model, _, blocks):
-        if isinstance(model, dk.SVR):
+        if shared.target_kind(model) == "numbers":
             figure = r2_score(*np.hstack([(y, model.predict(X)) for X, y in blocks]))
         else:
             figure = _accuracy(model, blocks, comma)

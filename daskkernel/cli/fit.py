@@ -10,7 +10,16 @@ import daskkernel as dk
 from daskkernel.cli import options as shared
 from daskkernel.cli.options import choice, say, switch
 
-_MODELS = {"svc": "SVC", "svr": "SVR", "kda": "KernelDiscriminantAnalysis"}
+_MODELS = {
+    "svc": "SVC",
+    "svr": "SVR",
+    "nu-svc": "NuSVC",
+    "nu-svr": "NuSVR",
+    "one-class": "OneClassSVM",
+    "linear-svc": "LinearSVC",
+    "linear-svr": "LinearSVR",
+    "kda": "KernelDiscriminantAnalysis",
+}
 
 
 def _number_or_word(text: str) -> float | str:
@@ -71,6 +80,8 @@ def _estimator(kind: str, given: dict[str, Any]) -> shared.Model:
 @_number(
     "--epsilon", words="scale", help="Errors that cost nothing, for svr: a tenth of that deviation."
 )
+@click.option("--nu", type=float, help="The share of outliers or of errors, at most.")
+@choice("--loss", "hinge", "squared_hinge", "epsilon_insensitive", "squared_epsilon_insensitive")
 @choice("--class-weight", "balanced")
 @choice("--multi-class", "ovo", "ovr")
 @click.option("--probability", is_flag=True, default=None, help="Calibrate probabilities, for svc.")
@@ -106,11 +117,13 @@ def fit(data: str, output: Path, kind: str, scale: bool | None, search: bool, **
     given["memory_limit"] = shared.working_limit(given["memory_limit"])
     given = {name: value for name, value in given.items() if value is not None}
     model = _estimator(kind, given)
+    if search and shared.target_kind(model) is None:
+        raise ValueError(f"--search has no score to go by for --model {kind}. Leave it out.")
     with shared.connected(scheduler), Job.start(model.memory_limit, model.store).running() as job:
-        target_kind = "numbers" if kind == "svr" else "labels"
+        target_kind = shared.target_kind(model)
         dataset = read_dataset(paths, target, target_kind, reading, job)
         X, schema = dataset.X, dataset.schema
-        y = dataset.targets if kind == "svr" else dataset.classes(reading)
+        y = dataset.classes(reading) if target_kind == "labels" else dataset.targets
         del dataset
         for name, values in schema.categories.items():
             say(f"One-hot encoded the text column {name!r}, which has {len(values)} values.")
@@ -123,6 +136,6 @@ def fit(data: str, output: Path, kind: str, scale: bool | None, search: bool, **
     model.file_schema_ = schema.described()
     model.save(output)
     say(
-        f"Fitted {_MODELS[kind]} to {len(y):,} rows of {X.shape[1]:,} features "
+        f"Fitted {_MODELS[kind]} to {X.shape[0]:,} rows of {X.shape[1]:,} features "
         f"in {model.report_.timings['total']:.1f} s, and saved {output}."
     )

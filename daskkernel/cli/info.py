@@ -12,7 +12,7 @@ def _of_model(model: Model) -> dict[str, object]:
     schema = getattr(model, "file_schema_", {})
     facts = {
         "model": " ".join(repr(model).split()),
-        "gamma": f"{model.gamma_:.6g}",
+        "gamma": f"{model.gamma_:.6g}" if hasattr(model, "gamma_") else None,
         "features": model.n_features_in_,
         "columns": schema.get("names") or None,
         "target": schema.get("target") and repr(schema["target"]),

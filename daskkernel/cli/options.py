@@ -74,6 +74,13 @@ running_options = options(
 )
 
 
+def target_kind(model: Model) -> str | None:
+    """What the target's column holds, if the model has a target."""
+    from sklearn.base import is_classifier, is_regressor
+
+    return "numbers" if is_regressor(model) else "labels" if is_classifier(model) else None
+
+
 def reading_from(given: dict[str, Any]) -> "Reading":
     """Takes the options about files out of ``given``."""
     from daskkernel.files.columns import Reading

@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.model_selection import KFold, StratifiedKFold
 
 import daskkernel as dk
-from daskkernel.cli.options import Model, say
+from daskkernel.cli.options import Model, say, target_kind
 from daskkernel.estimators.svr import spread_of
 from daskkernel.io.rows import Rows
 from daskkernel.kernels.definition import Kernel
@@ -33,7 +33,7 @@ def _axes(model: Model, fixed: set[str], X: Rows, unit: float) -> dict[str, Axis
     if hasattr(model, "C") and "C" not in fixed:
         costs = [unit * step * 10.0**power for power in range(-3, 5) for step in (1, 3)]
         axes["C"] = Axis(costs[:-1], range(5, 11))  # 0.3 to 100, of 0.001 to 10,000
-    family = Kernel(model.kernel).family
+    family = Kernel(getattr(model, "kernel", "linear")).family
     if "gamma" in family.parameters and "gamma" not in fixed:
         usual = (
             family.usual_gamma(1 / X.shape[1])
@@ -48,7 +48,7 @@ def _axes(model: Model, fixed: set[str], X: Rows, unit: float) -> dict[str, Axis
 
 def choose(model: Model, fixed: set[str], X: Rows, y: np.ndarray) -> None:
     """Set what the user has not fixed. Files are often sorted, so the folds are shuffled."""
-    regression = isinstance(model, dk.SVR)
+    regression = target_kind(model) == "numbers"
     unit = spread_of(y, np.ones(len(y))) if regression else 1.0
     axes = _axes(model, fixed, X, unit)
     if regression and model.C == "scale" and model.epsilon != "scale" and "C" in axes:

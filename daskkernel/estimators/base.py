@@ -16,7 +16,7 @@ from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils import Tags, check_array
 from sklearn.utils.validation import validate_data
 
-from daskkernel.estimators import model_files
+from daskkernel.estimators import libsvm_writer, model_files
 from daskkernel.estimators.context import FitContext, Output, VectorLike
 from daskkernel.estimators.docstrings import documented
 from daskkernel.estimators.parameters import CompressionParameters, FitParameters, check_parameters
@@ -149,13 +149,15 @@ class Estimator(FitParameters, BaseEstimator):
     def _deadline(self, context: FitContext) -> float:
         return context.watch.started + (self.max_time or math.inf)
 
-    def save(self, path: str | PathLike[str]) -> None:
+    def save(self, path: str | PathLike[str], format: str = "daskkernel") -> None:
         """Write the model to one file, which ``daskkernel.load`` reads without running any code.
 
         Parameters
         ----------
         path : str or path
             An existing file is replaced only by a complete one.
+        format : "daskkernel" or "libsvm", default="daskkernel"
+            LIBSVM's text holds the five kernel SVMs, and refuses by name what it has no place for.
 
         Examples
         --------
@@ -166,7 +168,10 @@ class Estimator(FitParameters, BaseEstimator):
         ...     model.save(f"{folder}/model.dkm")
         """
         self._require_fitted()
-        model_files.save(self, path)
+        writers = {"daskkernel": model_files.save, "libsvm": libsvm_writer.write}
+        if format not in writers:
+            raise ValueError(f"format must be {' or '.join(map(repr, writers))}; got {format!r}.")
+        writers[format](self, path)
 
     def _use_function(self, function: Function, device: str) -> None:
         if isinstance(function, Expansion):
@@ -209,6 +214,10 @@ class Estimator(FitParameters, BaseEstimator):
         twin._evaluated = X, values
         return twin
 
+    def _for_width(self, X: RowsLike) -> Self:
+        """The model that answers for rows as wide as these."""
+        return self
+
     def _apply(
         self,
         X: RowsLike,
@@ -222,11 +231,11 @@ class Estimator(FitParameters, BaseEstimator):
         """``finish`` of the fitted function on each row; lazy if ``X`` is."""
         if self._evaluated is not None and X is self._evaluated[0]:
             return finish(self._evaluated[1])
-        X = self._check_rows(X, reset=False)
-        function = self._function
+        fitted = self._for_width(X)
+        X, function = fitted._check_rows(X, reset=False), fitted._function
         if isinstance(function, Expansion) and self.device == "cpu" != function.device:
             function = replace(function, device="cpu")
-        model = RowFunction(function, finish, self.n_features_in_, outputs, margins)
+        model = RowFunction(function, finish, fitted.n_features_in_, outputs, margins)
         model = shortcut(model) if shortcut else model
         if is_lazy(X):
             return apply_lazily(model, X, label, self.memory_limit, names)

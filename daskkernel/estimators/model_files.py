@@ -13,6 +13,7 @@ import pandas as pd
 import scipy.sparse as sp
 
 import daskkernel
+from daskkernel.estimators import libsvm_reader
 from daskkernel.estimators import model_layout as layout
 from daskkernel.estimators.model_checks import check_model, checked_csr
 from daskkernel.io.atomic import replacing
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
     from daskkernel.estimators.base import Estimator
 
 Json: TypeAlias = "bool | float | str | list[Json] | dict[str, Json] | None"
-_DOCUMENT = "model.json"
+_DOCUMENT, _LIBSVM = "model.json", "svm_type"
 _PART_NAMES = {part: name for name, (part, _) in layout.PARTS.items()}
 # `save` compresses nothing. A file that was zipped again may inflate to so many times its size,
 # plus the allowance. Parsed JSON takes far more memory than its text, so it gets less.
@@ -164,11 +165,11 @@ def load(path: str | os.PathLike[str]) -> "Estimator":
     Parameters
     ----------
     path : str or path
-        The model file.
+        The model file: ours, or LIBSVM's text.
 
     Returns
     -------
-    model : SVC, SVR or KernelDiscriminantAnalysis
+    model : estimator
         Fitted. It needs no cluster and no store.
 
     Raises
@@ -187,6 +188,10 @@ def load(path: str | os.PathLike[str]) -> "Estimator":
     """
     path = os.path.expanduser(path)
     try:
+        with open(path, encoding="utf-8-sig", errors="replace") as text:
+            if text.read(len(_LIBSVM)) == _LIBSVM:
+                text.seek(0)
+                return libsvm_reader.read(text)
         with zipfile.ZipFile(path) as archive:
             _check_archive(archive, os.path.getsize(path))
             with archive.open(_DOCUMENT) as entry:  # without a size, `read` inflates all there is
@@ -197,7 +202,7 @@ def load(path: str | os.PathLike[str]) -> "Estimator":
         raise
     except Exception as error:  # the parsers of zip, JSON and arrays raise a dozen kinds
         raise ValueError(
-            f"{path} is damaged, or is not a daskkernel model file ({error})."
+            f"{path} is damaged, or is not a daskkernel model file, nor one of LIBSVM ({error})."
         ) from error
     raise ValueError(
         f"{path} has format version {version}, and this release reads "

@@ -57,7 +57,7 @@ PARTS: dict[str, tuple[type, Names]] = {
 }
 
 
-OPTIONAL = _names("feature_names_in_ file_schema_")
+OPTIONAL = _names("feature_names_in_ file_schema_", open_width="_open_width")
 _KERNEL = _names("n_features_in_ n_iter_ report_", function="_function", kernel="_kernel")
 _SVM = _KERNEL | _names("support_ support_vectors_ dual_coef_ n_support_ shape_fit_ fit_status_")
 _SVM |= {"coefficients": "_coef", "cost": "_solved_at"}

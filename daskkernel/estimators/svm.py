@@ -1,7 +1,9 @@
 """What support vector classification and regression share."""
 
+import copy
 import math
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 import scipy.sparse as sp
@@ -12,6 +14,7 @@ from daskkernel.estimators.kernel import KernelEstimator
 from daskkernel.estimators.parameters import CompressionParameters
 from daskkernel.estimators.targets import check_weights
 from daskkernel.estimators.walk import Walk
+from daskkernel.io.rows import RowsLike, as_matrix, check_shape
 from daskkernel.models.expansion import Expansion
 from daskkernel.models.features import LinearFunction
 from daskkernel.models.voting import PairExpansion
@@ -24,6 +27,7 @@ from daskkernel.training.svm.held_out import HeldOut
 from daskkernel.training.svm.machines import Machines
 from daskkernel.training.svm.matrices import Matrices
 from daskkernel.training.svm.routing import entry_accuracy, worth_taking_turns
+from daskkernel.training.svm.support import SupportVectors
 from daskkernel.training.svm.trainer import Model, Trainer
 
 _HARD_COSTS = 1e3, 1e6, 1e9, 1e12  # that stand in for an infinite one, in turn
@@ -169,22 +173,38 @@ class SupportVectorMachine(CompressionParameters, KernelEstimator):
         machines: Machines,
         model: Model,
     ) -> None:
-        vectors, sparse = model.vectors, sp.issparse(model.rows)
-        self.support_ = vectors.support.astype(np.int32)
-        self.support_vectors_ = model.rows
-        self.dual_coef_ = sp.csr_matrix(vectors.dual_coef) if sparse else vectors.dual_coef
-        self.n_support_ = vectors.sizes.astype(np.int32)
+        self._keep(model.vectors, model.rows, len(weights))
         steps = machines.iterations
         self.n_iter_: Indices | int = int(steps[0]) if problems.dichotomies is None else steps
         self._solved_at: float = self._cost
-        self.shape_fit_ = len(weights), self.n_features_in_
-        self._coef = vectors.coef  # sparse, (problems, support vectors)
         self._use_function(model.function, trainer.operator.tile.device)
         reason = self._conclude(trainer, problems, weights, model)
         self.report_ = trainer.report(machines)
         if self.report_.converged and reason != CONVERGED:
             self.report_ = replace(self.report_, converged=False, stop_reason=reason)
         self.fit_status_ = int(not self.report_.converged)
+
+    def _keep(self, vectors: SupportVectors, rows: Matrix, size: int) -> None:
+        self.support_, self.support_vectors_ = vectors.support.astype(np.int32), rows
+        dual_coef = vectors.dual_coef
+        self.dual_coef_ = sp.csr_matrix(dual_coef) if sp.issparse(rows) else dual_coef
+        self.n_support_ = vectors.sizes.astype(np.int32)
+        self.shape_fit_ = size, self.n_features_in_
+        self._coef = vectors.coef  # sparse, (problems, support vectors)
+        vars(self).pop("_open_width", None)
+
+    def _for_width(self, X: RowsLike) -> Self:
+        """LIBSVM's files leave out the last columns if no support vector has a value there."""
+        width = check_shape(as_matrix(X)) if hasattr(self, "_open_width") else 0
+        if width <= self.n_features_in_:
+            return self
+        twin, function = copy.copy(self), self._function
+        twin.n_features_in_ = width
+        if isinstance(function, Expansion):
+            rows = function.rows.copy()
+            rows.resize(rows.shape[0], width)
+            twin._function = replace(function, rows=rows)
+        return twin
 
     def _previous(self, problems: Formulation) -> sp.csr_matrix:
         """The last solution of each problem that the last fit also had, of shape (problems, rows)."""

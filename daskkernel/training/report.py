@@ -18,8 +18,9 @@ class FitReport(Described):
     ----------
     converged : bool
         Whether the fit reached ``tol``.
-    stop_reason : "converged", "max_iter", "max_time", "stalled" or "no_margin"
-        What ended it. The last is a ``NuSVC`` whose ``nu`` is too small for its rows.
+    stop_reason : "converged", "max_iter", "max_time", "stalled", "no_margin" or "unknown"
+        What ended it. "no_margin" is a ``NuSVC`` whose ``nu`` is too small for its rows, and
+        "unknown" a model from a LIBSVM file.
     approximate : bool
         True if the model is the optimum on a compressed kernel, not on the true one.
     compression : "nystrom", "fourier", "hss" or "none"

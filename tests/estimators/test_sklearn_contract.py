@@ -20,6 +20,9 @@ _LOOSER = "its tolerance of 1e-7 is tighter than tol; test_weights.py checks thi
     [
         dk.SVC(),
         dk.SVR(),
+        dk.NuSVC(nu=0.3),
+        dk.NuSVR(),
+        dk.OneClassSVM(),
         dk.KernelDiscriminantAnalysis(),
         dk.SVC(probability=True),
     ],
