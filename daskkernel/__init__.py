@@ -13,11 +13,11 @@ if TYPE_CHECKING:
     from daskkernel.estimators.linear_svm import LinearSVR as LinearSVR
     from daskkernel.estimators.model_files import load as load
     from daskkernel.estimators.one_class import OneClassSVM as OneClassSVM
-    from daskkernel.estimators.svc import NuSVC as NuSVC
-    from daskkernel.estimators.svr import NuSVR as NuSVR
     from daskkernel.estimators.search import KernelSearchCV as KernelSearchCV
     from daskkernel.estimators.svc import SVC as SVC
+    from daskkernel.estimators.svc import NuSVC as NuSVC
     from daskkernel.estimators.svr import SVR as SVR
+    from daskkernel.estimators.svr import NuSVR as NuSVR
     from daskkernel.files.libsvm import read_libsvm as read_libsvm
     from daskkernel.io.store import StoreError as StoreError
     from daskkernel.matrix.kernel_matrix import KernelMatrix as KernelMatrix

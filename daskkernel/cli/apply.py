@@ -98,7 +98,9 @@ def _applying(
 @_model_and_data
 @_output
 @click.option("--probabilities", "--proba", is_flag=True, help="Add a column for each class.")
-@click.option("--scores", is_flag=True, help="Add a one-class model's score; under 0 is an outlier.")
+@click.option(
+    "--scores", is_flag=True, help="Add a one-class model's score; under 0 is an outlier."
+)
 def predict(model_file: Path, data: str, probabilities: bool, scores: bool, **given: Any) -> None:
     """Print a prediction for each row of DATA. Columns are matched by name."""
     from daskkernel.files.paths import named_kind

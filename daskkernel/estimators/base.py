@@ -183,7 +183,9 @@ class Estimator(FitParameters, BaseEstimator):
         if report.converged:
             return
         if report.stop_reason == NO_MARGIN:
-            message = "With so small a nu no margin is left, and the decisions are noise. Raise nu."
+            message = (
+                "This nu leaves no margin that can be resolved, so decisions are unsure. Raise nu."
+            )
             return warnings.warn(message, ConvergenceWarning, stacklevel=3)
         cause = {
             MAX_ITER: f"it reached max_iter={self.max_iter}. Raise max_iter or tol",

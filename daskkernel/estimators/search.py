@@ -144,7 +144,9 @@ class KernelSearchCV(GridSearchCV):
         labels = None if context.y is None else as_vector(context.y, size)
         return Judging(labels, scorers, checked, self.return_train_score, names)
 
-    def _splits(self, size: int, labels: Labels | None, groups: VectorLike) -> list[tuple[Indices, Indices]]:
+    def _splits(
+        self, size: int, labels: Labels | None, groups: VectorLike
+    ) -> list[tuple[Indices, Indices]]:
         splitter = check_cv(self.cv, labels, classifier=is_classifier(self.estimator))
         groups = None if groups is None else np.asarray(groups)
         return list(splitter.split(np.empty((size, 0)), labels, groups))

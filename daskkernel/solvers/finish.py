@@ -37,7 +37,7 @@ _ROUNDED_STEPS = 500
 # A margin may be far under one. It is resolved down to that share of a bound, within so many steps.
 _LEAST_MARGIN, _MARGIN_STEPS_PER_ROW, _LEAST_MARGIN_STEPS = 1e-7, 200, 100_000
 _PROBES, _PROBE_MARGIN = 64, 16  # rows that rounding is measured on, and the factor for the others
-_OBJECTIVE_ERROR = 1e-5  # on the rows near the margin, from which all that count are recomputed
+_OBJECTIVE_ERROR = 3e-5  # on the rows near the margin, from which all that count are recomputed
 _REPAIRS = 4  # of a rounded residual, before the precision is raised or given up on
 
 Result = TypeVar("Result")

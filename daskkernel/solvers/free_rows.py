@@ -27,7 +27,13 @@ def _damped(block: Floats, rows: Indices, damping: float) -> Floats:
 
 
 def newton_step(
-    block: Floats, coef: Floats, residual: Floats, low: Floats, high: Floats, epsilon: float, sums: int = 1
+    block: Floats,
+    coef: Floats,
+    residual: Floats,
+    low: Floats,
+    high: Floats,
+    epsilon: float,
+    sums: int = 1,
 ) -> None:
     """Lower the objective in place, and keep the sums. The arguments are those of ``smo``."""
     free = np.flatnonzero((low < coef) & (coef < high) & (coef != 0))

@@ -1,5 +1,6 @@
 """The one problem behind classification and regression."""
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -39,13 +40,15 @@ def top_up(coef: Floats, bounds: Floats, amount: float, order: Indices) -> None:
 
     Rows are filled in that order, and emptied in its reverse.
     """
-    sign, left = np.sign(amount), abs(amount)
-    for i in range(len(coef)):
-        left -= max(sign * coef[i], 0.0)
-    for i in order[::1] if left > 0 else order[::-1]:
-        if abs(left) > _ROUNDING * abs(amount) and (own := sign * coef[i]) >= 0:
-            new = min(max(own + left, 0.0), sign * bounds[i])
-            coef[i], left = sign * new, left - (new - own)
+    sign = math.copysign(1.0, amount)
+    left = abs(amount) - np.maximum(sign * coef, 0.0).sum()
+    filling = left > 0
+    for k in range(len(order)):
+        row = order[k if filling else len(order) - 1 - k]
+        own = sign * coef[row]
+        if own >= 0 and abs(left) > _ROUNDING * abs(amount):
+            new = min(max(own + left, 0.0), sign * bounds[row])
+            coef[row], left = sign * new, left - (new - own)
 
 
 @compiled
@@ -139,6 +142,7 @@ class Problem:
         top_up(coef, self.high, self.total + self.mass / 2, order)
         if self.mass:
             top_up(coef, self.low, -self.mass / 2, order[::-1].copy())
+            top_up(coef, self.high, abs(coef[coef < 0].sum()), order)  # if too few rows were left
         return coef
 
     def feasible(self, coef: np.ndarray) -> np.ndarray:

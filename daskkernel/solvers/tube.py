@@ -25,7 +25,7 @@ def narrowest_tube(
     while found.stop_reason == CONVERGED and (
         found.epsilon < 0 or np.abs(found.coef).sum() < _SHORT * problem.mass
     ):
-        unbounded = unbounded or solve(problem.relaxed(0.0), (found.coef, found.residual))
+        unbounded = unbounded or solve(problem.relaxed(0.0), (found.coef, found.residual.copy()))
         if _SHORT * np.abs(unbounded.coef).sum() <= problem.mass:
             return unbounded
         before, found = found, solve(problem, _towards(found, unbounded, problem.mass))

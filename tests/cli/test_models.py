@@ -37,7 +37,10 @@ def test_fit_predict_and_score(options, model):
     np.testing.assert_allclose(found, model.predict(X), atol=2e-3)
     assert float(run("score model data.csv").stdout) == pytest.approx(model.score(X, y), abs=1e-3)
     assert type(model).__name__ in run("info model").stdout
-    assert "The search chose" in run(f"fit data.csv model --target y --model {options.split()[0]} --search").stderr
+    assert (
+        "The search chose"
+        in run(f"fit data.csv model --target y --model {options.split()[0]} --search").stderr
+    )
 
 
 @pytest.mark.parametrize("label", ["--ignore y", "--target y"])

@@ -3,13 +3,17 @@
 import numpy as np
 import pytest
 import scipy.sparse as sp
-from libsvm import svmutil
+from libsvm import svm, svmutil
 
 import daskkernel as dk
 from tests.support import blobs
 
 NAMES = "SVC", "NuSVC", "OneClassSVM", "SVR", "NuSVR"
 KERNELS = "linear", "poly", "rbf", "sigmoid"
+
+
+# Its wrapper can crash while it frees a model, so none is freed.
+svm.svm_model.__del__ = lambda model: None
 
 
 def data(name, classes):
@@ -47,7 +51,8 @@ def test_both_ways(name, classes, kernel, tmp_path):
     (X, y), path = data(name, classes), tmp_path / "model"
     options = f"-s {NAMES.index(name)} -t {KERNELS.index(kernel)} -g 0.03 -r 0.2"
     theirs = trained(path, X, y, options)
-    assert type(loaded := dk.load(path)) is getattr(dk, name)
+    loaded = dk.load(path)
+    assert type(loaded) is getattr(dk, name)
     assert_same(loaded, theirs, X)
     loaded.save(path)
     assert_same(dk.load(path), theirs, X)

@@ -218,7 +218,9 @@ class Formulation:
             coef[places] = given.coef[present]
         if not coef.any():
             return None, None
-        residual = None if given.fitted is None or self.nu else problem.target - factor * given.fitted
+        residual = (
+            None if given.fitted is None or self.nu else problem.target - factor * given.fitted
+        )
         return problem.feasible(coef), residual
 
 

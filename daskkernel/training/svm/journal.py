@@ -25,7 +25,12 @@ class SvmJournal:
         if job.workspace.store is not None:
             sides = problems.dichotomies
             listed = None if sides is None else list(zip(*sides.T.tolist(), strict=True))
-            described: tuple[object, ...] = problems.targets, problems.costs, listed, problems.epsilon
+            described: tuple[object, ...] = (
+                problems.targets,
+                problems.costs,
+                listed,
+                problems.epsilon,
+            )
             described += (problems.nu, problems.one_class) if problems.nu else ()
             self._checkpoints = checkpoints_for(job, operator, settings, *described)
         if self._checkpoints and (state := self._checkpoints.latest()):

@@ -24,7 +24,13 @@ from daskkernel.training.svm.coarse import coarse_start, sample_errors
 from daskkernel.training.svm.formulation import Formulation, Start
 from daskkernel.training.svm.matrices import Matrices
 from daskkernel.training.svm.on_factor import brief_finish, on_factor
-from daskkernel.training.svm.routing import in_float64, uses_factor, with_fallback, with_feasible_start, with_start
+from daskkernel.training.svm.routing import (
+    in_float64,
+    uses_factor,
+    with_fallback,
+    with_feasible_start,
+    with_start,
+)
 
 # By then ADMM has nearly every row at the right bound, and the finish is the faster way on.
 _START_GAP, _START_ITERATIONS = 7e-4, 100
@@ -202,7 +208,9 @@ def solve(
     """Solve problem ``k``. Inside a task, ``matrices`` is the one that the finish runs on."""
     rows = problems.rows(k)
     problem = problems.problem(k, rows)
-    if not (problem.total or (problem.high.any() and problem.low.any())):  # one side wins everywhere
+    if not (
+        problem.total or (problem.high.any() and problem.low.any())
+    ):  # one side wins everywhere
         intercept = ONE_SIDED * (int(problem.high.any()) - int(problem.low.any()))
         return Machine(rows[:0], np.zeros(0), intercept, CONVERGED, 0, 0.0, 0.0, 0.0, route)
     allowed, given = min(settings.max_iter, _MOST_STEPS), problems.starts.get(k)
