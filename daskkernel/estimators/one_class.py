@@ -43,7 +43,7 @@ class OneClassSVM(OutlierMixin, SupportVectorMachine, Incremental):
     Examples
     --------
     >>> import daskkernel as dk
-    >>> dk.OneClassSVM().fit([[0], [1], [1], [2]]).predict([[1], [9]]).tolist()
+    >>> dk.OneClassSVM(gamma=0.1).fit([[0], [1], [2], [3], [4]]).predict([[2], [9]]).tolist()
     [1, -1]
     """
 

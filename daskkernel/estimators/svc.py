@@ -68,6 +68,11 @@ class SVC(SupportVectorClassifier):
         return super()._problems(context, weights)
 
 
+def _largest_nu(problems: Formulation) -> float:
+    sides = np.array(problems.side_costs)[:, problems.two_sided]
+    return float((2 * sides.min(axis=0) / sides.sum(axis=0)).min(initial=1))
+
+
 @documented
 @dataclass(eq=False, repr=False, kw_only=True)
 class NuSVC(SupportVectorClassifier):
@@ -99,8 +104,9 @@ class NuSVC(SupportVectorClassifier):
 
     def _problems(self, context: FitContext, weights: Floats) -> Formulation:
         problems = replace(super()._problems(context, weights), nu=float(self.nu))
-        sides = np.array(problems.side_costs)[:, problems.two_sided]
-        largest = (2 * sides.min(axis=0) / sides.sum(axis=0)).min(initial=1)
+        largest = _largest_nu(problems)
+        if self.class_weight is not None:  # they never make a nu infeasible; it is then lowered
+            largest = max(largest, _largest_nu(replace(problems, costs=weights)))
         if self.nu > largest * (1 + 1e-12):
             step = 10.0 ** (math.floor(math.log10(largest)) - 3)
             raise ValueError(

@@ -1,5 +1,7 @@
 """Models cross to and from LIBSVM itself."""
 
+import ctypes
+
 import numpy as np
 import pytest
 import scipy.sparse as sp
@@ -12,8 +14,14 @@ NAMES = "SVC", "NuSVC", "OneClassSVM", "SVR", "NuSVR"
 KERNELS = "linear", "poly", "rbf", "sigmoid"
 
 
-# Its wrapper can crash while it frees a model, so none is freed.
-svm.svm_model.__del__ = lambda model: None
+
+def their_values(model, X):
+    """Its ``svm_predict`` overruns a buffer for a nu-classifier of several classes."""
+    pairs = model.get_nr_class() * (model.get_nr_class() - 1) // 2
+    buffers = [(ctypes.c_double * pairs)() for _ in X]
+    rows = [svm.gen_svm_nodearray(row)[0] for row in X]
+    labels = [svm.libsvm.svm_predict_values(model, *one) for one in zip(rows, buffers, strict=True)]
+    return labels, np.array(buffers)
 
 
 def data(name, classes):
@@ -23,8 +31,7 @@ def data(name, classes):
 
 
 def assert_same(ours, theirs, X):
-    labels, _, decisions = svmutil.svm_predict([], sp.csr_matrix(X), theirs, "-q")
-    decisions = np.array(decisions)
+    labels, decisions = their_values(theirs, X)
     if not hasattr(ours, "classes_"):
         own = getattr(ours, "decision_function", ours.predict)(X)
         return np.testing.assert_allclose(own, decisions[:, 0], atol=1e-6)

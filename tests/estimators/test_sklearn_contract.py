@@ -20,7 +20,7 @@ _LOOSER = "its tolerance of 1e-7 is tighter than tol; test_weights.py checks thi
     [
         dk.SVC(),
         dk.SVR(),
-        dk.NuSVC(nu=0.3),
+        dk.NuSVC(),
         dk.NuSVR(),
         dk.OneClassSVM(),
         dk.KernelDiscriminantAnalysis(),
@@ -31,6 +31,8 @@ _LOOSER = "its tolerance of 1e-7 is tighter than tol; test_weights.py checks thi
         "check_sample_weight_equivalence_on_sparse_data": _LOOSER,
     },
 )
+@pytest.mark.filterwarnings("ignore:This nu leaves no margin")  # some have random labels
+@pytest.mark.filterwarnings("ignore:.*reached max_iter=1000")  # which one check sets
 def test_estimator_checks(estimator, check):
     check(estimator)
 
