@@ -14,7 +14,6 @@ NAMES = "SVC", "NuSVC", "OneClassSVM", "SVR", "NuSVR"
 KERNELS = "linear", "poly", "rbf", "sigmoid"
 
 
-
 def their_values(model, X):
     """Its ``svm_predict`` overruns a buffer for a nu-classifier of several classes."""
     pairs = model.get_nr_class() * (model.get_nr_class() - 1) // 2
