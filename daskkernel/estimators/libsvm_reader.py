@@ -89,7 +89,8 @@ def _classifier(header: _Header, coef: Floats) -> tuple[SupportVectors, dict[str
         return (factor * header.numbers(key, len(pairs)))[pairs.argsort()]
 
     decisions, sigmoids = Decisions(classes, reordered("rho", -signs), count > 2), None
-    slopes = shifts = np.zeros(0)
+    slopes: Floats = np.zeros(0)
+    shifts = slopes
     if "probA" in header:
         slopes, shifts = reordered("probA", -1.0), reordered("probB", -signs)
         sigmoids = Probabilities(decisions, slopes, shifts)

@@ -191,7 +191,7 @@ class SupportVectorMachine(CompressionParameters, KernelEstimator):
         self.n_support_ = vectors.sizes.astype(np.int32)
         self.shape_fit_ = size, self.n_features_in_
         self._coef = vectors.coef  # sparse, (problems, support vectors)
-        vars(self).pop("_open_width", None)
+        self.__dict__.pop("_open_width", None)
 
     def _for_width(self, X: RowsLike) -> Self:
         """LIBSVM's files leave out the last columns if no support vector has a value there."""

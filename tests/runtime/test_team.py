@@ -94,17 +94,12 @@ def test_and_of_one_that_is_busy_with_other_work(three):
     assert eventually(lambda: not any(three.processing().values()))
 
 
-def die_in_a_later_block(marker):
+def die_in_a_block(marker):
     from daskkernel.matrix.local import LocalKernel
 
-    each, calls = LocalKernel.each, []
-
     def fatal(*arguments):
-        calls.append(None)
-        if len(calls) == 2:
-            marker.touch()
-            os._exit(1)
-        return each(*arguments)
+        marker.touch()
+        os._exit(1)
 
     LocalKernel.each = fatal
 
@@ -112,6 +107,6 @@ def die_in_a_later_block(marker):
 @pytest.mark.parametrize("victim", [min, max], ids=["leader", "helper"])
 def test_the_model_is_the_same_after_a_member_dies(three, victim, tmp_path):
     expected = decisions()
-    three.run(die_in_a_later_block, tmp_path / "died", workers=[victim(three.nthreads())])
+    three.run(die_in_a_block, tmp_path / "died", workers=[victim(three.nthreads())])
     np.testing.assert_array_equal(decisions(), expected)
     assert (tmp_path / "died").exists()

@@ -143,6 +143,20 @@ class Formulation:
             return np.full(len(self), self.nu and self.nu * self.costs.sum())
         return np.minimum(self.nu * np.add(*self.side_costs), 2 * np.minimum(*self.side_costs))
 
+    def widened(self, coef: sp.csr_matrix, intercepts: Floats) -> tuple[sp.csr_matrix, Floats]:
+        """Where ``nu`` is out of reach, one side is all at its bounds, and any wider margin is optimal.
+
+        It is widened by the share of ``nu`` that is missing, so the heavier side gains ground.
+        """
+        if not self.nu or self.dichotomies is None:
+            return coef, intercepts
+        positive, negative = self.side_costs
+        shares = np.where(
+            self.two_sided, self.masses / (self.nu * (positive + negative) + 1e-300), 1
+        )
+        shifts = np.sign(positive - negative) * (1 - shares)
+        return sp.csr_matrix(sp.diags(shares) @ coef), shares * intercepts + shifts
+
     def _classification(self, positive: Mask, costs: Floats) -> Problem:
         problem = Problem.classification(positive, costs)
         return replace(problem, target=np.zeros(len(costs))) if self.nu else problem

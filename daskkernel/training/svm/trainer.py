@@ -112,7 +112,8 @@ class Trainer:
         self, problems: Formulation, machines: Machines, accuracy: float, for_user: bool = True
     ) -> Model:
         operator, factor = self.operator, self.matrices.final_factor(machines.joined[0].route)
-        coef, figures = machines.coefficients(), (machines.intercepts, machines.joined[0].epsilon)
+        coef, intercepts = problems.widened(machines.coefficients(), machines.intercepts)
+        figures = intercepts, machines.joined[0].epsilon
         vectors = SupportVectors.of(problems, coef)
         if factor is None:
             rows = fetch_rows(operator, vectors.support)
