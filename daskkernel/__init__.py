@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from daskkernel.estimators.linear_svm import LinearSVR as LinearSVR
     from daskkernel.estimators.model_files import load as load
     from daskkernel.estimators.one_class import OneClassSVM as OneClassSVM
+    from daskkernel.estimators.pca import KernelPCA as KernelPCA
+    from daskkernel.estimators.ridge import KernelRidge as KernelRidge
     from daskkernel.estimators.search import KernelSearchCV as KernelSearchCV
     from daskkernel.estimators.svc import SVC as SVC
     from daskkernel.estimators.svc import NuSVC as NuSVC
@@ -33,6 +35,8 @@ _HOMES = {
     "OneClassSVM": "estimators.one_class",
     "LinearSVC": "estimators.linear_svm",
     "LinearSVR": "estimators.linear_svm",
+    "KernelRidge": "estimators.ridge",
+    "KernelPCA": "estimators.pca",
     "KernelSearchCV": "estimators.search",
     "load": "estimators.model_files",
     "read_libsvm": "files.libsvm",

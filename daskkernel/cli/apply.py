@@ -109,6 +109,8 @@ def predict(model_file: Path, data: str, probabilities: bool, scores: bool, **gi
     output = given["output"]
     to_parquet = output is not None and named_kind(output) == "parquet"
     with _applying(model_file, data, given) as (model, schema, blocks):
+        if not hasattr(model, "predict"):
+            raise ValueError("A pca model predicts nothing. Use transform.")
         if probabilities and not hasattr(model, "predict_proba"):
             raise ValueError(
                 "This model has no probabilities. Fit svc with --probability, or fit kda."
@@ -132,13 +134,13 @@ def predict(model_file: Path, data: str, probabilities: bool, scores: bool, **gi
 @_model_and_data
 @_output
 def transform(model_file: Path, data: str, **given: Any) -> None:
-    """Project each row of DATA on a kda model's directions."""
+    """Project each row of DATA on the directions of a kda or pca model."""
     from daskkernel.files.writing import write
 
     with _applying(model_file, data, given) as (model, _, blocks):
         if not hasattr(model, "transform"):
             raise ValueError(
-                "Only a discriminant has directions to project on. Fit with --model kda."
+                "This model has no directions to project on. Fit with --model kda or pca."
             )
         names = model.get_feature_names_out()
         results = (dict(zip(names, model.transform(X).T, strict=True)) for X, _ in blocks)

@@ -18,7 +18,15 @@ _MODELS = {
     "one-class": "OneClassSVM",
     "linear-svc": "LinearSVC",
     "linear-svr": "LinearSVR",
+    "ridge": "KernelRidge",
+    "pca": "KernelPCA",
     "kda": "KernelDiscriminantAnalysis",
+}
+# Where a table is served better than by scikit-learn's defaults.
+_DEFAULTS: dict[str, dict[str, object]] = {
+    "svr": {"C": "scale", "epsilon": "scale"},
+    "ridge": {"kernel": "rbf", "gamma": "scale", "alpha": "auto", "fit_intercept": True},
+    "pca": {"kernel": "rbf", "gamma": "scale", "n_components": 2},
 }
 
 
@@ -36,7 +44,7 @@ def _estimator(kind: str, given: dict[str, Any]) -> shared.Model:
     from daskkernel.estimators.parameters import check_parameters
     from daskkernel.kernels.families import FAMILIES
 
-    model = dk.SVR(C="scale", epsilon="scale") if kind == "svr" else getattr(dk, _MODELS[kind])()
+    model = getattr(dk, _MODELS[kind])(**_DEFAULTS.get(kind, {}))
     if foreign := given.keys() - model.get_params().keys():
         option = min(foreign).replace("_", "-")
         raise ValueError(f"--{option} does not apply to --model {kind}. Leave it out.")
@@ -85,7 +93,7 @@ def _estimator(kind: str, given: dict[str, Any]) -> shared.Model:
 @choice("--class-weight", "balanced")
 @choice("--multi-class", "ovo", "ovr")
 @click.option("--probability", is_flag=True, default=None, help="Calibrate probabilities, for svc.")
-@_number("--alpha", words="auto", help="The penalty's strength, for kda.")
+@_number("--alpha", words="auto", help="The penalty's strength, for kda and ridge.")
 @choice("--penalty", "rkhs", "coef")
 @choice("--solver", "lanczos", "randomized")
 @click.option("--n-components", type=int)

@@ -51,7 +51,12 @@ def choose(model: Model, fixed: set[str], X: Rows, y: np.ndarray) -> None:
     regression = target_kind(model) == "numbers"
     unit = spread_of(y, np.ones(len(y))) if regression else 1.0
     axes = _axes(model, fixed, X, unit)
-    if regression and model.C == "scale" and model.epsilon != "scale" and "C" in axes:
+    if (
+        isinstance(model, dk.SVR)
+        and model.C == "scale"
+        and model.epsilon != "scale"
+        and "C" in axes
+    ):
         model.set_params(tol=model.tol * unit)  # with a number for C too, it is absolute
     if not regression and np.unique_counts(y).counts.min() < _FOLDS:
         raise ValueError(f"--search needs {_FOLDS} rows of every class. Add rows, or leave it out.")

@@ -105,6 +105,11 @@ class LeafFactor:
     def __len__(self) -> int:
         return sum(map(len, self.members))
 
+    @property
+    def nbytes(self) -> float:
+        columns = len(self) / self.leaves + self.feature_map.rank
+        return len(self) * columns * self.tile.dtype.itemsize
+
     def with_leaves(
         self, operator: KernelOperator, leaves: list[np.ndarray], roots: np.ndarray
     ) -> "LeafFactor":
@@ -167,10 +172,12 @@ class LeafFactor:
 class CentredInverse:
     """The inverse of ``P M P`` on the vectors that ``P`` keeps, from the inverse of ``M``."""
 
-    def __init__(self, inverse: Callable[[np.ndarray], np.ndarray], roots: np.ndarray) -> None:
+    def __init__(
+        self, inverse: Callable[[np.ndarray], np.ndarray], roots: np.ndarray, centring: bool = True
+    ) -> None:
         self._inverse, self._roots = inverse, roots
-        solved = inverse(roots)
-        self._solved = solved / (solved @ roots)
+        solved = inverse(roots) if centring else np.zeros(len(roots))
+        self._solved = solved / (solved @ roots or 1)
         self.correction = solved * self._solved  # what centring takes from the diagonal
 
     def __call__(self, vectors: np.ndarray) -> np.ndarray:

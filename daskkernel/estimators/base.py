@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from dataclasses import fields, replace
 from os import PathLike
 from typing import Self
+from weakref import WeakSet
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
@@ -20,7 +21,7 @@ from daskkernel.estimators import libsvm_writer, model_files
 from daskkernel.estimators.context import FitContext, Output, VectorLike
 from daskkernel.estimators.docstrings import documented
 from daskkernel.estimators.parameters import CompressionParameters, FitParameters, check_parameters
-from daskkernel.estimators.targets import check_length
+from daskkernel.estimators.targets import as_vector, check_length
 from daskkernel.io.ingest import compute_vectors
 from daskkernel.io.job import Job
 from daskkernel.io.rows import Rows, RowsLike, as_matrix, check_shape, is_lazy
@@ -36,6 +37,7 @@ from daskkernel.training.report import FitReport, Stopwatch
 from daskkernel.training.settings import Settings
 
 _VECTOR_BYTES = 130  # for each row, in the client: labels, bounds, iterates and their temporaries
+_sparing: "WeakSet[Estimator]" = WeakSet()
 
 
 def with_room_for(job: Job, rows: int, reserved: int = 0) -> Job:
@@ -86,6 +88,17 @@ class Estimator(FitParameters, BaseEstimator):
     def _remember(self, context: FitContext) -> None:
         """Keep what a later call needs of the input of ``fit``."""
 
+    def _keep_spare(self) -> None:
+        """Ask for a call of ``_drop_spare`` before any other fit needs the memory."""
+        _sparing.add(self)
+
+    def _drop_spare(self) -> None:
+        """Free what only makes a later ``partial_fit`` faster."""
+
+    @staticmethod
+    def _as_targets(y: VectorLike, size: int) -> np.ndarray:
+        return as_vector(y, size)
+
     @contextmanager
     def _fitting(
         self, X: RowsLike, y: VectorLike, weights: VectorLike, reset: bool = True
@@ -95,6 +108,10 @@ class Estimator(FitParameters, BaseEstimator):
             raise ValueError(
                 f"{type(self).__name__} requires y to be passed, but the target y is None."
             )
+        for holder in list(_sparing):
+            if reset or holder is not self:
+                holder._drop_spare()
+            _sparing.discard(holder)
         before, watch = dict(vars(self)), Stopwatch()
         try:
             X = self._check_rows(X, reset)

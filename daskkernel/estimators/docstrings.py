@@ -29,6 +29,8 @@ class _Shared:
         The constant term of the "poly" and "sigmoid" kernels.
     smoothness : 0.5, 1.5 or 2.5, default=1.5
         Of the "matern" kernel.
+    kernel_params : dict, default=None
+        Keyword arguments for a callable kernel.
     compression : "auto", "nystrom", "fourier", "hss" or "none", default="auto"
         The compressed kernel that speeds the fit up, or with ``polish=False`` that it ends on.
         "auto" decides from the data.

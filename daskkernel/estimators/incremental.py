@@ -10,7 +10,7 @@ from daskkernel.estimators.context import FitContext, VectorLike
 from daskkernel.estimators.docstrings import documented
 from daskkernel.estimators.kernel import KernelEstimator
 from daskkernel.estimators.seen import NOTHING, Borrowed, Held, Seen
-from daskkernel.estimators.targets import as_vector, check_weights
+from daskkernel.estimators.targets import check_weights
 from daskkernel.io.rows import RowsLike, is_lazy
 from daskkernel.kernels.definition import Kernel
 
@@ -62,7 +62,7 @@ class Incremental(KernelEstimator):
                 self._require_same_kernel()
             size = len(context.rows)
             y = np.zeros(size) if context.y is None else context.y
-            added = as_vector(y, size), check_weights(context.sample_weight, size)
+            added = self._as_targets(y, size), check_weights(context.sample_weight, size)
             seen, rows = seen.extended(context.rows, *added, context.job)
             known = [c for c in (classes, getattr(self, "classes_", None)) if c is not None]
             job = with_room_for(context.job, len(rows), reserved=size)
@@ -81,7 +81,8 @@ class Incremental(KernelEstimator):
         if not Kernel(self.kernel).precomputed and (complete or not is_lazy(context.X)):
             batch = Held(own) if complete else Borrowed.of(context.X, context.rows, context.job)
             weights = check_weights(context.sample_weight, size).copy()
-            y = np.zeros(size) if context.y is None else np.array(context.y).reshape(size)
+            y = np.zeros(size) if context.y is None else np.array(context.y)
+            y = y if self.__sklearn_tags__().target_tags.multi_output else y.reshape(size)
             self._seen = Seen([batch], y, weights)
 
     def __getstate__(self) -> dict[str, object]:

@@ -10,23 +10,16 @@ from daskkernel.estimators import targets
 from daskkernel.estimators.base import Classifier
 from daskkernel.estimators.context import FitContext, Output
 from daskkernel.estimators.docstrings import documented
-from daskkernel.estimators.incremental import Incremental
-from daskkernel.estimators.parameters import CompressionParameters
-from daskkernel.estimators.walk import Walk
+from daskkernel.estimators.shifted import BLOCK_COPIES, FACTOR_COPIES, ShiftedEstimator
 from daskkernel.io.rows import RowsLike
 from daskkernel.matrix.operator import KernelOperator
 from daskkernel.models.discriminant import Discriminant
 from daskkernel.native.types import Floats, Indices, Labels
 from daskkernel.solvers.control import CONVERGED, STALLED, Limits, Monitor
 from daskkernel.solvers.discriminant import Indicators, Ridge, directions
-from daskkernel.training.report import FitReport
 from daskkernel.training.shifted import discriminant as kda
 from daskkernel.training.shifted.regression import Regression, System
-from daskkernel.training.shifted.routing import solve
-from daskkernel.training.shifted.setup import Reusable
 
-_BLOCK_COPIES = 14  # of a (rows, classes) array in the client, while Lanczos runs
-_MOST_WEIGHT = 1e30  # beyond it, float32 overflows
 _NEVER = -1e6  # the logit of a class that has no weight
 
 
@@ -36,8 +29,7 @@ class KernelDiscriminantAnalysis(
     ClassNamePrefixFeaturesOutMixin,
     Classifier,
     TransformerMixin,
-    CompressionParameters,
-    Incremental,
+    ShiftedEstimator,
 ):
     """Fisher's discriminant in a kernel's feature space, without holding the kernel matrix.
 
@@ -98,9 +90,6 @@ class KernelDiscriminantAnalysis(
     priors: ArrayLike | None = None
     tol: float = 1e-2
 
-    _path_parameter = "alpha", -1
-    _walk = Walk
-
     def _check_priors(self, sizes: np.ndarray) -> Floats:
         priors = sizes if self.priors is None else np.asarray(self.priors, np.float64)
         if priors.shape != sizes.shape or not (
@@ -121,15 +110,13 @@ class KernelDiscriminantAnalysis(
                 f"n_components cannot be larger than {len(self.classes_) - 1}, one fewer than the "
                 f"{len(self.classes_)} classes; got {self.n_components}."
             )
-        if not 1 / _MOST_WEIGHT < weights.max() < _MOST_WEIGHT:
-            raise ValueError(
-                f"sample_weight reaches {weights.max():g}, and a weight counts as that many copies "
-                "of its row. Scale the weights to about 1."
-            )
+        targets.require_moderate(weights)
         sizes = np.bincount(codes, weights, len(self.classes_))
         self.priors_ = self._check_priors(sizes)
         live, rows = np.flatnonzero(sizes), np.flatnonzero(weights)
-        copies = _BLOCK_COPIES * (2 if self.penalty == "coef" else 1) if self.polish else 5
+        copies = (
+            BLOCK_COPIES * (2 if self.penalty == "coef" else 1) if self.polish else FACTOR_COPIES
+        )
         job = context.job.reserve(
             f"A discriminant of {len(rows):,} rows in {len(live)} classes",
             8 * copies * len(rows) * len(live),
@@ -140,35 +127,22 @@ class KernelDiscriminantAnalysis(
         operator, ridge, resolved = self._operator_and_ridge(context, weights, rows, codes)
         settings, monitor = self._settings(), Monitor(context.progress)
         limits = Limits(settings.max_iter, self._deadline(context))
-        system = System(job, operator, indicators, ridge, settings, limits, monitor, context.watch)
-        start = self._start(system, self.classes_[live]) if context.continues else None
-        last = (context.continues and getattr(self, "_reusable", None)) or Reusable()
-        self._reusable: Reusable | None = None
-        route, regression, reusable = solve(system, self.solver, start, last)
-        self._reusable = reusable if context.incremental else None
+        problem = operator, indicators.roots, indicators.basis, ridge
+        system = System(job, *problem, settings, limits, monitor, context.watch)
+        start = self._start(system, indicators, self.classes_[live]) if context.continues else None
+        route, regression = self._solve(context, system, self.solver, start)
         self._adopt(indicators, regression, codes, live)
-        self._use_function(regression.function, operator.tile.device)
+        # The outputs are of size 1 / sqrt(rows), and the logits ten times them.
+        accuracy = 0.1 * self.tol / float(np.linalg.norm(indicators.roots))
+        function = regression.function_of(regression.weights, accuracy)
+        self._use_function(function, operator.tile.device)
         self._last: tuple[Labels, Floats] | None = None
         if regression.solution is not None:
             self._last = self.classes_[live], regression.solution @ indicators.mixing
-        self.alpha_, self.n_iter_ = ridge.alpha, max(1, len(monitor.history))
-        reason = regression.stop_reason
-        reason = STALLED if reason == CONVERGED and not resolved else reason
-        on_columns = (route.solver, route.matrix) == ("direct", "exact")
-        self.report_ = FitReport(
-            converged=reason == CONVERGED,
-            stop_reason=reason,
-            approximate=route.matrix != "exact",
-            compression=route.compression,
-            rank=0 if route.compression == "none" and route.matrix == "exact" else regression.rank,
-            precision=regression.tile.dtype.name,
-            device="cpu" if on_columns else regression.tile.device,
-            residual=regression.residual,
-            blocks=route.entries,
-            route=route,
-            history=tuple(monitor.history),
-            timings=context.watch.timings(),
-        )
+        self.alpha_ = ridge.alpha
+        if regression.stop_reason == CONVERGED and not resolved:
+            regression = replace(regression, stop_reason=STALLED)
+        self._report(system, route, regression)
 
     def _operator_and_ridge(
         self, context: FitContext, weights: Floats, rows: Indices, codes: Indices
@@ -189,14 +163,14 @@ class KernelDiscriminantAnalysis(
             return "The choice of alpha could not reach the smaller columns"
         return super()._shortfall()
 
-    def _start(self, system: System, classes: Labels) -> Floats | None:
+    def _start(self, system: System, indicators: Indicators, classes: Labels) -> Floats | None:
         """The last solution, which is kept as a column for each class, on more rows and classes."""
         if self._last is None:
             return None
         (known, columns), shift = self._last, system.ridge.shift
         start = np.zeros((len(system.operator), len(classes)), np.result_type(columns, shift))
         start[: len(columns), classes.searchsorted(known)] = columns
-        start = start @ np.linalg.pinv(system.indicators.mixing)
+        start = start @ np.linalg.pinv(indicators.mixing)
         return start if self.penalty == "coef" else start.real
 
     def _adopt(
@@ -224,9 +198,6 @@ class KernelDiscriminantAnalysis(
         self._discriminant = Discriminant(
             self.classes_, regression.offset, rotation, slopes, intercepts
         )
-
-    def __getstate__(self) -> dict[str, object]:
-        return super().__getstate__() | {"_reusable": None}
 
     @property
     def _n_features_out(self) -> int:

@@ -9,7 +9,7 @@ import scipy.sparse as sp
 from daskkernel.compression.fourier import FourierMap
 from daskkernel.io.rows import MOST_FEATURES
 from daskkernel.kernels.definition import Kernel, check_kernel, is_number
-from daskkernel.models.decisions import Decisions, Estimates
+from daskkernel.models.decisions import Decisions, Estimates, Outputs
 from daskkernel.models.discriminant import Discriminant
 from daskkernel.models.expansion import Expansion, Zero
 from daskkernel.models.features import ColumnFunction, FourierFunction, LinearFunction
@@ -18,7 +18,15 @@ from daskkernel.models.voting import PairExpansion
 from daskkernel.training.report import FitReport
 
 if TYPE_CHECKING:
-    from daskkernel import SVC, SVR, KernelDiscriminantAnalysis, LinearSVC, LinearSVR
+    from daskkernel import (
+        SVC,
+        SVR,
+        KernelDiscriminantAnalysis,
+        KernelPCA,
+        KernelRidge,
+        LinearSVC,
+        LinearSVR,
+    )
     from daskkernel.estimators.base import Estimator
 
 Shape = tuple[int | None, ...]  # None stands for any length
@@ -176,6 +184,19 @@ def check_discriminant(model: "KernelDiscriminantAnalysis") -> int:
     _numbers("slopes", rule.slopes, outputs, classes)
     _numbers("intercepts", rule.intercepts, classes)
     return outputs
+
+
+def check_ridge(model: "KernelRidge | KernelPCA") -> int:
+    outputs = model._decisions
+    _require(isinstance(outputs, Outputs), "outputs")
+    _numbers("intercepts", outputs.intercepts, 1 if outputs.flat else None)  # type: ignore[union-attr]
+    return len(outputs.intercepts)
+
+
+def check_components(model: "KernelPCA") -> int:
+    _numbers("eigenvalues", model.eigenvalues_, count := check_ridge(model))
+    _require(model._inverse is None or type(model._inverse).__name__ == "KernelRidge", "inverse")
+    return count
 
 
 def check_model(model: "Estimator", check_rest: Callable[..., int]) -> None:

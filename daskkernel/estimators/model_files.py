@@ -48,6 +48,8 @@ class _Encoder:
             return {"csr": self(parts), "shape": list(map(int, value.shape))}
         if name := _PART_NAMES.get(type(value)):
             return {"part": name, "fields": self.fields(value, layout.PARTS[name][1])}
+        if type(value).__name__ in layout.ESTIMATORS:
+            return self.estimator(value)
         if isinstance(value, list):
             return [self(item) for item in value]
         if isinstance(value, tuple):
@@ -61,6 +63,17 @@ class _Encoder:
             f"This model cannot be saved: it holds {what}, and a model file holds no code "
             "or objects. Use pickle."
         )
+
+    def estimator(self, model: "Estimator") -> dict[str, Json]:
+        kind = next(c.__name__ for c in type(model).__mro__ if c.__name__ in layout.ESTIMATORS)
+        # A store serves further fitting only, and its URL may be private.
+        parameters = [name for name in getattr(daskkernel, kind)().get_params() if name != "store"]
+        present = {stored: name for stored, name in layout.OPTIONAL.items() if hasattr(model, name)}
+        return {
+            "estimator": kind,
+            "parameters": {name: self(getattr(model, name)) for name in parameters},
+            "fitted": self.fields(model, layout.ESTIMATORS[kind][0] | present),
+        }
 
     def fields(self, owner: object, names: layout.Names) -> Json:
         return {stored: self(getattr(owner, name)) for stored, name in names.items()}
@@ -86,6 +99,8 @@ def _decode(node: Any, array: Callable[[str], np.ndarray]) -> Any:
             return dict(_decode(pairs, array))
         case {"csr": parts, "shape": shape}:
             return checked_csr(_decode(parts, array), shape)
+        case {"estimator": _}:
+            return _restore(node, array)
         case {"part": name, "fields": fields}:
             part, names = layout.PARTS[name]
             return part(**{names[k]: _decode(fields[k], array) for k in names if k in fields})
@@ -94,18 +109,8 @@ def _decode(node: Any, array: Callable[[str], np.ndarray]) -> Any:
 
 def save(model: "Estimator", path: str | os.PathLike[str]) -> None:
     encode = _Encoder()
-    kind = next(cls.__name__ for cls in type(model).__mro__ if cls.__name__ in layout.ESTIMATORS)
-    # A store serves further fitting only, and its URL may be private.
-    parameters = [name for name in getattr(daskkernel, kind)().get_params() if name != "store"]
-    fitted, _ = layout.ESTIMATORS[kind]
-    present = {stored: name for stored, name in layout.OPTIONAL.items() if hasattr(model, name)}
-    document = {
-        "format": layout.FORMAT_VERSION,
-        "written_by": daskkernel.__version__,
-        "estimator": kind,
-        "parameters": {name: encode(getattr(model, name)) for name in parameters},
-        "fitted": encode.fields(model, fitted | present),
-    }
+    versions = {"format": layout.FORMAT_VERSION, "written_by": daskkernel.__version__}
+    document = versions | encode.estimator(model)
     with replacing(path) as draft, zipfile.ZipFile(draft, "w") as archive:
         archive.writestr(_DOCUMENT, json.dumps(document))
         for name, array in encode.arrays.values():
@@ -144,11 +149,10 @@ def _read_array(archive: zipfile.ZipFile, name: str) -> np.ndarray:
     return array.astype(dtype.newbyteorder("="), copy=False)
 
 
-def _restore(document: dict[str, Any], archive: zipfile.ZipFile) -> "Estimator":
+def _restore(document: dict[str, Any], array: Callable[[str], np.ndarray]) -> "Estimator":
     if (kind := document["estimator"]) not in layout.ESTIMATORS:
         raise ValueError(f"there is no estimator {kind!r}")
-    model, array = getattr(daskkernel, kind)(), cache(partial(_read_array, archive))
-    document = layout.from_format_1(document) if document["format"] == 1 else document
+    model = getattr(daskkernel, kind)()
     fitted, (names, check) = document["fitted"], layout.ESTIMATORS[kind]
     names = names | {stored: name for stored, name in layout.OPTIONAL.items() if stored in fitted}
     nodes = {k: v for k, v in document["parameters"].items() if k != "store" and k[0] != "_"}
@@ -197,7 +201,8 @@ def load(path: str | os.PathLike[str]) -> "Estimator":
             with archive.open(_DOCUMENT) as entry:  # without a size, `read` inflates all there is
                 document = json.loads(entry.read(archive.getinfo(_DOCUMENT).file_size))
             if (version := document["format"]) <= layout.FORMAT_VERSION:
-                return _restore(document, archive)
+                document = layout.from_format_1(document) if version == 1 else document
+                return _restore(document, cache(partial(_read_array, archive)))
     except (FileNotFoundError, PermissionError, MemoryError):
         raise
     except Exception as error:  # the parsers of zip, JSON and arrays raise a dozen kinds

@@ -10,12 +10,14 @@ from typing import Any
 from daskkernel.compression.fourier import FourierMap
 from daskkernel.estimators.model_checks import (
     check_classifier,
+    check_components,
     check_discriminant,
     check_linear,
     check_regressor,
+    check_ridge,
 )
 from daskkernel.kernels.definition import Kernel
-from daskkernel.models.decisions import Decisions, Estimates
+from daskkernel.models.decisions import Decisions, Estimates, Outputs
 from daskkernel.models.discriminant import Discriminant
 from daskkernel.models.expansion import Expansion, Zero
 from daskkernel.models.features import ColumnFunction, FourierFunction, LinearFunction
@@ -48,6 +50,7 @@ PARTS: dict[str, tuple[type, Names]] = {
     "FourierFunction": (FourierFunction, _names("feature_map weights")),
     "FourierMap": (FourierMap, _names("centre frequencies weights")),
     "Decisions": (Decisions, _names("classes intercepts paired")),
+    "Outputs": (Outputs, _names("intercepts flat")),
     "Estimates": (Estimates, _names("intercept")),
     "Probabilities": (Probabilities, _names("decisions slopes shifts sharpness biases")),
     "Discriminant": (Discriminant, _names("classes offset rotation slopes intercepts")),
@@ -66,6 +69,10 @@ _SVC |= {"decisions": "_decisions", "probabilities": "_probabilities"}
 _SVR = _SVM | _names("C_ epsilon_", estimates="_decisions")
 _KDA = _KERNEL | _names("classes_ priors_ alpha_ eigenvalues_ explained_variance_ratio_")
 _KDA |= {"discriminant": "_discriminant"}
+_RIDGE = _KERNEL | _names("dual_coef_ X_fit_ alpha_", outputs="_decisions")
+_PCA = _KERNEL | _names(
+    "eigenvalues_ eigenvectors_ X_fit_", outputs="_decisions", inverse="_inverse"
+)
 # The fitted attributes of each, and their check. Its parameters are saved too, except for `store`.
 ESTIMATORS: dict[str, tuple[Names, Callable[..., int]]] = {
     "SVC": (_SVC, check_classifier),
@@ -75,6 +82,8 @@ ESTIMATORS: dict[str, tuple[Names, Callable[..., int]]] = {
     "OneClassSVM": (_SVM | {"estimates": "_decisions"}, check_regressor),
     "LinearSVC": (_KERNEL | _names("classes_", decisions="_decisions"), check_linear),
     "LinearSVR": (_KERNEL | {"estimates": "_decisions"}, check_linear),
+    "KernelRidge": (_RIDGE, check_ridge),
+    "KernelPCA": (_PCA, check_components),
     "KernelDiscriminantAnalysis": (_KDA, check_discriminant),
 }
 _RENAMED_IN_2 = {"_coef": "coefficients", "_solved_at": "cost"}

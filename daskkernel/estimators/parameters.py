@@ -1,7 +1,7 @@
 """The parameters that estimators share, in groups, and what each parameter may be."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from numbers import Integral
 from os import PathLike
 from typing import Any, NamedTuple
@@ -55,14 +55,14 @@ def one_of(*choices: str) -> Rule:
     return Rule(" or ".join(map(repr, choices)), lambda v: isinstance(v, str) and v in choices)
 
 
-def _integer(least: int) -> Rule:
+def integer(least: int) -> Rule:
     return Rule(
         f"an integer from {least} up", lambda v: isinstance(v, Integral) and int(v) >= least
     )
 
 
-_NONE = Rule("None", lambda v: v is None)
-_BOOLEAN = Rule("True or False", lambda v: isinstance(v, bool | np.bool_))
+NONE = Rule("None", lambda v: v is None)
+BOOLEAN = Rule("True or False", lambda v: isinstance(v, bool | np.bool_))
 POSITIVE = Rule("a positive, finite number", lambda v: is_number(v) and v > 0)
 NOT_NEGATIVE = Rule("a number from 0 up", lambda v: is_number(v) and v >= 0)
 INFINITE = Rule("inf", lambda v: isinstance(v, float) and v == np.inf)
@@ -73,34 +73,35 @@ _GENERATOR = Rule(
 _RULES = {
     "C": POSITIVE | INFINITE,
     "alpha": POSITIVE | one_of("auto"),
-    "break_ties": _BOOLEAN,
+    "break_ties": BOOLEAN,
     "cache_size": POSITIVE,
-    "class_weight": Rule("a dict", lambda v: isinstance(v, Mapping)) | one_of("balanced") | _NONE,
+    "class_weight": Rule("a dict", lambda v: isinstance(v, Mapping)) | one_of("balanced") | NONE,
     "compression": one_of("auto", "nystrom", "fourier", "hss", "none"),
     "decision_function_shape": one_of("ovr", "ovo"),
     "device": one_of("cpu", "cuda"),
-    "dual": _BOOLEAN | one_of("auto"),
+    "dual": BOOLEAN | one_of("auto"),
     "epsilon": NOT_NEGATIVE | one_of("scale"),
-    "fit_intercept": _BOOLEAN,
+    "fit_intercept": BOOLEAN,
     "intercept_scaling": POSITIVE,
-    "leaf_size": _integer(2) | _NONE,
-    "max_iter": _integer(-1) | _NONE,
-    "max_time": POSITIVE | _NONE,
+    "kernel_params": Rule("a dict", lambda v: isinstance(v, Mapping)) | NONE,
+    "leaf_size": integer(2) | NONE,
+    "max_iter": integer(-1) | NONE,
+    "max_time": POSITIVE | NONE,
     "multi_class": one_of("ovo", "ovr"),
-    "n_components": _integer(1) | _NONE,
+    "n_components": integer(1) | NONE,
     "nu": Rule("a number over 0, and at most 1", lambda v: is_number(v) and 0 < v <= 1),
     "penalty": one_of("rkhs", "coef"),
-    "polish": _BOOLEAN,
-    "probability": _BOOLEAN,
-    "random_state": _integer(0) | _GENERATOR | _NONE,
-    "rank": _integer(1) | _NONE,
+    "polish": BOOLEAN,
+    "probability": BOOLEAN,
+    "random_state": integer(0) | _GENERATOR | NONE,
+    "rank": integer(1) | NONE,
     "rho": POSITIVE | one_of("auto"),
-    "shrinking": _BOOLEAN,
+    "shrinking": BOOLEAN,
     "solver": one_of("lanczos", "randomized"),
-    "standardize": _BOOLEAN,
+    "standardize": BOOLEAN,
     "tol": POSITIVE,
-    "verbose": _BOOLEAN | _integer(0) | one_of("auto"),
-    "warm_start": _BOOLEAN,
+    "verbose": BOOLEAN | integer(0) | one_of("auto"),
+    "warm_start": BOOLEAN,
 }
 
 
@@ -110,10 +111,12 @@ def check_parameters(model: object) -> None:
     for name, rule in (_RULES | getattr(model, "_rules", {})).items():
         if name in parameters and not rule.holds(parameters[name]):
             raise ValueError(f"{name} must be {rule.wanted}; got {parameters[name]!r}.")
-    kernel = Kernel(parameters.get("kernel", "linear"))
+    kernel = Kernel("linear")
     compression, polish = parameters.get("compression"), parameters.get("polish", True)
-    if "kernel" in parameters:
-        check_kernel(*(parameters[field.name] for field in fields(KernelParameters)))
+    if hasattr(model, "_choice"):
+        named = model._choice()
+        check_kernel(named.function, named.gamma, named.degree, named.coef0, named.smoothness)
+        kernel = Kernel(named.function)
     parse_limit(parameters["memory_limit"])
     if compression == "fourier" and not kernel.stationary:
         raise ValueError(

@@ -17,7 +17,7 @@ from daskkernel.estimators.context import FitContext, VectorLike
 from daskkernel.estimators.docstrings import documented
 from daskkernel.estimators.search_paths import Candidate, Judging, plan_paths, run_paths
 from daskkernel.estimators.search_scores import Trial
-from daskkernel.estimators.targets import as_vector, check_weights
+from daskkernel.estimators.targets import check_weights
 from daskkernel.io.rows import RowsLike
 from daskkernel.native.types import Indices, Labels
 
@@ -141,7 +141,7 @@ class KernelSearchCV(GridSearchCV):
         size, weights = len(context.rows), context.sample_weight
         checked = None if weights is None else check_weights(weights, size)
         scorers = self.scorer_ if self.multimetric_ else {"score": self.scorer_}
-        labels = None if context.y is None else as_vector(context.y, size)
+        labels = None if context.y is None else self.estimator._as_targets(context.y, size)
         return Judging(labels, scorers, checked, self.return_train_score, names)
 
     def _splits(

@@ -11,6 +11,8 @@ from sklearn.exceptions import DataConversionWarning
 
 from daskkernel.estimators.context import VectorLike
 
+_MOST_WEIGHT = 1e30  # beyond it, float32 overflows
+
 ClassWeight = Mapping[Hashable, float] | str | None
 
 
@@ -158,3 +160,18 @@ def class_weights(
         return np.ones(len(classes))
     totals = np.bincount(codes, weights, len(classes))
     return totals.sum() / np.count_nonzero(totals) / np.where(totals > 0, totals, np.inf)
+
+
+def require_moderate(weights: np.ndarray) -> None:
+    if not 1 / _MOST_WEIGHT < weights.max() < _MOST_WEIGHT:
+        raise ValueError(
+            f"sample_weight reaches {weights.max():g}, and a weight counts as that many copies "
+            "of its row. Scale the weights to about 1."
+        )
+
+
+def as_columns(y: VectorLike, size: int) -> np.ndarray:
+    """A regression's target or targets, in the shape that they have."""
+    if sp.issparse(y) or (array := _as_array(y)).ndim != 2:
+        return regression_targets(y, size)
+    return np.column_stack([regression_targets(column, size) for column in array.T])

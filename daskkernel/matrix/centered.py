@@ -14,6 +14,7 @@ class Centred:
 
     operator: Symmetric | None  # None serves to project alone
     roots: np.ndarray
+    centring: bool = True  # or else ``P`` is the identity
 
     def __len__(self) -> int:
         return len(self.roots)
@@ -22,12 +23,14 @@ class Centred:
         return (beside(vectors, self.roots) * vectors.T).T
 
     def project(self, vectors: np.ndarray) -> np.ndarray:
+        if not self.centring:
+            return vectors
         roots = beside(vectors, self.roots)
         along = roots @ vectors / (self.roots @ self.roots)
         return vectors - (roots if vectors.ndim == 1 else roots[:, None]) * along
 
     def coefficients(self, vectors: np.ndarray) -> np.ndarray:
-        """What ``K`` itself is applied to. Each column sums to zero."""
+        """What ``K`` itself is applied to. With centring, each column sums to zero."""
         return self._scaled(self.project(vectors))
 
     def of_values(self, values: np.ndarray) -> np.ndarray:

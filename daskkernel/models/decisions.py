@@ -45,3 +45,15 @@ class Estimates:
 
     def __call__(self, values: np.ndarray) -> np.ndarray:
         return values[:, 0] + self.intercept
+
+
+@dataclass(frozen=True, eq=False)
+class Outputs:
+    """Several values for each row, or one."""
+
+    intercepts: np.ndarray
+    flat: bool = False
+
+    def __call__(self, values: np.ndarray) -> np.ndarray:
+        outputs = values + self.intercepts
+        return outputs[:, 0] if self.flat else outputs

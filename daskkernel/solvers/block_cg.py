@@ -21,6 +21,7 @@ _IDLE = 60  # iterations without a smaller residual, after which there will be n
 class Solved(NamedTuple):
     solution: np.ndarray
     stop_reason: str
+    residual: np.ndarray  # by the recurrence
 
 
 def by_parts(linear: Callable[[np.ndarray], np.ndarray], vectors: np.ndarray) -> np.ndarray:
@@ -32,7 +33,7 @@ def by_parts(linear: Callable[[np.ndarray], np.ndarray], vectors: np.ndarray) ->
 
 
 def relative_residual(residual: np.ndarray, right: np.ndarray) -> float:
-    return float(np.linalg.norm(residual) / np.linalg.norm(right))
+    return float(np.linalg.norm(residual) / (np.linalg.norm(right) or 1))
 
 
 def block_cg(
@@ -60,7 +61,7 @@ def block_cg(
     while (distance := relative_residual(residual, right)) > tol:
         best, idle = min(best, distance), 0 if distance < 0.99 * best else idle + 1
         if limits.reached or idle > _IDLE:
-            return Solved(to_host(solution), limits.reached or STALLED)
+            return Solved(to_host(solution), limits.reached or STALLED, to_host(residual))
         block = by_parts(precondition, residual)
         if last is not None:
             block = block - last[0] @ (last[2] @ (last[1].T @ block))
@@ -77,4 +78,4 @@ def block_cg(
         monitor.step(
             Iteration("lanczos", reached, np.nan, energy), reached, tol, partial(to_host, solution)
         )
-    return Solved(to_host(solution), CONVERGED)
+    return Solved(to_host(solution), CONVERGED, to_host(residual))

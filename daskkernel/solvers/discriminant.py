@@ -67,18 +67,23 @@ def held_out_errors(errors: np.ndarray, leverage: np.ndarray, weights: np.ndarra
     return errors / np.maximum(1 - leverage / np.maximum(weights, 1), 1e-9)[:, None]
 
 
-def ridge_errors(centred: np.ndarray, indicators: Indicators, ridges: list[Ridge]) -> np.ndarray:
+def ridge_errors(
+    matrix: np.ndarray,
+    roots: np.ndarray,
+    right: np.ndarray,
+    ridges: list[Ridge],
+    centring: bool = True,
+) -> np.ndarray:
     """The leave-one-out error of each, on a small matrix."""
-    values, vectors = np.linalg.eigh(centred)
-    values = np.maximum(values, 0)
-    weights = indicators.roots**2
-    along = vectors.T @ indicators.basis
+    values, vectors = np.linalg.eigh(matrix)
+    values, weights = np.maximum(values, 0), roots**2
+    along, squares = vectors.T @ right, vectors**2
 
     def error(ridge: Ridge) -> float:
         shares = values * ridge.gains(values)
-        leverage = vectors**2 @ shares + weights / weights.sum()
-        errors = indicators.basis - vectors @ (shares[:, None] * along)
-        return float(np.linalg.norm(held_out_errors(errors, leverage, weights) @ indicators.mixing))
+        leverage = squares @ shares + centring * weights / weights.sum()
+        errors = right - vectors @ (shares[:, None] * along)
+        return float(np.linalg.norm(held_out_errors(errors, leverage, weights)))
 
     return np.array([error(ridge) for ridge in ridges])
 

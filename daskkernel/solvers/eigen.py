@@ -10,7 +10,8 @@ from daskkernel.native.types import Floats
 from daskkernel.solvers.control import CONVERGED, Iteration, Limits, Monitor
 from daskkernel.solvers.subspace import Symmetric, completed, repeatable_signs
 
-_BLOCKS = 8  # in the Lanczos basis before a restart; more would cost more than the products save
+# In the Lanczos basis before a restart; more would cost more than the products save.
+LEAST_BLOCKS, MOST_BLOCKS = 2, 8
 _LEAST_BLOCK, _MOST_BLOCK = 16, 128
 
 
@@ -21,15 +22,15 @@ class Eigenpairs(NamedTuple):
     stop_reason: str
 
 
-def _block_width(count: int) -> int:
+def block_width(count: int) -> int:
     return min(max(count + 4, _LEAST_BLOCK), _MOST_BLOCK)
 
 
-def basis_width(count: int, method: str) -> int:
+def basis_width(count: int, method: str, blocks: int = MOST_BLOCKS) -> int:
     """The most columns that a method holds, once as a basis and once as its image."""
     if method == "randomized":
         return count + max(20, count // 10)
-    return count + _BLOCKS * _block_width(count)
+    return count + blocks * block_width(count)
 
 
 def _ritz(
@@ -66,17 +67,20 @@ def lanczos(
     monitor: Monitor,
     rng: np.random.Generator,
     memory: Floats,
+    blocks: int = MOST_BLOCKS,
+    start: Floats | None = None,
 ) -> Eigenpairs:
     """Block Lanczos with full reorthogonalisation and thick restarts. The basis lies beside ``memory``."""
     size = len(operator)
-    most = min(size, basis_width(count, "lanczos"))
-    width = size if most == size else _block_width(count)
+    most = min(size, basis_width(count, "lanczos", blocks))
+    width = size if most == size else block_width(count)
     basis, image = (namespace(memory).empty((size, most), order="F") for _ in range(2))
     if width == size:  # one product sees the whole matrix, and a second could add nothing
         limits.iterations = 1
     projected = np.zeros((most, most))
     used = 0
-    block = completed(basis[:, :0], width, None, rng)
+    block = basis[:, :0] if start is None else beside(memory, start[:, :width])
+    block, start = completed(block, width, None, rng), None
     while True:
         new, used = slice(used, used + width), used + width
         basis[:, new] = block
@@ -90,7 +94,7 @@ def lanczos(
             return found
         block = completed(image[:, new], width, basis[:, :used], rng)
         if used + width > most:
-            used = count + 2 * width
+            used = count + min(2, blocks - 2) * width
             values, basis[:, :used], image[:, :used] = _ritz(*known, used)
             projected[:used, :used] = np.diag(values)
 

@@ -67,3 +67,12 @@ def expansion_over(
     if operator.tile.kernel.precomputed:  # the operator may be of some rows only
         positions = operator.rows.take(positions).each(operator.tile.as_columns).fetch().offsets
     return expansion(operator.tile.kernel, positions, rows, weights, accuracy)
+
+
+def shown_rows(operator: KernelOperator, function: Function) -> Matrix:
+    """All the rows, for an attribute: the function's own, or a copy if that takes little room."""
+    if isinstance(function, Expansion) and len(function.weights) == len(operator):
+        return function.rows
+    room = min(operator.budget.client_room, operator.budget.room) / 4
+    shown = len(operator) if model_bytes(operator, len(operator)) <= room else 0
+    return fetch_rows(operator, np.arange(shown))

@@ -34,7 +34,7 @@ _FIRST_AIM = 0.3  # of tol; sampling and nesting both make the true error larger
 # For each squared digit of tol. With fewer, sparse regions of real data miss their neighbours.
 _OVERSAMPLING = 5
 _LEAST_DIGITS = 2.5  # that a looser tol is sampled for
-_ATTEMPTS = 4
+_ATTEMPTS, _LEAST_TOL = 4, 1e-10
 _LEAST_PROXY_TOL = 1e-13  # under it, a Cholesky factorization pivots on rounding
 _PROBE_VECTORS = 8
 _LEAST_PROBE_ROWS = 1000
@@ -192,8 +192,12 @@ def build(
     max_rank: int | None,
     seed: int = 0,
     insist: bool = True,
+    entry_error: float | None = None,
 ) -> HssOperator:
-    """An HSS matrix within ``tol``. Unless ``insist``, the first attempt is taken as it is."""
+    """An HSS matrix within ``tol``. Unless ``insist``, the first attempt is taken as it is.
+
+    With an ``entry_error``, ``tol`` is lowered until an entry of a product errs by about that.
+    """
     operator, size = operator.exact, len(operator)
     if operator.tile.kernel.precomputed:
         raise ValueError(
@@ -205,6 +209,8 @@ def build(
     leaves = _Leaves.of(job, operator, depth)
     probe = _Probe.of(operator, np.random.default_rng(seed))
 
+    if entry_error:
+        tol = max(min(tol, entry_error / probe.row_norm), _LEAST_TOL)
     aim = _FIRST_AIM * tol
     oversampling = int(_OVERSAMPLING * max(_LEAST_DIGITS, -math.log10(tol)) ** 2)
     attempt = 1

@@ -7,6 +7,7 @@ from daskkernel.compression.hss.nodes import Elimination, Levels, Node, Subtree,
 from daskkernel.io.workspace import Spill
 from daskkernel.native.lapack import signed_root
 from daskkernel.native.threads import interruptible, matmul, parallel_map
+from daskkernel.native.types import Floats
 from daskkernel.runtime.executor import Deferred
 
 
@@ -46,13 +47,46 @@ def is_definite(levels: Levels) -> bool:
 
 
 def factor_subtree(
-    subtree: Subtree, shift: float, allowance: float, spill: Spill
+    subtree: Subtree, shift: Floats | float, allowance: float, spill: Spill
 ) -> tuple[Subtree | Deferred, tuple[np.ndarray, bool]]:
+    """``shift`` may have an entry for each row."""
     leaves, *upper = subtree.levels
+    ends = np.cumsum([len(leaf.block) for leaf in leaves[:-1]], dtype=np.intp)
+    shifts = np.split(np.broadcast_to(shift, subtree.size), ends)
     eliminations, complements = unzip(
-        _eliminate(leaf, leaf.block + shift * np.eye(len(leaf.block)))
-        for leaf in interruptible(leaves)
+        _eliminate(leaf, leaf.block + np.diag(own))
+        for leaf, own in interruptible(zip(leaves, shifts, strict=True))
     )
     factored, complement = factor_levels(upper, complements)
     levels = [eliminations, *factored]
     return kept_or_spilled(Subtree(levels), allowance, spill), (complement, is_definite(levels))
+
+
+def _spread(node: Elimination, inverse: Floats) -> tuple[Floats, Floats, Floats]:
+    """From the inverse on a node's skeleton, ``(A, B, C)``: on its active rows it is ``A B' + C C'``."""
+    rank, redundant = node.transfer.shape
+    outer = node.down(np.zeros((redundant, rank)), np.eye(rank), leaf=True)
+    inner = np.empty((rank + redundant, redundant))
+    inner[node.order] = np.vstack([-matmul(node.transfer, node.root), node.root])
+    return matmul(outer, inverse), outer, inner
+
+
+def inverse_blocks(levels: Levels, top: Floats, ranks: list[int]) -> list[Floats]:
+    """Of a definite matrix's inverse, the blocks on the skeletons of those ``ranks`` below ``levels``."""
+    blocks = [top]
+    for depth in interruptible(reversed(range(len(levels)))):
+        sizes = [len(node.transfer) for node in levels[depth - 1]] if depth else ranks
+        below = []
+        for node, inverse, left in zip(levels[depth], blocks, sizes[::2], strict=True):
+            a, b, c = _spread(node, inverse)
+            halves = slice(left), slice(left, None)
+            below += [matmul(a[own], b[own].T) + matmul(c[own], c[own].T) for own in halves]
+        blocks = below
+    return blocks
+
+
+def inverse_diagonal(subtree: Subtree, top: Floats) -> Floats:
+    leaves, *upper = subtree.levels
+    blocks = inverse_blocks(upper, top, [len(leaf.transfer) for leaf in leaves])
+    spread = (_spread(*pair) for pair in interruptible(zip(leaves, blocks, strict=True)))
+    return np.concatenate([np.vecdot(a, b) + np.vecdot(c, c) for a, b, c in spread])

@@ -6,7 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from daskkernel.compression.hss.factor import factor_levels, factor_subtree, is_definite
+from daskkernel.compression.hss.factor import (
+    factor_levels,
+    factor_subtree,
+    inverse_blocks,
+    inverse_diagonal,
+    is_definite,
+)
 from daskkernel.compression.hss.nodes import Levels, Subtree, replies, unzip
 from daskkernel.compression.two_pass import TwoPassMap
 from daskkernel.io.job import Job
@@ -50,12 +56,30 @@ class HssOperator:
     def __matmul__(self, vectors: Floats) -> np.ndarray:
         return self._map("hss-product", self.subtrees, self.top)(vectors)
 
-    def factor(self, shift: float) -> TwoPassMap:
+    def factor(self, shift: Floats | float) -> "HssInverse":
+        """``shift`` may have an entry for each row."""
         allowance = (1 - MATRIX_SHARE) * self.job.budget.blocks / len(self.subtrees)
         spill = self.job.workspace.spill()
-        calls = [(subtree, shift, allowance, spill) for subtree in self.subtrees]
+        shifts = [shift[rows] if isinstance(shift, np.ndarray) else shift for rows in self.members]
+        calls = [(*own, allowance, spill) for own in zip(self.subtrees, shifts, strict=True)]
         subtrees, returned = self.executor.keep_and_return("hss-factor", factor_subtree, calls)
         complements, definite = unzip(returned)
         with threads.using(self.executor.local_cores):
             top, _ = factor_levels(self.top, complements)
-        return self._map("hss-solve", subtrees, top, all(definite) and is_definite(top))
+        solve = self._map("hss-solve", subtrees, top, all(definite) and is_definite(top))
+        return HssInverse(**vars(solve), subtrees=subtrees, top=top, ranks=[*map(len, complements)])
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class HssInverse(TwoPassMap):
+    subtrees: list[Any]
+    top: Levels
+    ranks: list[int]  # of the subtrees
+
+    def diagonal(self) -> Floats:
+        """If it is definite."""
+        tops = self.executor.place(inverse_blocks(self.top, np.zeros((0, 0)), self.ranks))
+        calls, out = zip(self.subtrees, tops, strict=True), np.empty(self.size)
+        parts = self.executor.map("hss-diagonal", inverse_diagonal, calls)
+        out[np.concatenate(self.members)] = np.concatenate(parts)
+        return out

@@ -47,7 +47,9 @@ def _try_ridges(
 
     def best(strengths: np.ndarray) -> tuple[float, float]:
         ridges = [Ridge.of_strength(penalty, variance * strength) for strength in strengths]
-        errors = ridge_errors(matrix, indicators, ridges)
+        errors = ridge_errors(
+            matrix, indicators.roots, indicators.basis @ indicators.mixing, ridges
+        )
         # More rows resolve detail that looks like noise in the sample.
         return errors.min(), max(strengths[errors.argmin()] * math.sqrt(share), strengths[0])
 
@@ -125,6 +127,7 @@ def calibrated_rule(
     learnable = sizes[codes] > np.minimum(weights, 1) * (1 + 1e-9)
     count = max(2000, _CALIBRATION_VALUES // len(sizes))
     rows, weights = stratified(codes, weights * learnable, count)
+    assert regression.held_out is not None
     outputs = (indicators.basis[rows] - regression.held_out[rows]) / indicators.roots[rows, None]
     excess = outputs @ indicators.mixing
     rarity, logs = 1 / (len(sizes) * priors), np.log(priors)

@@ -12,8 +12,9 @@ class LanczosJournal:
     """The solution so far. A complex one is kept as its two parts side by side."""
 
     def __init__(self, system: System) -> None:
-        right, shift = system.indicators.basis, system.ridge.shift
-        described = right.astype(np.float32), np.complex64(shift)
+        right, shift = system.right, system.ridge.shift
+        described: tuple[object, ...] = right.astype(np.float32), np.complex64(shift)
+        described += () if system.centring else (system.roots.astype(np.float32),)
         self._checkpoints = checkpoints_for(
             system.job, system.operator, system.settings, *described
         )

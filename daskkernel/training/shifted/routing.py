@@ -11,6 +11,7 @@ from daskkernel.native.types import Floats
 from daskkernel.training.low_rank import LowRank, workable_rank
 from daskkernel.training.route import Route
 from daskkernel.training.shifted import setup, spectral
+from daskkernel.training.shifted.hierarchical import suits_hss
 from daskkernel.training.shifted.journal import LanczosJournal
 from daskkernel.training.shifted.krylov import on_true_kernel
 from daskkernel.training.shifted.regression import Regression, System
@@ -44,6 +45,14 @@ def _approximate(route: Route, system: System, solver: str) -> Route:
     solver = {"eigenvectors": "randomized", "hss": "lanczos"}.get(route.matrix, "direct")
     compression = "none" if route.matrix in ("exact", "eigenvectors") else route.matrix
     return replace(route, solver=solver, compression=compression)
+
+
+def _preconditioner(system: System) -> tuple[str, str]:
+    if (asked := system.settings.compression) != "auto":
+        return asked, "it was asked for"
+    if suits_hss(system):
+        return "hss", "the features are few, and landmarks leave much out"
+    return "nystrom", "the features are many, the rows few, or landmarks leave little out"
 
 
 def _entries(route: Route, system: System, room: float, store: Store | None) -> tuple[Route, float]:
@@ -82,17 +91,18 @@ def _randomized(route: Route, system: System) -> Solved:
 
 
 def _lanczos(route: Route, system: System, start: Floats | None, last: Reusable) -> Solved:
-    journal, asked = LanczosJournal(system), system.settings.compression
+    journal = LanczosJournal(system)
     if (start := start if journal.start is None else journal.start) is not None:
         route = route.choosing("start", "previous", "an earlier solution or a checkpoint is there")
     room, exact = 0.0, route.matrix == "exact"
     if exact:
-        compression = "nystrom" if asked == "auto" else asked
-        route = route.choosing("compression", compression, f"compression={asked!r}")
+        with system.watch("compress"):
+            route = route.choosing("compression", *_preconditioner(system))
     settings = replace(system.settings, compression=route.compression, polish=exact)
     system = system._replace(settings=settings)
     if exact:
-        route, room = _entries(route, system, setup.tile_room(system), system.job.workspace.store)
+        room = 0.0 if route.compression == "hss" else setup.tile_room(system)
+        route, room = _entries(route, system, room, system.job.workspace.store)
     prepared = setup.prepare(system, route.logged().entries, room, last)
     system.monitor.save = journal.offer
     with system.watch("solve"):

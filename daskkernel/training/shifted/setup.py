@@ -1,4 +1,4 @@
-"""The preconditioner and the tiles of an exact discriminant, and their growth by new rows."""
+"""The preconditioner and the tiles of an exact solve, and their growth by new rows."""
 
 import math
 from collections.abc import Callable
@@ -6,9 +6,6 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import numpy as np
-
-from daskkernel.compression.hss.build import build
 from daskkernel.compression.hss.operator import HssOperator
 from daskkernel.compression.preconditioner import LeafFactor
 from daskkernel.compression.tree import cluster_rows, depth_for
@@ -19,6 +16,7 @@ from daskkernel.matrix.tiled import TiledMatrix, product_operator, residence
 from daskkernel.native.types import Floats
 from daskkernel.training.low_rank import LowRank
 from daskkernel.training.settings import Settings
+from daskkernel.training.shifted.hierarchical import hss_preconditioner
 from daskkernel.training.shifted.regression import System
 
 # At these sizes, a larger leaf or rank costs as much as the products that it saves.
@@ -27,7 +25,6 @@ _IDLE_LEAF = 128  # where the landmarks leave less than the shift for a leaf to 
 _ROWS_PER_LANDMARK, _LEAST_RANK, _MOST_RANK = 15, 64, 2000
 _PRECONDITIONER_SHARE = 0.8  # of the budget for blocks, at most; fewer products beat held tiles
 _MOST_GROWTH = 1.25  # of the rows or the shift, up to which an old preconditioner still serves
-_HSS_TOL = {True: 1e-4, False: 1e-6}
 Products = KernelOperator | TiledMatrix | HssOperator
 Inverse = Callable[[Floats], Floats]
 
@@ -39,7 +36,7 @@ def _sizes(operator: KernelOperator, settings: Settings) -> tuple[int, int]:
     rank = settings.rank or max(min(size / _ROWS_PER_LANDMARK, _MOST_RANK), _LEAST_RANK)
     columns = _PRECONDITIONER_SHARE * budget.blocks / size / itemsize
     budget.require(
-        f"A discriminant of {size:,} rows",
+        f"An exact solve on {size:,} rows",
         (min(size, 64) - columns) * size * itemsize / budget.processes / 0.35,
         ", or pass polish=False",
     )
@@ -58,13 +55,21 @@ class Reusable:
     held: TiledMatrix | None = None
     stored: StoredMatrix | None = None
 
+    def within(self, room: float) -> "Reusable":
+        """Without what would take more bytes than that."""
+        factor = self.factor if self.factor and self.factor.nbytes <= room else None
+        tiles = len(self.held) ** 2 / 2 * self.held.dtype.itemsize if self.held else 0
+        held = self.held if factor and factor.nbytes + tiles <= room else None
+        return Reusable(self.rows, factor, held, self.stored)
+
 
 class Setup(NamedTuple):
     """What a solve needs besides the labels."""
 
-    factor: LeafFactor
     products: Products
     inverse: Inverse
+    diagonal: Callable[[], Floats]  # of that inverse
+    exact: bool  # whether that is nearly the system's own
     rank: int
     reusable: Reusable
 
@@ -79,25 +84,20 @@ def tile_room(system: System) -> float:
 def prepare(system: System, entries: str, room: float, last: Reusable) -> Setup:
     """With the settings' compression, and tiles that are held in ``room`` bytes, stored or neither."""
     job, settings, shift = system.job, system.settings, abs(system.ridge.shift)
+    factor, built_for, stored = None, 0, None
     with system.watch("compress"):
-        factor, built_for = _leaf_factor(system, shift, last)
-        rank = factor.feature_map.rank
-        inverse: Inverse = factor.inverse
         if settings.compression == "hss":
-            tol, leaf = _HSS_TOL[settings.polish], settings.leaf_size or 256
-            hss = build(job, system.operator, tol, leaf, settings.rank, settings.seed)
-            rank, inverse = int(hss.ranks.max()), _hss_inverse(hss, system.indicators.roots, shift)
-    with system.watch("kernel"):
-        products, stored = (
-            _products(system, entries, room, last) if settings.polish else (hss, None)
-        )
+            products, *inverse = hss_preconditioner(system)
+        else:
+            factor, built_for = _leaf_factor(system, shift, last)
+            rank = factor.feature_map.rank
+            inverse = [factor.inverse, factor.inverse_diagonal, factor.leaves == 1, rank]
+    if settings.polish:
+        with system.watch("kernel"):
+            products, stored = _products(system, entries, room, last)
     held = products if isinstance(products, TiledMatrix) and residence(products) == "held" else None
-    kept = (
-        Reusable(stored=stored)
-        if job.executor.remote
-        else Reusable(built_for, factor, held, stored)
-    )
-    return Setup(factor, products, inverse, rank, kept)
+    kept = Reusable(built_for, factor, held, stored)
+    return Setup(products, *inverse, Reusable(stored=stored) if job.executor.remote else kept)  # type: ignore[call-arg,arg-type]
 
 
 def _leaf_factor(system: System, shift: float, last: Reusable) -> tuple[LeafFactor, int]:
@@ -122,15 +122,7 @@ def _leaf_factor(system: System, shift: float, last: Reusable) -> tuple[LeafFact
         new, depth_for(len(new), leaf), operator.tile.kernel.scale, operator.budget.client_room / 2
     )
     leaves = [len(factor) + rows for rows in leaves]
-    return factor.with_leaves(operator, leaves, system.indicators.roots), built_for
-
-
-def _hss_inverse(hss: HssOperator, roots: Floats, shift: float) -> Inverse:
-    """Exact for equal weights. The shift grows until compression's errors leave it definite."""
-    shift /= float(np.mean(roots**2))
-    while not (factor := hss.factor(shift)).definite:
-        shift *= 5
-    return lambda vectors: (factor((vectors.T / roots).T).T / roots).T
+    return factor.with_leaves(operator, leaves, system.roots), built_for
 
 
 def _products(

@@ -1,20 +1,20 @@
-"""Discriminants on a few eigenvectors: those of a low-rank factor, or of a randomized SVD."""
+"""Regressions on a few eigenvectors: those of a low-rank factor, or of a randomized SVD."""
 
 import math
-from functools import reduce
+from functools import partial, reduce
 
 import numpy as np
 
-from daskkernel.matrix.centered import Centred
 from daskkernel.matrix.operator import KernelOperator, basis_memory
 from daskkernel.matrix.symmetric import BASIS_COPIES
 from daskkernel.matrix.tiled import residence
 from daskkernel.native.arrays import beside, to_host
 from daskkernel.native.threads import interruptible, slices
+from daskkernel.native.types import Floats
 from daskkernel.runtime.blocks import RowBlocks
 from daskkernel.solvers import eigen
 from daskkernel.solvers.control import CONVERGED, MAX_ITER, STALLED, Limits
-from daskkernel.solvers.discriminant import RESOLUTION, Indicators, graded_spectrum, held_out_errors
+from daskkernel.solvers.discriminant import RESOLUTION, graded_spectrum, held_out_errors
 from daskkernel.training.assembly import expansion_over
 from daskkernel.training.low_rank import LowRank
 from daskkernel.training.shifted.regression import Regression, System
@@ -53,42 +53,41 @@ def _fitted_and_leverage(
     return to_host(np.concatenate(parts))
 
 
-def accuracy_for(indicators: Indicators, tol: float) -> float:
-    """Of the regression's outputs, which are of size ``1 / sqrt(rows)``; logits are ten times them."""
-    return 0.1 * tol / float(np.linalg.norm(indicators.roots))
-
-
 def _centred_spectrum(
-    features: RowBlocks, indicators: Indicators, raw: bool
+    features: RowBlocks, roots: Floats, right: Floats, centring: bool, raw: bool
 ) -> tuple[np.ndarray, ...]:
-    """The features' mean, their scatter's eigenpairs, and their products with the indicators.
+    """The features' mean, their scatter's eigenpairs, and their products with the right-hand side.
 
     Moments are taken about the first row, so that a large mean cancels no digits. Features that
     are ``raw`` columns may have any scales.
     """
-    roots, mass = indicators.roots, (indicators.roots**2).sum()
+    mass = roots @ roots
     origin = features.take(slice(0, 1)).each(to_host).fetch()[0].astype(np.float64)
+    origin *= centring
     calls = [
-        (block, roots[rows], indicators.basis[rows], origin)
+        (block, roots[rows], right[rows], origin)
         for block, rows in zip(features.blocks, features.slices, strict=True)
     ]
     moments = features.executor.map("factor-moments", _moments, calls)
     total, gram, along = (reduce(np.add, terms) for terms in zip(*moments, strict=True))
+    total *= centring
     scatter = gram - np.outer(total, total) / mass
     spreads = scatter.diagonal()[scatter.diagonal() > 0]
     if raw and len(spreads) and spreads.max() > _GRADED * spreads.min():
         return origin + total / mass, *graded_spectrum(scatter), along
     values, vectors = np.linalg.eigh(scatter)
-    kept = values > RESOLUTION * values.max()
+    kept = values > RESOLUTION * values.max(initial=0)
     return origin + total / mass, values[kept], vectors[:, kept], along
 
 
 def on_factor(system: System, factor: LowRank) -> Regression:
     """The exact solution for the kernel ``F F'``, in two passes over ``F``."""
-    indicators, ridge, tol = system.indicators, system.ridge, system.settings.tol
-    features, roots, weights = factor.features, indicators.roots, indicators.roots**2
+    right, ridge, tol = system.right, system.ridge, system.settings.tol
+    features, roots, weights = factor.features, system.roots, system.roots**2
     executor = features.executor
-    mean, values, vectors, along = _centred_spectrum(features, indicators, factor.name == "none")
+    mean, values, vectors, along = _centred_spectrum(
+        features, roots, right, system.centring, factor.name == "none"
+    )
     gains = ridge.gains(values)[:, None]
     along = vectors.T @ along
     coef = gains * along / np.sqrt(values)[:, None]  # along the eigenvectors of the centred kernel
@@ -97,22 +96,37 @@ def on_factor(system: System, factor: LowRank) -> Regression:
     calls = [(block, mean, linear, hat_root) for block in features.blocks]
     found = np.concatenate(executor.map("factor-fitted", _fitted_and_leverage, calls))
     fitted = roots[:, None] * found[:, :-1]
-    leverage = weights * (found[:, -1] + 1 / weights.sum())
+    leverage = weights * (found[:, -1] + system.centring / weights.sum())
     cost = ridge.cost(coef, values[:, None] * coef)
     # The normal equations on the outputs' span, with values that come from the rows themselves.
-    defect = (indicators.basis - fitted).T @ fitted - cost
-    residual = float(np.linalg.norm(defect) / np.linalg.norm(indicators.basis))
+    defect = (right - fitted).T @ fitted - cost
+    residual = float(np.linalg.norm(defect) / (np.linalg.norm(right) or 1))
     return Regression(
-        factor.function(linear, accuracy_for(indicators, tol)),
+        linear,
+        factor.function,
         mean @ linear,
         fitted,
         cost,
-        held_out_errors(indicators.basis - fitted, leverage, weights),
+        held_out_errors(right - fitted, leverage, weights),
         CONVERGED if residual <= tol else STALLED,
         residual,
         factor.rank,
         factor.operator.tile,
     )
+
+
+def of_factor(factor: LowRank, count: int) -> eigen.Eigenpairs:
+    """The largest of the centred ``F F'``; zeros for those beyond its rank."""
+    features, size = factor.features, len(factor.features)
+    mean, values, vectors, _ = _centred_spectrum(
+        features, np.ones(size), np.zeros((size, 0)), True, True
+    )
+    order = np.argsort(-values)[:count]
+    directions, missing = vectors[:, order] / np.sqrt(values[order]), count - len(order)
+    calls = [(block, mean, directions, directions[:, :0]) for block in features.blocks]
+    found = np.concatenate(features.executor.map("factor-fitted", _fitted_and_leverage, calls))
+    found = np.pad(found[:, :-1], ((0, 0), (0, missing)))
+    return eigen.Eigenpairs(np.pad(values[order], (0, missing)), found, 0.0, CONVERGED)
 
 
 def rank_and_room(operator: KernelOperator, asked: int | None) -> tuple[int, float]:
@@ -127,9 +141,8 @@ def rank_and_room(operator: KernelOperator, asked: int | None) -> tuple[int, flo
 
 
 def on_top_eigenvectors(system: System, products: Products, rank: int) -> Regression:
-    _, operator, indicators, ridge, settings, limits, monitor, _ = system
-    size, weights = len(operator), indicators.roots**2
-    centred = Centred(products, indicators.roots)
+    _, operator, roots, right, ridge, settings, limits, monitor, *_ = system
+    size, weights, centred = len(operator), roots**2, system.scaled(products)
     passes = Limits(min(_RANDOMIZED_PASSES, limits.iterations), limits.deadline)
     rng, memory = np.random.default_rng(settings.seed), basis_memory(operator)
     found = eigen.randomized(centred, rank, _RANDOMIZED_TOL, passes, monitor, rng, memory)
@@ -143,17 +156,18 @@ def on_top_eigenvectors(system: System, products: Products, rank: int) -> Regres
     noise = max(operator.tile.error * np.sqrt(weights.sum()), RESOLUTION * found.values[0])
     kept = found.values > noise
     values, vectors = found.values[kept], found.vectors[:, kept]
-    coef = vectors @ (ridge.gains(values)[:, None] * (vectors.T @ indicators.basis))
+    coef = vectors @ (ridge.gains(values)[:, None] * (vectors.T @ right))
     terms = centred.coefficients(coef)
     outputs = products @ terms
     fitted = centred.of_values(outputs)
     leverage = vectors**2 @ (values * ridge.gains(values)) + weights / weights.sum()
     return Regression(
-        expansion_over(operator, np.arange(size), terms, accuracy_for(indicators, settings.tol)),
+        terms,
+        partial(expansion_over, operator, np.arange(size)),
         weights @ outputs / weights.sum(),
         fitted,
         ridge.cost(coef, fitted),
-        held_out_errors(indicators.basis - fitted, leverage, weights),
+        held_out_errors(right - fitted, leverage, weights),
         STALLED if reason == MAX_ITER and settings.max_iter == math.inf else reason,
         found.residual,
         rank,

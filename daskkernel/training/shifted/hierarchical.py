@@ -1,0 +1,52 @@
+"""An HSS matrix as the preconditioner of a shifted system, and the probe that says if one suits."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from daskkernel.compression.hss.build import build
+from daskkernel.compression.hss.operator import HssOperator
+from daskkernel.compression.nystrom import NystromMap
+from daskkernel.kernels.spatial import DifferenceTile
+from daskkernel.native.types import Floats
+from daskkernel.training.shifted.regression import System
+
+_MOST_FEATURES, _LEAST_ROWS = 3, 8000
+_PILOT_RANK = 200
+_FINAL_TOL, _LEAF = 1e-6, 128
+_ERROR = 3.0  # times the shift, that an entry of H v may be off by for a Gaussian v
+_RAISE = 5  # of the shift, until compression's errors leave the matrix definite
+
+
+def suits_hss(system: System) -> bool:
+    """Whether the rows have few dimensions, and some hundred landmarks leave out too much."""
+    operator, tile = system.operator, system.operator.tile
+    spatial = isinstance(tile, DifferenceTile) and tile.features <= _MOST_FEATURES
+    if not spatial or len(operator) < _LEAST_ROWS or system.settings.rank:
+        return False
+    rng, mass = np.random.default_rng(system.settings.seed), system.roots @ system.roots
+    enough = _PILOT_RANK * abs(system.ridge.shift) / mass
+    return NystromMap.choose(operator, _PILOT_RANK, enough / 2, rng).error > enough
+
+
+def hss_preconditioner(
+    system: System,
+) -> tuple[HssOperator | None, Callable[[Floats], Floats], Callable[[], Floats], bool, int]:
+    """The matrix if the model ends on it; its inverse and that diagonal; if those are exact; the rank."""
+    settings, roots, shift = system.settings, system.roots, abs(system.ridge.shift)
+    error = _ERROR * shift / np.mean(roots**2) / math.sqrt(len(roots)) if settings.polish else None
+    tol, leaf = 1e-2 if settings.polish else _FINAL_TOL, settings.leaf_size or _LEAF
+    options = tol, leaf, settings.rank, settings.seed, not settings.polish, error
+    hss, raised = build(system.job, system.operator, *options), 1
+    while not (factor := hss.factor(raised * shift / roots**2)).definite:
+        raised *= _RAISE
+        del factor
+
+    def inverse(vectors: Floats) -> Floats:
+        return (factor((vectors.T / roots).T).T / roots).T
+
+    def diagonal() -> Floats:
+        return factor.diagonal() / roots**2
+
+    return None if settings.polish else hss, inverse, diagonal, raised == 1, int(hss.ranks.max())
