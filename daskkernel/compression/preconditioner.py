@@ -18,9 +18,11 @@ from daskkernel.kernels.tile import Tile
 from daskkernel.matrix.operator import KernelOperator, basis_memory
 from daskkernel.native.arrays import beside, namespace, to_host
 from daskkernel.native.lapack import signed_root
-from daskkernel.native.threads import even_slices, interruptible
+from daskkernel.native.threads import even_slices, interruptible, slices
 from daskkernel.native.types import Matrix
 from daskkernel.runtime.executor import defer
+
+_GRAM_ROWS = 2048  # that are summed in the tile's precision
 
 
 class Leaf(NamedTuple):
@@ -50,7 +52,7 @@ def _leaves(
 ) -> tuple[list[Leaf], np.ndarray]:
     """``rows`` is None unless the features are random, and so made from the rows as given."""
     leaves = []
-    gram: Any = 0
+    gram = tile.resident(np.zeros((feature_map.rank, feature_map.rank)))
     for members, root in interruptible(zip(order, roots, strict=True)):
         own = points.take(members)
         source = own if rows is None else tile.resident(rows[members])
@@ -65,15 +67,16 @@ def _leaves(
         block[namespace(block).diag_indices(len(block))] += shift
         factor = signed_root(block)[0]
         leaves.append(Leaf(factor, factor.T @ features))
-        wide = leaves[-1].features.astype(np.float64)
-        gram = gram + wide.T @ wide
+    for run in interruptible(slices(len(leaves), max(1, _GRAM_ROWS // leaves[0].size))):
+        stacked = np.concatenate([leaf.features for leaf in leaves[run]])
+        gram += stacked.T @ stacked
     return leaves, to_host(gram)
 
 
 def _diagonal(leaves: list[Leaf], core_root: np.ndarray) -> np.ndarray:
-    parts = []
+    parts, core_root = [], beside(leaves[0].root, core_root.astype(leaves[0].root.dtype))
     for root, features in interruptible(leaves):
-        low_rank = root @ (features @ beside(root, core_root.astype(root.dtype)))
+        low_rank = root @ (features @ core_root)
         parts.append(
             to_host(np.einsum("ij,ij->i", root, root) - np.einsum("ij,ij->i", low_rank, low_rank))
         )

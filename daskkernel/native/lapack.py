@@ -60,6 +60,16 @@ def solve_upper(upper: np.ndarray, right: np.ndarray) -> np.ndarray:
     return out
 
 
+def times_upper(left: np.ndarray, upper: np.ndarray) -> np.ndarray:
+    """``left @ upper`` for an upper triangle, in half the time. It may overwrite ``left``."""
+    if on_device(left) or left.dtype != upper.dtype or not left.size:
+        return left @ upper
+    out, (rows, size) = np.ascontiguousarray(left), left.shape
+    arguments = size, rows, 1.0, np.ascontiguousarray(upper), size, out, size
+    _call("blas", "trmm", out.dtype, "L", "L", "N", "N", *arguments)
+    return out
+
+
 def substitute(upper: np.ndarray, right: np.ndarray, transposed: bool = False) -> np.ndarray:
     """The same for one vector and a contiguous triangle, or for its transpose."""
     out, size = np.array(right, upper.dtype), len(upper)

@@ -61,3 +61,14 @@ def test_a_model_file_of_libsvm_predicts_wider_rows():
     np.testing.assert_array_equal(found[y > 0], model.predict(X)[y > 0])
     assert len(set(found[y == 0])) == 1  # far from every support vector
     assert Path("model").read_text().startswith("svm_type c_svc")
+
+
+def test_ridge_and_pca():
+    run("fit data.csv model --target y --model ridge")
+    given = {"kernel": "rbf", "gamma": "scale", "standardize": True}
+    expected = dk.KernelRidge("auto", fit_intercept=True, **given).fit(X, y).score(X, y)
+    assert float(run("score model data.csv").stdout) == pytest.approx(expected, abs=1e-4)
+    run("fit data.csv model --ignore y --model pca")
+    found = pd.read_csv(io.StringIO(run("transform model data.csv").stdout))
+    np.testing.assert_allclose(found, dk.KernelPCA(2, **given).fit_transform(X), atol=1e-4)
+    run("predict model data.csv", fails="Use transform")

@@ -5,7 +5,7 @@ import pytest
 import daskkernel as dk
 from daskkernel.compression.hss.build import CompressionWarning
 from daskkernel.io.store import StoreError
-from tests.support import dense_kernel, relative_error
+from tests.support import compressed, dense_kernel, relative_error
 
 
 def clumps(rows, features, seed=0):
@@ -105,3 +105,11 @@ def test_storage_grows_linearly():
 def test_bad_parameters_are_named(bad):
     with pytest.raises(ValueError, match=next(iter(bad))):
         dk.HSSMatrix.from_kernel(dk.KernelMatrix(np.eye(3)), **bad)
+
+
+@pytest.mark.parametrize("rows", [100, 1100])
+def test_the_diagonal_of_the_inverse_with_a_shift_for_each_row(rows):
+    rng = np.random.default_rng(0)
+    matrix, shifts = compressed("hss", rng.random((rows, 2)), gamma=30), rng.uniform(1, 3, rows)
+    expected = np.linalg.inv(matrix @ np.eye(rows) + np.diag(shifts)).diagonal()
+    np.testing.assert_allclose(matrix.factor(shifts).diagonal(), expected, rtol=1e-8)

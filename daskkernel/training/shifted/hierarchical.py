@@ -1,6 +1,7 @@
 """An HSS matrix as the preconditioner of a shifted system, and the probe that says if one suits."""
 
 import math
+import time
 from collections.abc import Callable
 
 import numpy as np
@@ -14,6 +15,7 @@ from daskkernel.training.shifted.regression import System
 
 _MOST_FEATURES, _LEAST_ROWS = 3, 8000
 _PILOT_RANK = 200
+_ROW_SECONDS = 3e-4  # that a row can take on one thread; a build is not interrupted by max_time
 _FINAL_TOL, _LEAF = 1e-6, 128
 _ERROR = 3.0  # times the shift, that an entry of H v may be off by for a Gaussian v
 _RAISE = 5  # of the shift, until compression's errors leave the matrix definite
@@ -24,6 +26,8 @@ def suits_hss(system: System) -> bool:
     operator, tile = system.operator, system.operator.tile
     spatial = isinstance(tile, DifferenceTile) and tile.features <= _MOST_FEATURES
     if not spatial or len(operator) < _LEAST_ROWS or system.settings.rank:
+        return False
+    if time.monotonic() + _ROW_SECONDS * len(operator) / operator.slots > system.limits.deadline:
         return False
     rng, mass = np.random.default_rng(system.settings.seed), system.roots @ system.roots
     enough = _PILOT_RANK * abs(system.ridge.shift) / mass

@@ -1,39 +1,59 @@
 """The preconditioner and the tiles of an exact solve, and their growth by new rows."""
 
 import math
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from daskkernel.compression.hss.operator import HssOperator
+from daskkernel.compression.nystrom import NystromMap
 from daskkernel.compression.preconditioner import LeafFactor
 from daskkernel.compression.tree import cluster_rows, depth_for
 from daskkernel.io.store import StoreError
 from daskkernel.matrix.operator import KernelOperator
 from daskkernel.matrix.stored import StoredMatrix, matrix_fingerprint
-from daskkernel.matrix.tiled import TiledMatrix, product_operator, residence
+from daskkernel.matrix.tiled import TiledMatrix, fits_in, product_operator, residence
+from daskkernel.native import costs
 from daskkernel.native.types import Floats
 from daskkernel.training.low_rank import LowRank
-from daskkernel.training.settings import Settings
 from daskkernel.training.shifted.hierarchical import hss_preconditioner
 from daskkernel.training.shifted.regression import System
 
-# At these sizes, a larger leaf or rank costs as much as the products that it saves.
-_LEAVES, _LEAST_LEAF, _MOST_LEAF = 32, 1024, 4096
+# With a landmark for every 15 rows a solve takes about 15 products, and fewer by that power of more.
+_ROWS_PER_LANDMARK, _PRODUCTS, _POWER = 15, 15, 0.7
+_HELD_ENTRY, _BUILD = 0.3, 1.5 * costs.GEMM  # for a held entry; for a row and a square of the rank
+_ONE_LEAF, _LEAST_LEAF, _LEAST_RANK = 1024, 512, 64
+_ENOUGH = 0.02  # of the shift, for each landmark, that they may leave of the trace
+_TIME_SHARE = 0.3  # of what is left of max_time, for building
 _IDLE_LEAF = 128  # where the landmarks leave less than the shift for a leaf to catch
-_ROWS_PER_LANDMARK, _LEAST_RANK, _MOST_RANK = 15, 64, 2000
 _PRECONDITIONER_SHARE = 0.8  # of the budget for blocks, at most; fewer products beat held tiles
 _MOST_GROWTH = 1.25  # of the rows or the shift, up to which an old preconditioner still serves
 Products = KernelOperator | TiledMatrix | HssOperator
 Inverse = Callable[[Floats], Floats]
 
 
-def _sizes(operator: KernelOperator, settings: Settings) -> tuple[int, int]:
+def _best_rank(system: System) -> float:
+    """Where one more landmark costs as much as the products that it saves."""
+    operator, size = system.operator, len(system.operator)
+    product = operator.tile.product_time(size, size) / (2 if operator.tile.worth_tiling else 1)
+    if fits_in(operator, operator.budget.blocks / 2):
+        product = min(product, _HELD_ENTRY * size**2 / 2)
+    saving = _POWER * _PRODUCTS * product * (size / _ROWS_PER_LANDMARK) ** _POWER
+    rank = (saving / (2 * size * _BUILD)) ** (1 / (2 + _POWER))
+    left = 1e9 * max(system.limits.deadline - time.monotonic(), 0) * _TIME_SHARE * operator.slots
+    in_time = min(math.sqrt(left / size / _BUILD), left / size / operator.tile.cost)
+    return max(min(rank, in_time), _LEAST_RANK)
+
+
+def _sizes(system: System) -> tuple[int, int]:
     """The rows in a leaf, and the rank."""
+    operator, settings = system.operator, system.settings
     size, budget, itemsize = len(operator), operator.budget, operator.tile.dtype.itemsize
-    leaf = min(size, settings.leaf_size or max(min(size / _LEAVES, _MOST_LEAF), _LEAST_LEAF))
-    rank = settings.rank or max(min(size / _ROWS_PER_LANDMARK, _MOST_RANK), _LEAST_RANK)
+    rank = settings.rank or _best_rank(system)
+    usual = size if size <= _ONE_LEAF else min(max(_LEAST_LEAF, rank / 4), _ONE_LEAF)
+    leaf = min(size, settings.leaf_size or usual)
     columns = _PRECONDITIONER_SHARE * budget.blocks / size / itemsize
     budget.require(
         f"An exact solve on {size:,} rows",
@@ -77,7 +97,7 @@ class Setup(NamedTuple):
 def tile_room(system: System) -> float:
     """The bytes that the preconditioner leaves for tiles."""
     operator = system.operator
-    columns = sum(_sizes(operator, system.settings))
+    columns = sum(_sizes(system))
     return operator.budget.blocks - len(operator) * columns * operator.tile.dtype.itemsize
 
 
@@ -103,7 +123,7 @@ def prepare(system: System, entries: str, room: float, last: Reusable) -> Setup:
 def _leaf_factor(system: System, shift: float, last: Reusable) -> tuple[LeafFactor, int]:
     """The factor, and the number of rows that its landmarks were chosen for."""
     job, operator, settings = system.job, system.operator, system.settings
-    leaf, rank = _sizes(operator, settings)
+    leaf, rank = _sizes(system)
     factor, built_for, size = last.factor, last.rows, len(operator)
     if (
         factor is None
@@ -111,8 +131,13 @@ def _leaf_factor(system: System, shift: float, last: Reusable) -> tuple[LeafFact
         or (factor.feature_map.name == "fourier") != (settings.compression == "fourier")
         or max(size / built_for, shift / factor.shift, factor.shift / shift) > _MOST_GROWTH
     ):
-        low_rank = LowRank.choose(job, operator, settings.compression, rank, 1e-7, settings.seed)
-        factor, built_for = LeafFactor.empty(operator.tile, low_rank.feature_map, shift), size
+        enough = _ENOUGH * rank * shift / (system.roots @ system.roots)
+        tol = max(enough * operator.tile.kernel.stationary, 1e-7)
+        features = LowRank.choose(job, operator, settings.compression, rank, tol, settings.seed)
+        own = features.feature_map
+        if isinstance(own, NystromMap) and own.error > tol and own.rank > _LEAST_RANK:
+            own = own.recentred(operator)
+        factor, built_for = LeafFactor.empty(operator.tile, own, shift), size
     if getattr(factor.feature_map, "error", 1) * leaf < shift and not settings.leaf_size:
         leaf = min(leaf, _IDLE_LEAF)
     if len(factor) == size:
@@ -133,8 +158,8 @@ def _products(
     store, dtype = job.workspace.store, operator.tile.dtype
     if entries == "held" and held and held.dtype == dtype and not job.executor.remote:
         return held if len(held) == len(operator) else held.extended(operator), None
-    if entries != "stored" or store is None:
-        return product_operator(operator, room), None
+    if entries != "stored" or store is None or system.limits.reached:
+        return product_operator(operator, 0 if system.limits.reached else room), None
     identity, stored = matrix_fingerprint(operator), None
     if old and old.dtype == dtype:
         with suppress(StoreError):  # it is gone, or another model has added other rows to it
