@@ -17,7 +17,7 @@ from daskkernel.kernels.points import Points
 from daskkernel.kernels.tile import Tile
 from daskkernel.matrix.operator import KernelOperator, basis_memory
 from daskkernel.native.arrays import beside, namespace, to_host
-from daskkernel.native.lapack import signed_root
+from daskkernel.native.lapack import signed_root, times_upper
 from daskkernel.native.threads import even_slices, interruptible, slices
 from daskkernel.native.types import Matrix
 from daskkernel.runtime.executor import defer
@@ -75,8 +75,10 @@ def _leaves(
 
 def _diagonal(leaves: list[Leaf], core_root: np.ndarray) -> np.ndarray:
     parts, core_root = [], beside(leaves[0].root, core_root.astype(leaves[0].root.dtype))
+    triangle = not np.tril(core_root, -1).any()
     for root, features in interruptible(leaves):
-        low_rank = root @ (features @ core_root)
+        turned = times_upper(features.copy(), core_root) if triangle else features @ core_root
+        low_rank = root @ turned
         parts.append(
             to_host(np.einsum("ij,ij->i", root, root) - np.einsum("ij,ij->i", low_rank, low_rank))
         )

@@ -86,7 +86,7 @@ class KernelRidge(MultiOutputMixin, Regressor, PairwiseEstimator, ShiftedEstimat
         The constant term of the "poly" and "sigmoid" kernels.
     fit_intercept : bool, default=False
         Fit a constant too, which is not penalised.
-    tol : float, default=1e-5
+    tol : float, default=1e-4
         Residual of the linear system, relative to the target's deviation. It bounds the error of
         the fitted values.
     max_iter : int or None, default=-1
@@ -125,7 +125,7 @@ class KernelRidge(MultiOutputMixin, Regressor, PairwiseEstimator, ShiftedEstimat
     gamma: float | str | None = None
     coef0: float = 1
     fit_intercept: bool = False
-    tol: float = 1e-5
+    tol: float = 1e-4
 
     _rules: ClassVar[Mapping[str, Rule]] = {
         "alpha": Rule("a number from 0 up, one for each target,", _are_strengths) | one_of("auto")
@@ -220,7 +220,7 @@ class KernelRidge(MultiOutputMixin, Regressor, PairwiseEstimator, ShiftedEstimat
         )
         weights = joined([part.weights for part in parts])
         self._use_function(
-            parts[0].function_of(weights, min(10 * self.tol * rms, 1e30)), operator.tile.device
+            parts[0].function_of(weights, min(self.tol * rms, 1e30)), operator.tile.device
         )
         self._decisions = Outputs(own.means - joined([part.offset for part in parts]), flat)  # type: ignore[assignment]
         if parts[0].solution is None:

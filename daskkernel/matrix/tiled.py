@@ -16,6 +16,8 @@ from daskkernel.native.types import Floats
 from daskkernel.runtime.executor import Block, Executor, defer, value
 from daskkernel.solvers.subspace import Symmetric
 
+_SMALL_BYTES = 64e6
+
 
 class Place(NamedTuple):
     rows: slice
@@ -138,6 +140,12 @@ def fits_in(operator: KernelOperator, room: float) -> bool:
     return size * (size + tile.edge) / 2 * tile.dtype.itemsize <= room
 
 
+def worth_holding(operator: KernelOperator) -> bool:
+    """Touching new memory costs as much as computing a cheap entry a dozen times."""
+    tile = operator.tile
+    return tile.worth_tiling or tile.device != "cpu" or fits_in(operator, _SMALL_BYTES)
+
+
 def residence(products: Symmetric) -> str:
     """Where the tiles of an operator come from, for the report."""
     if not isinstance(products, TiledMatrix):
@@ -149,8 +157,11 @@ def product_operator(operator: KernelOperator, room: float = 0) -> KernelOperato
     """The fastest way to multiply by the whole matrix, with ``room`` bytes for holding tiles."""
     tile, budget, points, size = operator.tile, operator.budget, operator.points, len(operator)
     everywhere = not points.held or points.nbytes <= budget.rows / budget.processes
-    shortcut = tile.product_time(size, size) < size * size * tile.cost / 4
+    shortcut = tile.product_time(size, size) < size * size * tile.cost / 2
     crowded = _edge(operator) < len(operator) / 512  # with more tiles than are worth listing
-    if shortcut or crowded or not everywhere or not (fits_in(operator, room) or tile.worth_tiling):
+    room *= worth_holding(operator)
+    near = tile.device == "cpu" and not operator.executor.remote  # so that a list of tiles is cheap
+    mirrored = near or tile.worth_tiling or fits_in(operator, room)
+    if shortcut or crowded or not everywhere or not mirrored:
         return operator
     return _over(operator, lower_places(0, size, _edge(operator)), room)

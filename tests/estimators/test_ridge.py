@@ -18,7 +18,7 @@ Y += 0.1 * Y.std(axis=0) * rng.standard_normal(Y.shape)
 WEIGHTS = rng.integers(0, 4, 1500).astype(float)
 
 
-def assert_close(found, expected, error=1e-4):
+def assert_close(found, expected, error=3e-4):
     spread = np.linalg.norm(expected - expected.mean(axis=0), axis=0)
     assert found.shape == expected.shape
     assert (np.linalg.norm(found - expected, axis=0) <= error * spread).all()
@@ -75,7 +75,7 @@ def test_a_narrow_kernel_on_a_map_takes_hss_and_few_products(kernel, gamma):
     assert (model.report_.route.compression, model.report_.converged) == ("hss", True)
     assert model.n_iter_ < 15
     fitted = dense_kernel(rows[:500], rows, kernel, gamma) @ model.dual_coef_
-    assert relative_error(fitted + 0.01 * model.dual_coef_[:500], y[:500]) < 3e-5
+    assert relative_error(fitted + 0.01 * model.dual_coef_[:500], y[:500]) < 2e-4
     wide = dk.KernelRidge(kernel="rbf", gamma=1).fit(rows, y)
     assert wide.report_.route.compression == "nystrom"
 

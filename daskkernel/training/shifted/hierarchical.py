@@ -16,8 +16,9 @@ from daskkernel.training.shifted.regression import System
 _MOST_FEATURES, _LEAST_ROWS = 3, 8000
 _PILOT_RANK = 200
 _ROW_SECONDS = 3e-4  # that a row can take on one thread; a build is not interrupted by max_time
-_FINAL_TOL, _LEAF = 1e-6, 128
-_ERROR = 3.0  # times the shift, that an entry of H v may be off by for a Gaussian v
+_FINAL_TOL = 1e-6
+_LEAF, _LEAN_ROWS = 256, 300_000  # from so many rows, half that leaf: slower, in half the memory
+_ERROR = 30.0  # times the shift, that an entry of H v may be off by for a Gaussian v
 _RAISE = 5  # of the shift, until compression's errors leave the matrix definite
 
 
@@ -40,7 +41,8 @@ def hss_preconditioner(
     """The matrix if the model ends on it; its inverse and that diagonal; if those are exact; the rank."""
     settings, roots, shift = system.settings, system.roots, abs(system.ridge.shift)
     error = _ERROR * shift / np.mean(roots**2) / math.sqrt(len(roots)) if settings.polish else None
-    tol, leaf = 1e-2 if settings.polish else _FINAL_TOL, settings.leaf_size or _LEAF
+    tol = 1e-2 if settings.polish else _FINAL_TOL
+    leaf = settings.leaf_size or (_LEAF if len(roots) < _LEAN_ROWS else _LEAF // 2)
     options = tol, leaf, settings.rank, settings.seed, not settings.polish, error
     hss, raised = build(system.job, system.operator, *options), 1
     while not (factor := hss.factor(raised * shift / roots**2)).definite:

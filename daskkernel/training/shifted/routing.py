@@ -6,7 +6,7 @@ from functools import partial
 
 from daskkernel.compression.identity import IdentityMap
 from daskkernel.io.store import Store
-from daskkernel.matrix.tiled import fits_in, product_operator
+from daskkernel.matrix.tiled import fits_in, product_operator, worth_holding
 from daskkernel.native.types import Floats
 from daskkernel.training.low_rank import LowRank, workable_rank
 from daskkernel.training.route import Route
@@ -58,6 +58,8 @@ def _preconditioner(system: System) -> tuple[str, str]:
 def _entries(route: Route, system: System, room: float, store: Store | None) -> tuple[Route, float]:
     """Where the tiles come from, and the bytes in which to hold them."""
     tile = system.operator.tile
+    if not worth_holding(system.operator):
+        return route.choosing("entries", "recomputed", "that is as fast as holding them"), 0.0
     if fits := fits_in(system.operator, room):
         route = route.choosing("entries", "held", "the tiles fit in memory")
     elif store is not None and tile.device == "cpu" and tile.worth_tiling:

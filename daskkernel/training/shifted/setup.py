@@ -23,7 +23,7 @@ from daskkernel.training.shifted.regression import System
 
 # With a landmark for every 15 rows a solve takes about 15 products, and fewer by that power of more.
 _ROWS_PER_LANDMARK, _PRODUCTS, _POWER = 15, 15, 0.7
-_HELD_ENTRY, _BUILD = 0.3, 1.5 * costs.GEMM  # for a held entry; for a row and a square of the rank
+_HELD_ENTRY, _BUILD = 0.3, 2.5 * costs.GEMM  # for a held entry; for a row and a square of the rank
 _ONE_LEAF, _LEAST_LEAF, _LEAST_RANK = 1024, 512, 64
 _ENOUGH = 0.02  # of the shift, for each landmark, that they may leave of the trace
 _TIME_SHARE = 0.3  # of what is left of max_time, for building
@@ -38,7 +38,7 @@ def _best_rank(system: System) -> float:
     """Where one more landmark costs as much as the products that it saves."""
     operator, size = system.operator, len(system.operator)
     product = operator.tile.product_time(size, size) / (2 if operator.tile.worth_tiling else 1)
-    if fits_in(operator, operator.budget.blocks / 2):
+    if operator.tile.worth_tiling and fits_in(operator, operator.budget.blocks / 2):
         product = min(product, _HELD_ENTRY * size**2 / 2)
     saving = _POWER * _PRODUCTS * product * (size / _ROWS_PER_LANDMARK) ** _POWER
     rank = (saving / (2 * size * _BUILD)) ** (1 / (2 + _POWER))
