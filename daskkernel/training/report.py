@@ -36,7 +36,7 @@ class FitReport(Described):
     objective : float or None
         For an SVM: the dual objective as it is minimised, summed over the problems.
     residual : float or None
-        For a discriminant: the relative residual of its linear system.
+        For the others: the relative residual of the linear system, or of the eigenvectors.
     blocks : "recomputed", "held" or "stored"
         Where the kernel's tiles came from.
     device : "cpu" or "cuda"

@@ -18,7 +18,7 @@ class Route:
     ----------
     solver : str
         "smo", "interior-point", "newton" or "coordinate-descent" for an SVM; "lanczos",
-        "randomized" or "direct" for a discriminant.
+        "randomized", "direct" or "dense" for the others.
     matrix : str
         What the model is optimal on: "exact", "nystrom", "fourier", "hss" or "eigenvectors".
     start : str
