@@ -8,6 +8,7 @@ __version__ = "0.1.0"
 if TYPE_CHECKING:
     from daskkernel.compression.hss.build import CompressionWarning as CompressionWarning
     from daskkernel.compression.hss.matrix import HSSMatrix as HSSMatrix
+    from daskkernel.estimators.encoder import TableEncoder as TableEncoder
     from daskkernel.estimators.kda import KernelDiscriminantAnalysis as KernelDiscriminantAnalysis
     from daskkernel.estimators.linear_svm import LinearSVC as LinearSVC
     from daskkernel.estimators.linear_svm import LinearSVR as LinearSVR
@@ -38,6 +39,7 @@ _HOMES = {
     "KernelRidge": "estimators.ridge",
     "KernelPCA": "estimators.pca",
     "KernelSearchCV": "estimators.search",
+    "TableEncoder": "estimators.encoder",
     "load": "estimators.model_files",
     "read_libsvm": "files.libsvm",
     "HSSMatrix": "compression.hss.matrix",

@@ -15,6 +15,8 @@ from daskkernel import __version__
 from daskkernel.cli.apply import predict, score, transform
 from daskkernel.cli.convert import convert
 from daskkernel.cli.demo import demo
+from daskkernel.cli.evaluate import evaluate
+from daskkernel.cli.export import export
 from daskkernel.cli.fit import fit
 from daskkernel.cli.info import info
 from daskkernel.cli.options import READER_BYTES, say
@@ -64,11 +66,14 @@ class _OneLineErrors(click.Group):
             sys.exit(1)
 
 
-@click.group(cls=_OneLineErrors, commands=[fit, predict, score, transform, info, convert, demo])
+@click.group(
+    cls=_OneLineErrors,
+    commands=[fit, evaluate, predict, score, transform, export, info, convert, demo],
+)
 @click.version_option(__version__)
 def main() -> None:
     """Exact kernel SVMs and kernel discriminant analysis on Dask.
 
-    DATA is a CSV, TSV, Parquet, .npy, Zarr or LIBSVM file, a folder of them, or a quoted glob.
+    DATA is a CSV, TSV, ARFF, Parquet, .npy, Zarr or LIBSVM file, a folder of them, or a quoted glob.
     """
     atexit.register(gc.freeze)  # collecting the libraries' objects on the way out takes 0.4 s

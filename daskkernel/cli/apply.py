@@ -13,10 +13,11 @@ from daskkernel.cli import options as shared
 from daskkernel.cli.options import Model
 
 if TYPE_CHECKING:
+    from daskkernel.files.datasets import Rows
     from daskkernel.files.schema import Schema
-    from daskkernel.native.types import Labels, Matrix
+    from daskkernel.native.types import Labels
 
-Blocks: TypeAlias = Iterator[tuple["Matrix", Any]]  # rows, with their targets for scoring
+Blocks: TypeAlias = Iterator["Rows"]
 
 _OPEN_WIDTH = 1 << 22
 
@@ -74,7 +75,10 @@ def _applying(
         raise ValueError(f"A {type(model).__name__} has no target to be scored on. Use predict.")
     if scoring and schema.target is None and not schema.libsvm:
         raise ValueError("Say which column holds the true values, with --target.")
-    given["missing"] = given["missing"] or ("fill" if schema.fills else "error")
+    given["missing"] = given["missing"] or (
+        "fill" if schema.fills else "drop" if schema.drops and scoring else "error"
+    )
+    carried = given.pop("carried", ())
     kind = shared.target_kind(model)
     classes = getattr(model, "classes_", ())
     reading = shared.reading_from(given)
@@ -83,10 +87,11 @@ def _applying(
 
     def blocks() -> Blocks:
         size = 0
-        for X, y in stream(paths, schema, kind if scoring else None, reading):
-            size += X.shape[0]
-            for part in slices(X.shape[0], BATCH_VALUES // max(1, len(classes)) + 1):
-                yield X[part], None if y is None else y[part]
+        for rows in stream(paths, schema, kind if scoring else None, reading, carried):
+            size += rows.X.shape[0]
+            yield from map(
+                rows.take, slices(rows.X.shape[0], BATCH_VALUES // max(1, len(classes)) + 1)
+            )
         if size == 0:
             raise ValueError(f"{data} has no rows.")
 
@@ -101,12 +106,19 @@ def _applying(
 @click.option(
     "--scores", is_flag=True, help="Add a one-class model's score; under 0 is an outlier."
 )
+@click.option(
+    "--keep",
+    "carried",
+    metavar="COLUMN",
+    multiple=True,
+    help="Copy it to the output, such as an id.",
+)
 def predict(model_file: Path, data: str, probabilities: bool, scores: bool, **given: Any) -> None:
     """Print a prediction for each row of DATA. Columns are matched by name."""
     from daskkernel.files.paths import named_kind
     from daskkernel.files.writing import write
 
-    output = given["output"]
+    output, several = given["output"], probabilities or scores or bool(given["carried"])
     to_parquet = output is not None and named_kind(output) == "parquet"
     with _applying(model_file, data, given) as (model, schema, blocks):
         if not hasattr(model, "predict"):
@@ -119,15 +131,18 @@ def predict(model_file: Path, data: str, probabilities: bool, scores: bool, **gi
             raise ValueError("--scores is for --model one-class. Leave it out.")
         typed = not hasattr(model, "classes_") or (to_parquet and not schema.has_padded_labels)
 
-        def results(X: "Matrix") -> dict[str, "Labels"]:
-            found = model.predict(X)
+        def results(rows: "Rows") -> dict[str, "Labels"]:
+            found = model.predict(X := rows.X)
             columns = {"prediction": found if typed else schema.spell(found)}
             if probabilities:
                 names = [f"p({label})" for label in schema.spell(model.classes_)]
                 columns |= zip(names, model.predict_proba(X).T, strict=True)
-            return columns | ({"score": model.decision_function(X)} if scores else {})
+            columns |= {"score": model.decision_function(X)} if scores else {}
+            return {
+                f"input_{n}" if n in columns else n: c for n, c in rows.carried.items()
+            } | columns
 
-        write((results(X) for X, _ in blocks), output, several=probabilities or scores)
+        write(map(results, blocks), output, several)
 
 
 @click.command()
@@ -143,7 +158,7 @@ def transform(model_file: Path, data: str, **given: Any) -> None:
                 "This model has no directions to project on. Fit with --model kda or pca."
             )
         names = model.get_feature_names_out()
-        results = (dict(zip(names, model.transform(X).T, strict=True)) for X, _ in blocks)
+        results = (dict(zip(names, model.transform(X).T, strict=True)) for X, *_ in blocks)
         write(results, given["output"], several=True)
 
 
@@ -163,37 +178,44 @@ def _true_labels(texts: "Labels", classes: "Labels", decimal_comma: bool) -> "La
     return numbers[places]
 
 
-def _accuracy(model: Model, blocks: Blocks, decimal_comma: bool) -> float:
-    classes = model.classes_
-    right = rows = 0
-    strangers: set[str | float] = set()
-    for X, y in blocks:
-        truth = _true_labels(y, classes, decimal_comma)
-        kind = str if truth.dtype == object else classes.dtype
-        right += (model.predict(X).astype(kind) == truth).sum()
-        rows += len(truth)
-        if not strangers:
-            strangers = set(truth.tolist()) - set(classes.astype(kind).tolist())
-    if strangers:
+def _compared(truth: "Labels", predicted: "Labels", classes: "Labels") -> list["Labels"]:
+    """The three in one type, so that equal labels compare equal."""
+    kind = str if truth.dtype == object else float
+    truth, predicted, classes = (labels.astype(kind) for labels in (truth, predicted, classes))
+    found, known = set(truth.tolist()), classes.tolist()
+    if found.isdisjoint(known):
+        raise ValueError(
+            f"The model has none of this file's classes: it has {min(found)!r}, and the model has "
+            f"{', '.join(map(repr, known[:6]))}. Spell them alike, or check --target."
+        )
+    if strangers := found.difference(known):
         shared.say(
             f"Warning: the model has no class {min(strangers)!r}, so such rows count as wrong."
         )
-    return right / rows
+    return [truth, predicted, classes]
 
 
 @click.command()
 @_model_and_data
 @click.option("--target", metavar="COLUMN", help="By default, that of the fit.")
 @shared.choice("--missing", "error", "fill", "drop", help="By default, as in the fit.")
-def score(model_file: Path, data: str, **given: Any) -> None:
-    """Print the accuracy on DATA, or for a regression, R squared."""
-    import numpy as np
-    from sklearn.metrics import r2_score
+@shared.metric_option
+def score(model_file: Path, data: str, metric: str | None, **given: Any) -> None:
+    """Print the accuracy on DATA; for a regression, R squared; or another --metric."""
+    from daskkernel.cli.judging import Outcome, chosen_metric, joined
 
-    comma = given["decimal_comma"]
+    comma, outcomes = given["decimal_comma"], []
     with _applying(model_file, data, given, scoring=True) as (model, _, blocks):
-        if shared.target_kind(model) == "numbers":
-            figure = r2_score(*np.hstack([(y, model.predict(X)) for X, y in blocks]))
-        else:
-            figure = _accuracy(model, blocks, comma)
-    click.echo(f"{figure:.6f}")
+        classes = getattr(model, "classes_", None)
+        metric = chosen_metric(metric, classes is not None)
+        for X, y, _ in blocks:  # type: ignore[assignment]
+            assert y is not None
+            y = y if classes is None else _true_labels(y, classes, comma)
+            outcomes.append(Outcome.of(model, X, y, y, metric == "auc"))
+    outcome = joined(outcomes)
+    if classes is not None:
+        truth, predicted, classes = _compared(outcome.truth, outcome.predicted, classes)
+        outcome = outcome._replace(truth=truth, predicted=predicted, classes=classes)
+    outcome = outcome.against(outcome.truth)
+    click.echo(f"{outcome.score(metric):.6f}")
+    outcome.warn_if_poor("these rows")

@@ -1,5 +1,6 @@
 """What several commands share."""
 
+import codecs
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import fields
@@ -23,7 +24,11 @@ _LEAST_FOR_FIT = 500_000_000  # the readers' share never takes a limit below wha
 
 def say(message: str) -> None:
     """One line on standard error, with no control characters from the user's files."""
-    click.echo("".join(c if c.isprintable() else "?" for c in " ".join(message.split())), err=True)
+    click.echo(printable(message), err=True)
+
+
+def printable(text: str) -> str:
+    return "".join(c if c.isprintable() else "?" for c in " ".join(text.split()))
 
 
 def options(*decorators: Decorator) -> Decorator:
@@ -41,6 +46,14 @@ def switch(name: str, help: str) -> Decorator:
     return click.option(f"--{name}/--no-{name}", default=None, help=help)
 
 
+def _encoding(name: str) -> str:
+    try:
+        "".encode(name)
+    except LookupError:
+        raise ValueError(f"{name!r} is no known text encoding. Try cp1252 or utf-16.") from None
+    return codecs.lookup(name).name
+
+
 def _repeatable(name: str, metavar: str, help: str) -> Decorator:
     return click.option(name, metavar=metavar, multiple=True, help=help)
 
@@ -48,7 +61,13 @@ def _repeatable(name: str, metavar: str, help: str) -> Decorator:
 text_options = options(
     click.option("--decimal-comma", is_flag=True, help="Numbers are written as 1,5."),
     switch("header", "Whether CSV has one; by default, detected."),
-    choice("--encoding", "utf-8", "utf-16", "latin-1", default="utf-8"),
+    click.option(
+        "--encoding",
+        type=_encoding,
+        default="utf-8",
+        metavar="NAME",
+        help="Such as cp1252 or utf-16.",
+    ),
 )
 column_options = options(
     click.option(
@@ -68,6 +87,7 @@ column_options = options(
     ),
     text_options,
 )
+metric_option = choice("--metric", "accuracy", "balanced-accuracy", "auc", "r2", "rmse", "mae")
 running_options = options(
     click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster."),
     click.option("--memory-limit", metavar="SIZE", help="Cap each process's memory, as in 2GB."),

@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.model_selection import KFold, StratifiedKFold
 
 import daskkernel as dk
+from daskkernel.cli.judging import ERRORS, scorer
 from daskkernel.cli.options import Model, say, target_kind
 from daskkernel.estimators.svr import spread_of
 from daskkernel.io.rows import Rows
@@ -46,7 +47,7 @@ def _axes(model: Model, fixed: set[str], X: Rows, unit: float) -> dict[str, Axis
     return axes
 
 
-def choose(model: Model, fixed: set[str], X: Rows, y: np.ndarray) -> None:
+def choose(model: Model, fixed: set[str], X: Rows, y: np.ndarray, metric: str) -> None:
     """Set what the user has not fixed. Files are often sorted, so the folds are shuffled."""
     regression = target_kind(model) == "numbers"
     unit = spread_of(y, np.ones(len(y))) if regression else 1.0
@@ -71,14 +72,21 @@ def choose(model: Model, fixed: set[str], X: Rows, y: np.ndarray) -> None:
     score = -np.inf
     while new := sorted(set(product(*(axis.tried for axis in axes.values()))) - done):
         grid = [{name: [value] for name, value in values(places).items()} for places in new]
-        search = dk.KernelSearchCV(model, grid, cv=folds, error_score="raise", refit=False)
-        if search.fit(X, y).best_score_ > score + _LEAST_GAIN or not best:
+        search = dk.KernelSearchCV(
+            model, grid, scoring=scorer(metric), cv=folds, error_score="raise", refit=False
+        )
+        if (
+            search.fit(X, y).best_score_ > score + _LEAST_GAIN * (unit if metric in ERRORS else 1)
+            or not best
+        ):
             best, score = new[search.best_index_], search.best_score_
         done.update(new)
         axes = {name: axes[name].grown(k) for name, k in zip(axes, best, strict=True)}
     model.set_params(**values(best))
     chosen = ", ".join(f"{name}={value:.3g}" for name, value in values(best).items())
-    say(f"The search chose {chosen}, with a cross-validated score of {score:.4f}.")
+    say(
+        f"The search chose {chosen}, with a cross-validated score of {-score if metric in ERRORS else score:.4f}."
+    )
     for name, k in zip(axes, best, strict=True):
         if k in (0, len(axes[name].values) - 1):
             say(

@@ -6,6 +6,8 @@ import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import fields, replace
+from functools import partial
+from importlib import import_module
 from os import PathLike
 from typing import Self
 from weakref import WeakSet
@@ -13,11 +15,9 @@ from weakref import WeakSet
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
-from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils import Tags, check_array
 from sklearn.utils.validation import validate_data
 
-from daskkernel.estimators import libsvm_writer, model_files
 from daskkernel.estimators.context import FitContext, Output, VectorLike
 from daskkernel.estimators.docstrings import documented
 from daskkernel.estimators.parameters import CompressionParameters, FitParameters, check_parameters
@@ -38,6 +38,8 @@ from daskkernel.training.settings import Settings
 
 _VECTOR_BYTES = 130  # for each row, in the client: labels, bounds, iterates and their temporaries
 _sparing: "WeakSet[Estimator]" = WeakSet()
+_WRITERS = {"daskkernel": "model_files", "onnx": "onnx_files", "libsvm": "libsvm_writer"}
+_onnx_files = partial(import_module, "daskkernel.estimators.onnx_files")
 
 
 def with_room_for(job: Job, rows: int, reserved: int = 0) -> Job:
@@ -115,6 +117,8 @@ class Estimator(FitParameters, BaseEstimator):
         before, watch = dict(vars(self)), Stopwatch()
         try:
             X = self._check_rows(X, reset)
+            if reset:
+                self.__dict__.pop("file_schema_", None)
             _check_known_lengths(X, y=y, sample_weight=weights)
             with (
                 Job.start(self.memory_limit, self.store, self.device).running() as job,
@@ -173,8 +177,8 @@ class Estimator(FitParameters, BaseEstimator):
         ----------
         path : str or path
             An existing file is replaced only by a complete one.
-        format : "daskkernel" or "libsvm", default="daskkernel"
-            LIBSVM's text holds the five kernel SVMs, and refuses by name what it has no place for.
+        format : "daskkernel", "onnx" or "libsvm", default="daskkernel"
+            The last two are for serving elsewhere, and refuse by name what they have no place for.
 
         Examples
         --------
@@ -185,10 +189,23 @@ class Estimator(FitParameters, BaseEstimator):
         ...     model.save(f"{folder}/model.dkm")
         """
         self._require_fitted()
-        writers = {"daskkernel": model_files.save, "libsvm": libsvm_writer.write}
-        if format not in writers:
-            raise ValueError(f"format must be {' or '.join(map(repr, writers))}; got {format!r}.")
-        writers[format](self, path)
+        if format not in _WRITERS:
+            raise ValueError(f"format must be {' or '.join(map(repr, _WRITERS))}; got {format!r}.")
+        import_module(f"daskkernel.estimators.{_WRITERS[format]}").write(self, path)
+
+    # skl2onnx looks for these three, so it needs no registration and no import.
+
+    @property
+    def onnx_parser(self) -> Callable[[], Callable[..., object]]:
+        return lambda: partial(_onnx_files().skl2onnx_outputs, self)
+
+    @property
+    def onnx_shape_calculator(self) -> Callable[[], Callable[..., object]]:
+        return lambda: lambda operator: None  # the parser has set the shapes
+
+    @property
+    def onnx_converter(self) -> Callable[[], Callable[..., object]]:
+        return lambda: _onnx_files().skl2onnx_convert
 
     def _use_function(self, function: Function, device: str) -> None:
         if isinstance(function, Expansion):
@@ -250,6 +267,10 @@ class Estimator(FitParameters, BaseEstimator):
         """``finish`` of the fitted function on each row; lazy if ``X`` is."""
         if self._evaluated is not None and X is self._evaluated[0]:
             return finish(self._evaluated[1])
+        if hasattr(self, "file_schema_") and hasattr(X, "columns"):
+            from daskkernel.files.frames import encoded_if_raw
+
+            X = encoded_if_raw(X, self.file_schema_, self.n_features_in_)
         fitted = self._for_width(X)
         X, function = fitted._check_rows(X, reset=False), fitted._function
         if isinstance(function, Expansion) and self.device == "cpu" != function.device:
@@ -296,6 +317,8 @@ class Classifier(ClassifierMixin, Estimator):
         >>> model.score([[0], [5]], [0, 0])
         0.5
         """
+        from sklearn.metrics import accuracy_score  # slow to import
+
         return self._score(accuracy_score, X, y, sample_weight)
 
 
@@ -337,6 +360,8 @@ class Regressor(RegressorMixin, Estimator):
         >>> model.score([[0], [2]], [1, 5]) > 0.99
         True
         """
+        from sklearn.metrics import r2_score
+
         return self._score(r2_score, X, y, sample_weight)
 
 

@@ -107,7 +107,7 @@ def _decode(node: Any, array: Callable[[str], np.ndarray]) -> Any:
     return node
 
 
-def save(model: "Estimator", path: str | os.PathLike[str]) -> None:
+def write(model: "Estimator", path: str | os.PathLike[str]) -> None:
     encode = _Encoder()
     versions = {"format": layout.FORMAT_VERSION, "written_by": daskkernel.__version__}
     document = versions | encode.estimator(model)

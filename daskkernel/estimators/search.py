@@ -1,27 +1,38 @@
 """A grid search that reads the rows once, and walks along C or alpha from solution to solution."""
 
+import copy
 import time
 import warnings
 from numbers import Real
+from os import PathLike
 from typing import Any, Self
 
 import numpy as np
 import scipy.stats
 import sklearn
-from sklearn.base import clone, is_classifier
+from sklearn.base import BaseEstimator, clone, is_classifier
 from sklearn.exceptions import ConvergenceWarning, FitFailedWarning
 from sklearn.metrics import check_scoring
 from sklearn.model_selection import GridSearchCV, ParameterGrid, check_cv
+from sklearn.utils.validation import check_is_fitted
 
 from daskkernel.estimators.context import FitContext, VectorLike
 from daskkernel.estimators.docstrings import documented
+from daskkernel.estimators.encoder import TableEncoder
 from daskkernel.estimators.search_paths import Candidate, Judging, plan_paths, run_paths
 from daskkernel.estimators.search_scores import Trial
 from daskkernel.estimators.targets import check_weights
-from daskkernel.io.rows import RowsLike
+from daskkernel.files.frames import SizedFrame
+from daskkernel.io.ingest import compute_vectors
+from daskkernel.io.rows import RowsLike, is_lazy
 from daskkernel.native.types import Indices, Labels
+from daskkernel.runtime.current import current_executor
 
 _PLACING = "store", "memory_limit", "device", "verbose"  # what reading the rows depends on
+
+
+def _steps(estimator: BaseEstimator) -> list[BaseEstimator]:
+    return [step for _, step in getattr(estimator, "steps", [("", estimator)])]
 
 
 class KernelSearchCV(GridSearchCV):
@@ -31,7 +42,8 @@ class KernelSearchCV(GridSearchCV):
     placed on the workers once. Candidates that differ only in ``C``, ``nu`` or ``alpha`` share their kernel
     and factor, and each starts from the last one's solution. Any other estimator, such as a
     pipeline, routed metadata, and a grid over ``store``, ``memory_limit``, ``device`` or ``verbose``
-    are left to ``GridSearchCV`` itself.
+    are left to ``GridSearchCV`` itself. A pipeline that begins with a ``TableEncoder`` takes a Dask
+    frame too.
 
     Parameters
     ----------
@@ -107,6 +119,12 @@ class KernelSearchCV(GridSearchCV):
         given = {"sample_weight": sample_weight, "groups": groups}
         given = {name: value for name, value in given.items() if value is not None}
         routed = given and sklearn.get_config()["enable_metadata_routing"]
+        if (
+            is_lazy(X)
+            and hasattr(X, "columns")
+            and isinstance(_steps(self.estimator)[0], TableEncoder)
+        ):
+            return self._fit_frame(X, y, given)
         if routed or not hasattr(self.estimator, "_walk"):
             return super().fit(X, y, **given)
         if not (candidates := list(ParameterGrid(self.param_grid))):
@@ -136,6 +154,47 @@ class KernelSearchCV(GridSearchCV):
             if hasattr(self.best_estimator_, "feature_names_in_"):
                 self.feature_names_in_ = self.best_estimator_.feature_names_in_
         return self
+
+    def _fit_frame(self, X: RowsLike, y: VectorLike, given: dict[str, VectorLike]) -> Self:
+        """Each fold is a lazy selection of the frame's rows. Only the vectors are gathered."""
+        vectors = compute_vectors(
+            [y, given.get("sample_weight"), given.get("groups")], current_executor()
+        )
+        labels, weights, groups = (None if one is None else np.asarray(one) for one in vectors)
+        frame, cv = SizedFrame.of(X), self.cv
+        self.cv = [
+            tuple(map(np.sort, split)) for split in self._splits(frame.shape[0], labels, groups)
+        ]
+        last = f"{self.estimator.steps[-1][0]}__sample_weight"
+        try:
+            return super().fit(frame, labels, **({} if weights is None else {last: weights}))
+        finally:
+            self.cv = cv
+
+    def save(self, path: str | PathLike[str], format: str = "daskkernel") -> None:
+        """Write the best model to one file. That of a pipeline takes the raw frame, once loaded.
+
+        Parameters
+        ----------
+        path : str or path
+            An existing file is replaced only by a complete one.
+        format : "daskkernel", "onnx" or "libsvm", default="daskkernel"
+            As for an estimator.
+        """
+        check_is_fitted(self, "best_estimator_", msg="Fit the search with refit=True first.")
+        *first, model = _steps(self.best_estimator_)
+        if [type(step) for step in first] not in ([], [TableEncoder]) or not hasattr(
+            model, "report_"
+        ):
+            raise ValueError(
+                "A model file holds one of daskkernel's estimators, alone or after a TableEncoder. "
+                "Use pickle for this search."
+            )
+        if first:
+            model = copy.copy(model)
+            model.file_schema_ = first[0].schema_
+            model.__dict__.pop("feature_names_in_", None)
+        model.save(path, format)
 
     def _judging(self, context: FitContext, names: Labels | None) -> Judging:
         size, weights = len(context.rows), context.sample_weight

@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Collection
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -56,6 +57,32 @@ def as_text(batch: Batch, name: str) -> pa.Array:
             f"{batch.path}, column {name!r} holds neither numbers nor text. Pass --ignore for it."
         ) from None
     return pc.if_else(pc.equal(text, ""), None, text)
+
+
+def as_times(batch: Batch, name: str) -> np.ndarray:
+    """Seconds since 1970, in UTC; NaN where a value is missing. Numbers are taken to be such."""
+    column = batch.columns[name]
+    if is_numeric(column):
+        return as_numbers(batch, name, False)
+    text = as_text(batch, name)
+    text = pc.if_else(pc.is_in(pc.utf8_lower(text), pa.array(MISSING)), None, text).to_pandas()
+    times = pd.to_datetime(text, format="ISO8601", utc=True, errors="coerce")
+    if (bad := (times.isna() & text.notna()).to_numpy()).any():
+        raise ValueError(
+            f"{batch.place(name, int(bad.argmax()))}: {text[bad.argmax()][:40]!r} is not a time like "
+            "2024-12-31 23:59. Correct it, or pass --ignore for the column."
+        )
+    return (
+        (times - pd.Timestamp(0, tz="UTC")).dt.total_seconds().to_numpy(np.float64, na_value=np.nan)
+    )
+
+
+def as_given(batch: Batch, name: str) -> np.ndarray:
+    """Whole numbers as they are, and anything else as its text."""
+    column = batch.columns[name]
+    if isinstance(column, pa.Array) and pa.types.is_integer(column.type) and not column.null_count:
+        return column.to_numpy()
+    return as_text(batch, name).fill_null("").to_numpy(zero_copy_only=False)
 
 
 def blank_rows(batch: Batch) -> np.ndarray:

@@ -1,15 +1,18 @@
 """Which of a table's columns are a model's features and target, and which hold text."""
 
+import re
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 
 from daskkernel.files import cells
 from daskkernel.files.identifiers import counts_rows, is_identifier
-from daskkernel.files.schema import MOST_CLASSES, Schema
+from daskkernel.files.schema import MOST_CATEGORIES, MOST_CLASSES, Schema
 from daskkernel.files.tables import Batch, Table
 
-_MOST_LISTED = 12
+_MOST_LISTED, _TRIED = 12, 1000
+_LEAST_WORDS, _DISTINCT = 20, 0.9  # in a column of free text; and its share of distinct values
+_TIMESTAMP = re.compile(r"\d{4}-\d\d-\d\d($|[T ]\d\d)")
 
 
 @dataclass(frozen=True)
@@ -34,10 +37,16 @@ def listing(table: Table) -> str:
     return f"Its columns are {shown}{more}.{table.advice}"
 
 
+def _position(name: str) -> int | None:
+    """Of a column that is known only by that."""
+    found = re.fullmatch(r"(?:column)?(-?\d+)", name)
+    return int(found[1]) if found else None
+
+
 def find_column(table: Table, name: str) -> str:
-    count = len(table.names)
-    if table.by_position and name.removeprefix("-").isdecimal() and -count <= int(name) < count:
-        return table.names[int(name)]
+    count, position = len(table.names), _position(name)
+    if table.by_position and position is not None and -count <= position < count:
+        return table.names[position]
     if name in table.names:
         return name
     if len(alike := [own for own in table.names if own.casefold() == name.casefold()]) == 1:
@@ -48,10 +57,13 @@ def find_column(table: Table, name: str) -> str:
 def match_columns(table: Table, schema: Schema, with_target: bool) -> list[str]:
     """The table's names for the schema's features, and then for its target."""
     target = [find_column(table, str(schema.target))] if with_target else []
-    if table.by_position:
-        others = [name for name in table.names if name not in target]
-        if len(others) == len(schema.names) and not schema.categories:
+    if table.by_position and (schema.width is not None or not table.is_text):
+        others, label = [n for n in table.names if n not in target], _position(str(schema.target))
+        if len(others) == len(schema.names) and (table.is_text or not schema.categories):
             return others + target
+        if label is not None and not with_target and len(others) + 1 == schema.width:
+            places = (_position(name) or 0 for name in schema.names)
+            return [others[place - (place > label)] for place in places]
         if schema.width not in (None, len(table.names)):
             raise ValueError(
                 f"{table.path} has {len(table.names):,} columns. Give it {schema.width:,} as in training, "
@@ -77,6 +89,31 @@ def _holds_text(batch: Batch, name: str) -> bool:
         return False
     present = [value for value in values.unique().to_pylist() if value.lower() not in cells.MISSING]
     return bool(present) and not any(map(cells.looks_numeric, present))
+
+
+def _holds_times(batch: Batch, name: str) -> bool:
+    if cells.is_numeric(batch.columns[name]):
+        return False
+    values = cells.as_text(batch, name).drop_null()[:_TRIED].to_pylist()
+    present = [value for value in values if value.lower() not in cells.MISSING]
+    return 2 * sum(map(bool, map(_TIMESTAMP.match, present))) > len(present)
+
+
+def _unusable(batch: Batch, name: str) -> str | None:
+    """Why a column can be no feature."""
+    if cells.is_numeric(batch.columns[name]):
+        return None
+    try:
+        values = cells.as_text(batch, name).drop_null()
+    except ValueError:
+        return "holds neither numbers nor text"
+    distinct = values.unique()
+    tried = [text for text in distinct[:_TRIED].to_pylist() if text.lower() not in cells.MISSING]
+    words = sum(not cells.looks_numeric(text) for text in tried)
+    scattered = len(distinct) > MOST_CATEGORIES or len(distinct) > _DISTINCT * batch.size
+    if words >= max(_LEAST_WORDS, len(tried) / 10) and scattered and not _holds_times(batch, name):
+        return f"is text with {len(distinct):,} values in {batch.size:,} rows"
+    return None
 
 
 def is_quantity(batch: Batch, name: str) -> bool:
@@ -126,11 +163,21 @@ def infer_schema(table: Table, first: Batch, target: str | None, reading: Readin
                 f"Ignoring the column {name!r}, which is a saved index or has no name. To use it, pass --keep for it."
             )
             left_out.add(name)
-    if not (names := [name for name in table.names if name not in left_out]):
-        raise ValueError(f"{table.path} has no column left to use as a feature. {listing(table)}")
+    forced |= set(table.categorical)
+    names = [name for name in table.names if name not in left_out]
     if table.may_have_identifiers:
         names = _without_identifiers(table, first, names, kept, reading)
-    texts = [name for name in names if name in forced or _holds_text(first, name)]
-    width = len(table.names) if table.by_position else None
-    fills = reading.missing == "fill"
-    return Schema(target, names, {name: [] for name in texts}, fills=fills, width=width)
+    for name in [name for name in names if name not in kept]:
+        if reason := _unusable(first, name):
+            reading.say(f"Ignoring the column {name!r}, which {reason}.")
+            names.remove(name)
+    if not names:
+        raise ValueError(f"{table.path} has no column left to use as a feature. {listing(table)}")
+    times = [name for name in names if name not in forced and _holds_times(first, name)]
+    for name in times:
+        reading.say(f"The column {name!r} holds times, which count as seconds since 1970.")
+    texts = [n for n in names if n in forced or (n not in times and _holds_text(first, n))]
+    schema = Schema(target, names, {name: [] for name in texts}, times=times)
+    schema.width = len(table.names) if table.by_position else None
+    schema.fills, schema.drops = reading.missing == "fill", reading.missing == "drop"
+    return schema

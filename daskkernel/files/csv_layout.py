@@ -11,6 +11,10 @@ from daskkernel.files.cells import MISSING, looks_numeric
 _SEPARATORS = "\t;|,"  # the first wins a tie
 _MOST_TITLE_LINES = 20
 _HEAD_LINES, _HEAD_CHARACTERS, _LEAST_HEAD_LINES = 1000, 500_000, 8
+_GROUPED = re.compile(r"[-+]?\d{1,3}( \d{3})*([.,]\d+)?")
+_SPACED_NUMBERS = re.compile(
+    rf"(?!{_GROUPED.pattern}$)[-+]?[\d.]+(e[-+]?\d+)? +[-+]?[\d.]+(e[-+]?\d+)?( |$)"
+)
 _DATE_OR_TRUTH = re.compile(r"\d+[-/:]\d.*|true|false", re.IGNORECASE)
 
 
@@ -35,6 +39,7 @@ class CsvLayout(NamedTuple):
     width: int
     title: list[Record]
     skipped: int  # lines before the rows
+    numbered: bool = False  # the first row counts the columns, so it may be a header after all
 
 
 def _head(lines: Iterable[str]) -> list[str]:
@@ -49,6 +54,8 @@ def _head(lines: Iterable[str]) -> list[str]:
 
 def _records(head: list[str], separator: str) -> list[Record]:
     """Those that are not blank."""
+    if separator == " ":
+        head = [line.replace("\t", " ").strip() + "\n" for line in head]
     reader = csv.reader(head, delimiter=separator, skipinitialspace=True)
     records, start = [], 0
     for cells in reader:
@@ -107,6 +114,20 @@ def _title_length(records: list[Record]) -> int:
     return captions
 
 
+def _is_aligned(spaced: list[Record], separator: str, records: list[Record]) -> bool:
+    """Whether runs of spaces explain the lines, and the best separator does not."""
+    (count, values), other = _regularity(spaced), _regularity(records)[0]
+    if not count or not (values or len(spaced[-1].cells) > 2):
+        return False
+    if separator == "\t" and count >= other:  # tabs and spaces are mixed
+        return (
+            any(_SPACED_NUMBERS.match(cell) for cell in records[-1].cells)
+            or other < len(records) / 2
+        )
+    grouped = all(_GROUPED.fullmatch(" ".join(record.cells)) for record in spaced[1:])
+    return count >= len(spaced) / 2 > other and not (grouped and len(spaced[0].cells) == 1)
+
+
 def find_layout(lines: Iterable[str], header: bool | None) -> CsvLayout | None:
     """None if there are only blank lines."""
     head = _head(lines)
@@ -114,10 +135,21 @@ def find_layout(lines: Iterable[str], header: bool | None) -> CsvLayout | None:
     separator, records = max(splits, key=lambda split: _regularity(split[1]))
     if not records:
         return None
+    if _is_aligned(spaced := _records(head, " "), separator, records):
+        separator, records = " ", spaced
+        names = records[0].cells[1:]  # numpy.savetxt writes its header as a comment
+        if records[0].cells[0] == "#" and len(names) == len(records[-1].cells):
+            records[0] = records[0]._replace(cells=names)
+        elif records[0].cells[0] == "#":
+            records = [
+                r._replace(cells=[" ".join(r.cells)]) if r.cells[0] == "#" else r for r in records
+            ]
     start = _title_length(records)
     if header is False:  # a padded title cannot be told from a row with gaps
         start = min(start, next((k for k, r in enumerate(records) if len(r.cells) > 1), 0))
     first, title = records[start], records[:start]
     if _has_header(records[start:]) if header is None else header:
         return CsvLayout(separator, first.cells, len(first.cells), title, first.end)
-    return CsvLayout(separator, None, len(first.cells), title, first.start)
+    counts = [list(map(str, range(k, k + len(first.cells)))) for k in (0, 1)]
+    numbered = header is None and first.cells in counts
+    return CsvLayout(separator, None, len(first.cells), title, first.start, numbered)

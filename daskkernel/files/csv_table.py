@@ -9,13 +9,14 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import IO
 
+import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 
 from daskkernel.files.cells import GAP_WORDS
 from daskkernel.files.columns import Reading
 from daskkernel.files.csv_layout import find_layout
-from daskkernel.files.paths import source
+from daskkernel.files.paths import text_of
 from daskkernel.files.tables import Batch, Table
 
 BLOCK_CHARACTERS = 4_000_000
@@ -25,6 +26,7 @@ _DOUBTFUL = re.compile(rb'[\r\n]| "')
 
 
 class CsvTable(Table):
+    path: Path
     is_text = True
 
     def __init__(self, path: Path, reading: Reading) -> None:
@@ -37,6 +39,7 @@ class CsvTable(Table):
         self._layout, digits = layout, len(str(layout.width - 1))
         self.names = [f"column{k:0{digits}}" for k in range(layout.width)]
         if layout.header is None:
+            self.by_position = not layout.numbered
             self.advice = " If its first row is a header, pass --header."
         else:
             self.names = [own or name for own, name in zip(layout.header, self.names, strict=True)]
@@ -51,14 +54,9 @@ class CsvTable(Table):
 
     @contextmanager
     def _opened(self) -> Iterator[IO[str]]:
-        encoding = self._reading.encoding.replace("utf-8", "utf-8-sig")
         try:
-            with source(self.path, "rt", encoding=encoding, newline="") as file:
+            with text_of(self.path, self._reading.encoding) as file:
                 yield file
-        except UnicodeError:
-            raise ValueError(
-                f"{self.path}: the text is in another encoding. Save it as UTF-8, or pass the right --encoding."
-            ) from None
         except csv.Error as error:
             raise ValueError(f"{self.path}: {error}. Check that the file is a table.") from None
 
@@ -112,7 +110,35 @@ class CsvTable(Table):
             flat += cells[:width]
         return [pa.array(flat[k::width], pa.string()) for k in range(width)], reader.line_num
 
+    def _aligned(self) -> Iterator[Batch]:
+        """Of a table whose columns are parted by runs of spaces and tabs."""
+        width, row = len(self.names), 1
+        options = {"sep": r"\s+", "header": None, "dtype": str, "na_filter": False}
+        with self._opened() as file, suppress(pd.errors.EmptyDataError):
+            skipped = len(list(islice(file, self._layout.skipped)))
+            while block := file.read(BLOCK_CHARACTERS) + file.readline():
+                try:  # after a first row of the right width, a longer one is an error
+                    frame = pd.read_csv(StringIO("x " * width + "\n" + block), **options)[1:]
+                except pd.errors.ParserError as error:
+                    found = re.search(r"line (\d+)", str(error))
+                    place = f"line {skipped + int(found[1]) - 1}" if found else "a line"
+                    raise ValueError(
+                        f"{self.path}, {place}: the row has over {width} fields, or an unclosed quote. Correct it."
+                    ) from None
+                if (short := frame[width - 1].fillna("").eq("").to_numpy()).any():
+                    raise ValueError(
+                        f"{self.path}, row {row + short.argmax()}: it has fewer than {width} fields. "
+                        "Correct it, or write a missing value as NA."
+                    )
+                columns = (pa.array(frame[k].to_numpy(object), pa.string()) for k in range(width))
+                if len(frame):
+                    yield Batch(dict(zip(self.names, columns, strict=True)), self.path, row)
+                skipped, row = skipped + block.count("\n"), row + len(frame)
+
     def batches(self, numeric: Collection[str] = ()) -> Iterator[Batch]:
+        if self._layout.separator == " ":
+            yield from self._aligned()
+            return
         with self._opened() as file:
             line, row = len(list(islice(file, self._layout.skipped))), 1
             while block := file.read(BLOCK_CHARACTERS) + file.readline():

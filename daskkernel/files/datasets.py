@@ -1,6 +1,6 @@
 """Any supported files as a model's input: whole for fitting, and block by block for predicting."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import chain
@@ -13,6 +13,7 @@ import pyarrow as pa
 import scipy.sparse as sp
 
 from daskkernel.files import cells, libsvm
+from daskkernel.files.arff_table import ArffTable
 from daskkernel.files.coding import Coder
 from daskkernel.files.columns import Reading, infer_schema, is_quantity, listing, require_one_role
 from daskkernel.files.converted import ConvertedTable, is_converted
@@ -27,6 +28,7 @@ from daskkernel.runtime.executor import Block, Deferred, value
 from daskkernel.runtime.graphs import lazy_array, unique_name
 
 _HELD_SHARE = 0.12  # of the room in this process; the fit makes its own copy
+_LEAST_USUAL = 10  # rows in the median class, beside which one of a single row is suspect
 _GAP = -1e308  # stands for NaN on disk, where NaN means a missing chunk
 
 
@@ -38,6 +40,8 @@ def open_table(path: Path, reading: Reading) -> Table:
     match kind_of(path):
         case "csv":
             return CsvTable(path, reading)
+        case "arff":
+            return ArffTable(path, reading)
         case "parquet":
             return ParquetTable(path)
     return ConvertedTable(path) if is_converted(path) else ArrayTable(path)
@@ -53,7 +57,8 @@ def is_sparse(path: Path) -> bool:
 
 def require_options_apply(paths: list[Path], target: str | None, reading: Reading) -> None:
     """Refuse an option that these kinds of file have no use for."""
-    idle = [] if any(kind_of(path) == "csv" for path in paths) else ["header", "encoding"]
+    kinds = set(map(kind_of, paths))
+    idle = ["header"] * ("csv" not in kinds) + ["encoding"] * kinds.isdisjoint({"csv", "arff"})
     where = "applies only to CSV"
     if is_sparse(paths[0]):
         idle += ["ignore", "categorical", "keep", "not_missing", "missing", "decimal_comma"]
@@ -63,6 +68,12 @@ def require_options_apply(paths: list[Path], target: str | None, reading: Readin
     for name in idle:
         if getattr(reading, name) != getattr(Reading(), name):
             raise ValueError(f"--{name.replace('_', '-')} {where}. Leave it out.")
+
+
+def _mention_lone(labels: list[str], counts: np.ndarray, reading: Reading) -> None:
+    if counts.min() == 1 and np.median(counts) >= _LEAST_USUAL:
+        lone = labels[counts.argmin()][:40]
+        reading.say(f"Warning: the class {lone!r} has only one row. It may be a stray label.")
 
 
 class Dataset(NamedTuple):
@@ -79,6 +90,22 @@ class Dataset(NamedTuple):
         name, meta = unique_name("encode"), np.zeros((0, 0))
         return self.coded.map_blocks(self.schema.expand, chunks=chunks, name=name, meta=meta)
 
+    def split(self, train: np.ndarray) -> tuple[da.Array, da.Array]:
+        """The rows of a mask and the others, encoded with the means and categories of the first."""
+        schema, parts = self.schema, (self.coded[train], self.coded[~train])
+        if schema.libsvm:
+            return parts
+        if schema.fills:
+            means = da.nansum(parts[0], axis=0) / da.maximum((~da.isnan(parts[0])).sum(axis=0), 1)
+            schema = replace(schema, means=means.compute().tolist())
+        known, others = (self._replace(coded=part, schema=schema).X for part in parts)
+        if not schema.categories:
+            return known, others
+        widths = [len(schema.categories.get(name, "1")) for name in schema.names]
+        numeric = np.repeat([name not in schema.categories for name in schema.names], widths)
+        seen = np.flatnonzero(numeric | known.any(axis=0).compute())
+        return known[:, seen], others[:, seen]
+
     def classes(self, reading: Reading) -> np.ndarray:
         """The labels of a classification, whose spellings then go into the schema."""
         if self.labels is None:
@@ -93,6 +120,7 @@ class Dataset(NamedTuple):
                 raise ValueError(
                     f"The target {name} begins with {gaps[0]!r}, and then has numbers. Remove those rows."
                 )
+            _mention_lone(texts, np.bincount(places), reading)
             if (numbers := numeric_labels(texts, reading.decimal_comma)) is None:
                 require_classes(name, len(texts), len(places), False)
                 return np.array(texts, object)[places]
@@ -148,11 +176,15 @@ def _learner(
     if isinstance(table, ConvertedTable):
         target = table.schema.target if target is None else target
         reading = replace(reading, categorical=(*reading.categorical, *table.schema.categories))
+    if target is None and kind is not None and (target := table.default_target):
+        reading.say(f"The target is the last attribute, {target!r}.")
     if target is None and kind is not None:
         raise ValueError(
             f"Say which column of {table.path} to predict, with --target. {listing(table)}"
         )
     schema = infer_schema(table, first, target, reading)
+    if isinstance(table, ConvertedTable):
+        schema.times = [name for name in table.schema.times if name in schema.names]
     if kind == "text":  # kept as it is written, unless it is plainly a quantity
         kind = "numbers" if is_quantity(first, str(schema.target)) else "labels"
     return table, Coder(schema, reading, kind, learning=True)
@@ -187,7 +219,7 @@ def read_dataset(
                 f"Ignoring {', '.join(map(repr, more))} of {table.path}, as {first.path} has no such column."
             )
             mentioned.update(more)
-        for rows, values in coder(table):
+        for rows, values, _ in coder(table):
             room -= rows.nbytes
             sizes.append(len(rows))
             targets.append(values)
@@ -233,18 +265,36 @@ def _parsed_blocks(path: Path) -> Iterator[libsvm.Parsed]:
         yield libsvm.Parsed(labels, rows.data, indices, rows.indptr, None)
 
 
+class Rows(NamedTuple):
+    X: Matrix
+    y: Labels | None  # as numbers or as text
+    carried: dict[str, np.ndarray]
+
+    def take(self, part: slice) -> "Rows":
+        carried = {name: column[part] for name, column in self.carried.items()}
+        return Rows(self.X[part], None if self.y is None else self.y[part], carried)
+
+
 def stream(
-    paths: list[Path], schema: Schema, kind: str | None, reading: Reading
-) -> Iterator[tuple[Matrix, Labels | None]]:
-    """Blocks of a fitted model's features; each with its targets, as numbers or as text, if asked."""
+    paths: list[Path],
+    schema: Schema,
+    kind: str | None,
+    reading: Reading,
+    carried: Sequence[str] = (),
+) -> Iterator[Rows]:
+    """Blocks of a fitted model's features, with the targets if there is a ``kind`` of them."""
     if schema.libsvm:
-        yield from _sparse_blocks(paths, libsvm.Numbering(*schema.libsvm), reading)
+        if carried:
+            raise ValueError("--keep does not apply to LIBSVM rows. Leave it out.")
+        blocks = _sparse_blocks(paths, libsvm.Numbering(*schema.libsvm), reading)
+        yield from (Rows(X, y, {}) for X, y in blocks)
         return
-    coder = Coder(schema, reading, kind, learning=False)
+    coder = Coder(schema, reading, kind, False, carried)
     for path in paths:
-        for rows, values in coder(open_table(path, reading)):
+        for rows, values, through in coder(open_table(path, reading)):
             if kind == "labels":
                 values = np.array(list(coder.labels), object)[values.astype(np.intp)]
-            for part in slices(len(rows), 1 + BATCH_VALUES // schema.features):
-                yield schema.expand(rows[part]), values[part] if kind else None
+            coded = Rows(rows, values if kind else None, through)
+            for part in map(coded.take, slices(len(rows), 1 + BATCH_VALUES // schema.features)):
+                yield part._replace(X=schema.expand(part.X))
     coder.mention_dropped()

@@ -16,7 +16,9 @@ import fsspec
 from daskkernel.io.store import Location
 
 _KINDS = {"csv": (".csv", ".tsv", ".tab"), "parquet": (".parquet", ".pq"), "npy": (".npy",)}
+_KINDS["arff"] = (".arff",)
 _COMPRESSED = ".gz", ".bz2", ".xz"
+_ARFF = re.compile(rb"(\xef\xbb\xbf)?(\s|%.*\n)*+@relation\s", re.IGNORECASE)
 _LIBSVM_LINE = re.compile(  # a label, and then a feature that is not a time of day among fields
     rb"^(\xef\xbb\xbf)?[ \t]*[-+]?[.\d]+([eE][-+]?\d+)?(,\d+)*[ \t]+(qid|\d+):[^\s:;]*(\s|$)",
     re.MULTILINE,
@@ -83,6 +85,20 @@ def source(path: Path, mode: str = "rb", **options: str) -> Iterator[IO]:
         raise ValueError(f"{path} is damaged or cut short ({error}). Copy it again.") from None
 
 
+@contextmanager
+def text_of(path: Path, encoding: str) -> Iterator[IO[str]]:
+    """Without a byte-order mark, and with its own line ends."""
+    try:
+        with source(path, "rt", encoding=encoding, newline="") as file:
+            if file.read(1) != "\ufeff":
+                file.seek(0)
+            yield file
+    except UnicodeError:
+        raise ValueError(
+            f"{path}: the text is in another encoding. Save it as UTF-8, or pass the right --encoding."
+        ) from None
+
+
 def kind_of(path: Path) -> str:
     if path.is_dir():
         return "zarr"
@@ -96,4 +112,6 @@ def kind_of(path: Path) -> str:
         raise ValueError(
             f"{path} is a zip archive, such as a workbook, a model or .npz. Save the data as CSV, Parquet or .npy."
         )
+    if _ARFF.match(head):
+        return "arff"
     return "libsvm" if _LIBSVM_LINE.search(head) else "csv"

@@ -21,10 +21,20 @@ class Schema:
     spellings: dict[float, str] = field(default_factory=dict)  # of labels that are numbers
     width: int | None = None  # of the training matrix, if its columns had only positions
     libsvm: tuple[int, int] | None = None  # the base and the width of sparse rows
+    times: list[str] = field(default_factory=list)  # columns that become seconds since 1970
+    drops: bool = False  # rows with a missing value were left out in training
 
     @property
     def features(self) -> int:
         return len(self.names) + sum(len(values) - 1 for values in self.categories.values())
+
+    @property
+    def feature_names(self) -> list[str]:
+        return [
+            f"{name}_{value}" if name in self.categories else name
+            for name in self.names
+            for value in sorted(self.categories.get(name, [""]))
+        ]
 
     @property
     def has_padded_labels(self) -> bool:

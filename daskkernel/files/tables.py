@@ -23,7 +23,7 @@ Column: TypeAlias = pa.Array | np.ndarray
 
 class Batch(NamedTuple):
     columns: dict[str, Column]
-    path: Path
+    path: Path | str
     first_row: int  # among the file's rows of data, from 1
 
     @property
@@ -39,13 +39,24 @@ def _unreadable(path: Path, error: Exception) -> ValueError:
     return ValueError(f"{path}: {problem}. Check that the file is whole, and is a table.")
 
 
+def plain(column: pa.Array) -> pa.Array:
+    """Without a dictionary, and with a UUID or JSON as its text."""
+    if isinstance(column.type, pa.BaseExtensionType):
+        if column.type.extension_name == "arrow.uuid":
+            return pa.array([value and str(value) for value in column.to_pylist()], pa.string())
+        column = column.storage
+    return column.dictionary_decode() if pa.types.is_dictionary(column.type) else column
+
+
 class Table:
     """``names`` are the columns; ``indexes`` are those among them that only number the rows."""
 
-    path: Path
+    path: Path | str
     names: list[str]
     indexes: Collection[str] = ()
-    by_position = False
+    categorical: Collection[str] = ()  # that the file declares so
+    default_target: str | None = None
+    by_position = False  # its columns have no names of their own
     is_text = False  # so a row without values is a blank line, and NA is how a gap is written
     may_have_identifiers = True
     advice = ""  # for a user who cannot find a column
@@ -56,6 +67,8 @@ class Table:
 
 
 class ParquetTable(Table):
+    path: Path
+
     def __init__(self, path: Path) -> None:
         self.path = path
         try:
@@ -75,10 +88,7 @@ class ParquetTable(Table):
             with pq.ParquetFile(self.path, page_checksum_verification=True, **reading) as file:
                 row = 1
                 for batch in file.iter_batches(1 + BATCH_VALUES // len(self.names)):
-                    columns = (
-                        c.dictionary_decode() if pa.types.is_dictionary(c.type) else c
-                        for c in batch.columns
-                    )
+                    columns = map(plain, batch.columns)
                     yield Batch(dict(zip(self.names, columns, strict=True)), self.path, row)
                     row += batch.num_rows
         except (pa.ArrowException, OSError) as error:
@@ -88,6 +98,7 @@ class ParquetTable(Table):
 class ArrayTable(Table):
     """A matrix in a .npy file or in Zarr. Its columns are named 0, 1, 2 and so on."""
 
+    path: Path
     by_position = True
 
     def __init__(self, path: Path) -> None:

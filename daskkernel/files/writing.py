@@ -43,7 +43,7 @@ def _write_text(blocks: Iterable[Columns], file: IO[str], table: bool, separator
             file.write("".join(f"{cell}\n" for cell in _cells(column, _one_line)))
             continue
         if number == 0:
-            writer.writerow(block)
+            writer.writerow(map(_inert, block))
         writer.writerows(zip(*(_cells(column, _inert) for column in block.values()), strict=True))
 
 
@@ -60,8 +60,8 @@ def write(blocks: Iterable[Columns], output: Path | None, several: bool) -> None
     if output is None:
         return _write_text(blocks, sys.stdout, several, ",")
     kind = named_kind(output)
-    if kind == "npy":
-        raise ValueError(f"Cannot write {output} as NumPy. Name it .csv, .tsv or .parquet.")
+    if kind in ("npy", "arff"):
+        raise ValueError(f"Cannot write {output} as NumPy or ARFF. Name it .csv, .tsv or .parquet.")
     separator = "\t" if plain_suffix(output) in (".tsv", ".tab") else ","
     with replacing(output) as draft:
         if kind == "parquet":

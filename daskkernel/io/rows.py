@@ -1,5 +1,6 @@
 """Checking one block of rows, and bringing it to the form that the tiles accept."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias, Union, cast
 
 import numpy as np
@@ -63,8 +64,11 @@ def _dense(block: Rows) -> np.ndarray:
             raise TypeError(f"{block.dtype} data is not supported")
         return np.ascontiguousarray(block, float_dtype(block.dtype))
     except (TypeError, ValueError) as error:
+        kinds = frame.dtypes.items() if hasattr(frame, "iloc") else ()
+        named = ", ".join(repr(name) for name, kind in kinds if kind.kind not in "biuf")
         raise ValueError(
-            f"X must hold real numbers only ({error}). Encode or drop the other columns."
+            f"X must hold real numbers only ({error}). Drop the other columns{named and f' ({named})'}, "
+            "or encode them with TableEncoder."
         ) from error
 
 
@@ -78,7 +82,7 @@ def _sparse(block: sp.spmatrix) -> sp.csr_matrix:
     return block
 
 
-def _check_finite(block: Matrix, place: str, first_row: int) -> None:
+def _check_finite(block: Matrix, place: str, first_row: int, names: Sequence[object]) -> None:
     values = block.ravel() if isinstance(block, np.ndarray) else block.data
     with np.errstate(over="ignore", invalid="ignore"):
         if np.isfinite(values @ values) or np.isfinite(values).all():
@@ -90,18 +94,19 @@ def _check_finite(block: Matrix, place: str, first_row: int) -> None:
         row, column = int(block.indptr.searchsorted(at, "right")) - 1, block.indices[at]
     raise ValueError(
         f"X contains {'NaN' if np.isnan(values[at]) else 'infinity'} at row {first_row + row}"
-        f"{place}, column {column}. Fill in or drop such values first."
+        f"{place}, column {repr(names[column]) if len(names) else column}. Fill in or drop such values first."
     )
 
 
 def as_block(block: Rows, features: int, first_row: int = 0, place: str = "") -> Matrix:
     """A finite, C-ordered float array or a canonical CSR matrix, copied only where needed."""
+    names = getattr(block, "columns", ())
     block = _sparse(block) if hasattr(type(block), "tocsr") else _dense(block)
     if block.ndim != 2 or block.shape[1] != features:
         raise ValueError(
             f"X should have {features} columns, but its rows{place} have the shape {block.shape}."
         )
-    _check_finite(block, place, first_row)
+    _check_finite(block, place, first_row, names)
     return block
 
 

@@ -9,7 +9,7 @@ from daskkernel.models.decisions import Decisions
 from daskkernel.native.jit import compiled
 from daskkernel.native.types import Floats
 
-_SURE = 20.0  # a contest's log odds, beyond which they grow only by their logarithm
+SURE = 20.0  # a contest's log odds, beyond which they grow only by their logarithm
 
 
 @compiled
@@ -30,7 +30,7 @@ def _coupling_matrices(wins: Floats, classes: int) -> Floats:
 
 def _tempered(odds: np.ndarray) -> np.ndarray:
     """Log odds that keep their order, and whose probabilities do not round to 0 or 1."""
-    bounded = odds.clip(-_SURE, _SURE)
+    bounded = odds.clip(-SURE, SURE)
     return bounded + np.sign(odds) * np.log1p(np.abs(odds - bounded))
 
 
@@ -50,7 +50,7 @@ class Probabilities:
             return np.hstack([np.zeros_like(odds), odds])
         if not self.decisions.paired:
             return scipy.special.log_expit(odds)
-        wins = scipy.special.expit(odds.clip(-_SURE, _SURE))
+        wins = scipy.special.expit(odds.clip(-SURE, SURE))
         coupled = np.linalg.solve(_coupling_matrices(wins, classes), np.ones(classes))
         return np.log(np.maximum(coupled, 1e-15))
 

@@ -1,11 +1,14 @@
 """One budget, from which every block, cache, rank and basis is sized."""
 
 import math
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache
 from numbers import Real
+from pathlib import Path
 from typing import TypeAlias
 
+import psutil
 from dask.utils import parse_bytes
 
 from daskkernel.runtime.current import current_client, current_executor, local_executor
@@ -48,9 +51,12 @@ def spell(size: float) -> str:
 
 @cache
 def machine_memory() -> int:
-    from distributed.system import MEMORY_LIMIT  # knows about cgroups
-
-    return MEMORY_LIMIT
+    """Or its container's. ``distributed`` knows that too, but is slow to import."""
+    limits = [psutil.virtual_memory().total]
+    for name in "memory.max", "memory.high", "memory/memory.limit_in_bytes":
+        with suppress(OSError, ValueError):
+            limits.append(int(Path("/sys/fs/cgroup", name).read_text()))
+    return min(limits)
 
 
 def parse_limit(limit: MemoryLimit) -> int | None:

@@ -153,11 +153,6 @@ def with_cell(row, column, text):
             "--model svr",
         ),
         (FRAME.assign(kind=range(90)).to_csv(index=False), "looks continuous", None),
-        (
-            pd.concat([FRAME] * 2).assign(colour=[f"c{k}" for k in range(180)]).to_csv(index=False),
-            "'colour'...over 100",
-            "--ignore colour",
-        ),
         (CSV.replace("colour", "kind"), "2 columns named 'kind'", None),
         (CSV.replace("a,b", "a,a"), "2 columns named 'a'", "--ignore a"),
         (CSV.replace("kind", "class"), "no column 'kind'...'class'", None),
@@ -284,7 +279,7 @@ def test_booleans_mean_the_same_in_csv_in_parquet_and_in_python():
 
 def test_score_mentions_dropped_rows_and_unknown_labels():
     run("fit clean.csv model --target kind")
-    Path("odd.csv").write_text("a,b,colour,kind\n1,1,red,9\n,1,red,01\n")
+    Path("odd.csv").write_text("a,b,colour,kind\n1,1,red,9\n,1,red,01\n2,2,red,01\n")
     notes = run("score model odd.csv --missing drop").stderr
     assert "Dropped 1 rows" in notes
     assert "no class 9" in notes
