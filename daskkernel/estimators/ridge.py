@@ -122,7 +122,7 @@ class KernelRidge(MultiOutputMixin, Regressor, PairwiseEstimator, ShiftedEstimat
     alpha: ArrayLike | str = 1.0
     _: KW_ONLY
     kernel: str | Callable[..., Floats] = "linear"
-    gamma: float | str | None = None
+    gamma: float | str | None = None  # type: ignore[assignment]
     coef0: float = 1
     fit_intercept: bool = False
     tol: float = 1e-4

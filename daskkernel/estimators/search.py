@@ -90,6 +90,8 @@ class KernelSearchCV(GridSearchCV):
     {'C': 10}
     """
 
+    cv: object
+
     @documented
     def fit(
         self,

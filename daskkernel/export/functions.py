@@ -27,13 +27,14 @@ Array = TypeVar("Array", Floats, Value)
 def _formula(family: Named, x: Array) -> Array:
     """On a graph's value, or on an array."""
 
-    def operation(kind: str, function: Callable[..., Floats]) -> Callable[..., Array]:
+    def operation(kind: str, function: Callable[..., Floats]) -> Callable[..., Floats | Value]:
         return lambda x, *rest: x(kind, *rest) if isinstance(x, Value) else function(x, *rest)
 
     exp, link = operation("Exp", np.exp), family.link(math.inf)
+    clip = operation("Clip", np.clip)
     operations = {
-        "clip": operation("Clip", np.clip),
-        "decay": lambda x: exp(operations["clip"](x * math.log(2), -50.0, 0.0)),
+        "clip": clip,
+        "decay": lambda x: exp(clip(x * math.log(2), -50.0, 0.0)),
         "exp2": lambda x: exp(x * math.log(2)),
         "power": lambda x, degree: math.prod([x] * (degree - 1), start=x) if degree else x * 0 + 1,
         "sqrt": operation("Sqrt", np.sqrt),

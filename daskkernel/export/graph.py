@@ -33,7 +33,7 @@ class Graph:
         self.nodes.append(helper.make_node(kind, names, [out.name], self.name(), **how))  # type: ignore[arg-type]
         return out
 
-    def constant(self, array: ArrayLike, dtype: DTypeLike = None) -> "Value":
+    def constant(self, array: ArrayLike, dtype: DTypeLike | None = None) -> "Value":
         array = np.asarray(array, dtype)
         array = array.astype(object) if array.dtype.kind == "U" else array
         return self.node("Constant", [], array.dtype, value=numpy_helper.from_array(array))

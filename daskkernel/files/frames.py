@@ -156,7 +156,7 @@ def encoded(frame: Frame, schema: Schema, say: Callable[[str], None]) -> Rows:
     import dask.array as da
 
     encode, parts = dask.delayed(partial(_encoded, schema=schema, say=say)), frame.to_delayed()
-    shapes = [(size, schema.features) for size in sizes or [np.nan] * len(parts)]
+    shapes = [(size, schema.features) for size in sizes or (np.nan,) * len(parts)]
     pairs = zip(map(encode, parts), shapes, strict=True)
     return da.concatenate([da.from_delayed(*pair, np.float64) for pair in pairs])
 

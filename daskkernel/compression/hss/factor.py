@@ -76,7 +76,7 @@ def inverse_blocks(levels: Levels, top: Floats, ranks: list[int]) -> list[Floats
     blocks = [top]
     for depth in interruptible(reversed(range(len(levels)))):
         sizes = [len(node.transfer) for node in levels[depth - 1]] if depth else ranks
-        below = []
+        below: list[Floats] = []
         for node, inverse, left in zip(levels[depth], blocks, sizes[::2], strict=True):
             a, b, c = _spread(node, inverse)
             halves = slice(left), slice(left, None)

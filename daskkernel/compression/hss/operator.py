@@ -81,5 +81,6 @@ class HssInverse(TwoPassMap):
         tops = self.executor.place(inverse_blocks(self.top, np.zeros((0, 0)), self.ranks))
         calls, out = zip(self.subtrees, tops, strict=True), np.empty(self.size)
         parts = self.executor.map("hss-diagonal", inverse_diagonal, calls)
-        out[np.concatenate(self.members)] = np.concatenate(parts)
+        for rows, part in zip(self.members, parts, strict=True):
+            out[rows] = part
         return out

@@ -2,7 +2,6 @@
 
 import math
 import time
-from collections.abc import Callable
 
 import numpy as np
 
@@ -11,7 +10,7 @@ from daskkernel.compression.hss.operator import HssOperator
 from daskkernel.compression.nystrom import NystromMap
 from daskkernel.kernels.spatial import DifferenceTile
 from daskkernel.native.types import Floats
-from daskkernel.training.shifted.regression import System
+from daskkernel.training.shifted.regression import Preconditioner, System
 
 _MOST_FEATURES, _LEAST_ROWS = 3, 8000
 _PILOT_RANK = 200
@@ -30,15 +29,13 @@ def suits_hss(system: System) -> bool:
         return False
     if time.monotonic() + _ROW_SECONDS * len(operator) / operator.slots > system.limits.deadline:
         return False
-    rng, mass = np.random.default_rng(system.settings.seed), system.roots @ system.roots
+    rng, mass = np.random.default_rng(system.settings.seed), float(system.roots @ system.roots)
     enough = _PILOT_RANK * abs(system.ridge.shift) / mass
     return NystromMap.choose(operator, _PILOT_RANK, enough / 2, rng).error > enough
 
 
-def hss_preconditioner(
-    system: System,
-) -> tuple[HssOperator | None, Callable[[Floats], Floats], Callable[[], Floats], bool, int]:
-    """The matrix if the model ends on it; its inverse and that diagonal; if those are exact; the rank."""
+def hss_preconditioner(system: System) -> tuple[Preconditioner, HssOperator | None]:
+    """With the matrix itself, if the model is to end on it."""
     settings, roots, shift = system.settings, system.roots, abs(system.ridge.shift)
     error = _ERROR * shift / np.mean(roots**2) / math.sqrt(len(roots)) if settings.polish else None
     tol = 1e-2 if settings.polish else _FINAL_TOL
@@ -55,4 +52,5 @@ def hss_preconditioner(
     def diagonal() -> Floats:
         return factor.diagonal() / roots**2
 
-    return None if settings.polish else hss, inverse, diagonal, raised == 1, int(hss.ranks.max())
+    found = Preconditioner(inverse, diagonal, raised == 1, int(hss.ranks.max()))
+    return found, None if settings.polish else hss

@@ -43,9 +43,11 @@ class _Leverage:
 
     def __init__(self, system: System, setup: Setup, precondition: CentredInverse) -> None:
         settings, size = system.settings, len(system.roots)
-        self._diagonal = np.maximum(setup.diagonal() - precondition.correction, 1e-300)
+        self._diagonal = np.maximum(
+            setup.preconditioner.diagonal() - precondition.correction, 1e-300
+        )
         self.probe, self._expected = np.zeros((size, 0)), 0.0
-        if not setup.exact:
+        if not setup.preconditioner.exact:
             signs = np.random.default_rng(settings.seed).choice([-1.0, 1.0], (size, 1))
             sizes = np.sqrt(np.maximum(self._diagonal, 1e-3 * self._diagonal.mean()))
             probe = system.scaled(None).project(signs / sizes[:, None])
@@ -63,7 +65,7 @@ def on_true_kernel(system: System, setup: Setup, start: np.ndarray | None) -> Re
     """Solve until the residual, rounding included, is under ``tol``; in float64 if need be."""
     _, operator, roots, right, ridge, settings, limits, monitor, *_ = system
     products, tol, own = setup.products, settings.tol, slice(right.shape[1])
-    precondition = CentredInverse(setup.inverse, roots, system.centring)
+    precondition = CentredInverse(setup.preconditioner.inverse, roots, system.centring)
     leverage = _Leverage(system, setup, precondition) if system.holds_out else None
     both = np.hstack([right, leverage.probe]) if leverage else right
     solved = None if start is None else np.pad(start, ((0, 0), (0, both.shape[1] - own.stop)))
@@ -102,7 +104,7 @@ def on_true_kernel(system: System, setup: Setup, start: np.ndarray | None) -> Re
         held_out,
         CONVERGED if residual <= tol else limits.reached or STALLED,
         residual,
-        setup.rank,
+        setup.preconditioner.rank,
         operator.tile,
         residence(products),
         solution,

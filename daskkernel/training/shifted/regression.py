@@ -39,6 +39,13 @@ class System(NamedTuple):
         return Centred(products, self.roots, self.centring)
 
 
+class Preconditioner(NamedTuple):
+    inverse: Callable[[Floats], Floats]
+    diagonal: Callable[[], Floats]  # of that inverse
+    exact: bool  # whether that is nearly the system's own
+    rank: int
+
+
 @dataclass(frozen=True, eq=False)
 class Regression:
     weights: Floats  # on the rows, or on a factor's columns

@@ -2,7 +2,6 @@
 
 import math
 import time
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -16,10 +15,9 @@ from daskkernel.matrix.operator import KernelOperator
 from daskkernel.matrix.stored import StoredMatrix, matrix_fingerprint
 from daskkernel.matrix.tiled import TiledMatrix, fits_in, product_operator, residence
 from daskkernel.native import costs
-from daskkernel.native.types import Floats
 from daskkernel.training.low_rank import LowRank
 from daskkernel.training.shifted.hierarchical import hss_preconditioner
-from daskkernel.training.shifted.regression import System
+from daskkernel.training.shifted.regression import Preconditioner, System
 
 # With a landmark for every 15 rows a solve takes about 15 products, and fewer by that power of more.
 _ROWS_PER_LANDMARK, _PRODUCTS, _POWER = 15, 15, 0.7
@@ -31,7 +29,6 @@ _IDLE_LEAF = 128  # where the landmarks leave less than the shift for a leaf to 
 _PRECONDITIONER_SHARE = 0.8  # of the budget for blocks, at most; fewer products beat held tiles
 _MOST_GROWTH = 1.25  # of the rows or the shift, up to which an old preconditioner still serves
 Products = KernelOperator | TiledMatrix | HssOperator
-Inverse = Callable[[Floats], Floats]
 
 
 def _best_rank(system: System) -> float:
@@ -87,10 +84,7 @@ class Setup(NamedTuple):
     """What a solve needs besides the labels."""
 
     products: Products
-    inverse: Inverse
-    diagonal: Callable[[], Floats]  # of that inverse
-    exact: bool  # whether that is nearly the system's own
-    rank: int
+    preconditioner: Preconditioner
     reusable: Reusable
 
 
@@ -104,20 +98,19 @@ def tile_room(system: System) -> float:
 def prepare(system: System, entries: str, room: float, last: Reusable) -> Setup:
     """With the settings' compression, and tiles that are held in ``room`` bytes, stored or neither."""
     job, settings, shift = system.job, system.settings, abs(system.ridge.shift)
-    factor, built_for, stored = None, 0, None
+    factor, built_for, final = None, 0, None
     with system.watch("compress"):
         if settings.compression == "hss":
-            products, *inverse = hss_preconditioner(system)
+            preconditioner, final = hss_preconditioner(system)
         else:
             factor, built_for = _leaf_factor(system, shift, last)
-            rank = factor.feature_map.rank
-            inverse = [factor.inverse, factor.inverse_diagonal, factor.leaves == 1, rank]
-    if settings.polish:
-        with system.watch("kernel"):
-            products, stored = _products(system, entries, room, last)
+            inverse = factor.inverse, factor.inverse_diagonal
+            preconditioner = Preconditioner(*inverse, factor.leaves == 1, factor.feature_map.rank)
+    with system.watch("kernel"):
+        products, stored = (final, None) if final else _products(system, entries, room, last)
     held = products if isinstance(products, TiledMatrix) and residence(products) == "held" else None
     kept = Reusable(built_for, factor, held, stored)
-    return Setup(products, *inverse, Reusable(stored=stored) if job.executor.remote else kept)  # type: ignore[call-arg,arg-type]
+    return Setup(products, preconditioner, Reusable(stored=stored) if job.executor.remote else kept)
 
 
 def _leaf_factor(system: System, shift: float, last: Reusable) -> tuple[LeafFactor, int]:
@@ -131,7 +124,7 @@ def _leaf_factor(system: System, shift: float, last: Reusable) -> tuple[LeafFact
         or (factor.feature_map.name == "fourier") != (settings.compression == "fourier")
         or max(size / built_for, shift / factor.shift, factor.shift / shift) > _MOST_GROWTH
     ):
-        enough = _ENOUGH * rank * shift / (system.roots @ system.roots)
+        enough = _ENOUGH * rank * shift / float(system.roots @ system.roots)
         tol = max(enough * operator.tile.kernel.stationary, 1e-7)
         features = LowRank.choose(job, operator, settings.compression, rank, tol, settings.seed)
         own = features.feature_map
