@@ -18,6 +18,15 @@ from daskkernel.files.tables import BATCH_VALUES, Batch, Table
 _DATE = re.compile(r"""(?i)^(\s*@attribute\s+(?:'[^']*'|"[^"]*"|\S+))\s+date\b.*""")
 _INTEGER = re.compile(_DATE.pattern.replace("date", "integer"))
 
+_COMMENT = re.compile(r"""^((?:[^%'"]|'[^']*'|"[^"]*")*)%.*""")  # it knows only whole lines of them
+
+
+def _plain(line: str) -> str:
+    if "%" in line and "\\" not in line:
+        line = _COMMENT.sub(r"\1", line)
+    line = _INTEGER.sub(r"\1 real", line)  # or it would drop fractions
+    return _DATE.sub(r"\1 string", line).replace("\t", " ").strip()
+
 
 class ArffTable(Table):
     path: Path
@@ -32,10 +41,8 @@ class ArffTable(Table):
     @contextmanager
     def _loaded(self) -> Iterator[dict[str, Any]]:
         with text_of(self.path, self._encoding) as file:
-            lines = (_DATE.sub(r"\1 string", line).replace("\t", " ").strip() for line in file)
-            lines = (_INTEGER.sub(r"\1 real", line) for line in lines)  # or it would drop fractions
             try:
-                yield arff.load(lines, return_type=arff.DENSE_GEN)
+                yield arff.load(map(_plain, file), return_type=arff.DENSE_GEN)
             except arff.ArffException as error:
                 raise ValueError(f"{self.path}: {error} Correct the file.") from None
 

@@ -161,7 +161,10 @@ class Coder:
     def require_no_problem(self) -> None:
         """All that were found, in one message. Columns with the same remedy share it."""
         remedies: dict[str, list[str]] = {}
-        for _, problem in sorted(self._problems.items()):
+        problems = [problem for _, problem in sorted(self._problems.items())]
+        for problem in problems:
+            if remedies:  # the file is named once
+                problem = problem.removeprefix(problems[0].partition(", row ")[0] + ", ")
             what, _, remedy = problem.rpartition(". ")
             remedies.setdefault(remedy, []).append(what or remedy)
         parts = [

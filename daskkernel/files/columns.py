@@ -12,7 +12,9 @@ from daskkernel.files.tables import Batch, Table
 
 _MOST_LISTED, _TRIED = 12, 1000
 _LEAST_WORDS, _DISTINCT = 20, 0.9  # in a column of free text; and its share of distinct values
-_TIMESTAMP = re.compile(r"\d{4}-\d\d-\d\d($|[T ]\d\d)")
+_OPAQUE = "holds neither numbers nor text"
+_TIMESTAMP = re.compile(r"\d{4}[-/]\d\d[-/]\d\d($|[T ]\d\d)")
+_LOCAL_DATE = re.compile(r"\d\d?[-/ ](\d\d?|[A-Za-z]{3,9})[-/ ]\d\d(\d\d)?($| \d)")
 
 
 @dataclass(frozen=True)
@@ -91,12 +93,12 @@ def _holds_text(batch: Batch, name: str) -> bool:
     return bool(present) and not any(map(cells.looks_numeric, present))
 
 
-def _holds_times(batch: Batch, name: str) -> bool:
+def _holds_times(batch: Batch, name: str, form: re.Pattern[str] = _TIMESTAMP) -> bool:
     if cells.is_numeric(batch.columns[name]):
         return False
     values = cells.as_text(batch, name).drop_null()[:_TRIED].to_pylist()
     present = [value for value in values if value.lower() not in cells.MISSING]
-    return 2 * sum(map(bool, map(_TIMESTAMP.match, present))) > len(present)
+    return 2 * sum(map(bool, map(form.match, present))) > len(present)
 
 
 def _unusable(batch: Batch, name: str) -> str | None:
@@ -106,7 +108,7 @@ def _unusable(batch: Batch, name: str) -> str | None:
     try:
         values = cells.as_text(batch, name).drop_null()
     except ValueError:
-        return "holds neither numbers nor text"
+        return _OPAQUE
     distinct = values.unique()
     tried = [text for text in distinct[:_TRIED].to_pylist() if text.lower() not in cells.MISSING]
     words = sum(not cells.looks_numeric(text) for text in tried)
@@ -171,6 +173,11 @@ def infer_schema(table: Table, first: Batch, target: str | None, reading: Readin
         if reason := _unusable(first, name):
             reading.say(f"Ignoring the column {name!r}, which {reason}.")
             names.remove(name)
+        if reason != _OPAQUE and _holds_times(first, name, _LOCAL_DATE):
+            reading.say(
+                f"Warning: the dates in column {name!r} count as text. To use them as times, "
+                "write them year first, like 2024-12-31."
+            )
     if not names:
         raise ValueError(f"{table.path} has no column left to use as a feature. {listing(table)}")
     times = [name for name in names if name not in forced and _holds_times(first, name)]

@@ -53,7 +53,7 @@ def printed(command):
 
 
 ARFF = "% A comment\n@RELATION t\n\n@attribute a numeric\n@attribute\tb REAL\n"
-ARFF += "@attribute shade {'dark red', '€ blue'}\n@attribute kind {x,y,z}\n@data\n% another\n"
+ARFF += "@attribute shade {'dark red', '€ blue'}\n@attribute kind {x,y,z} % 5%\n@data\n% another\n"
 CSV = FRAME.to_csv(index=False, lineterminator="\n")
 FORMS = {
     "spaces": (
@@ -114,10 +114,21 @@ def test_one_run_says_all_that_is_wrong_and_the_next_works():
     *notes, error = result.stderr.splitlines()
     assert all(any(name in note for note in notes) for name in ("'name'", "'ticket'", "'when'"))
     assert all(part in error for part in ("'a'", "'shade'", "'tall'", "--missing", "--ignore"))
+    assert error.count("m.csv") == 1
     model = fitted("m.csv --target kind --missing drop --ignore b")
     assert model.file_schema_["names"] == ["a", "shade", "when"]
     assert model.mean_[-1] == pytest.approx(1709208000 + 43200 / 148)
     assert "Dropped 2 rows" in run("score model m.csv").stderr
+
+
+@pytest.mark.parametrize("form", ["%Y/%m/%d", "%d/%m/%Y", "%d %b %Y"])
+def test_dates_are_times_only_with_the_year_first(form):
+    days = pd.Timestamp("2024-01-01") + pd.to_timedelta(np.arange(150) % 31, "D")
+    FRAME.assign(day=days.strftime(form)).to_csv("m.csv", index=False)
+    notes = run("fit m.csv model --target kind").stderr
+    assert ("year first" in notes) == (form != "%Y/%m/%d")
+    if form == "%Y/%m/%d":
+        assert dk.load("model").mean_[-1] == pytest.approx(days.mean().timestamp(), abs=1e3)
 
 
 def test_the_raw_frame_gives_the_same_in_python_and_in_onnx():
