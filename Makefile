@@ -7,7 +7,7 @@ BIN = $(VENV)/bin
 BENCH = env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m
 BENCH_OPTIONS = $(if $(DATA),--data $(DATA)) $(ONLY)
 
-.PHONY: demo test lint bench gpu clean
+.PHONY: demo test lint docs bench gpu clean
 .PRECIOUS: $(VENV)/has-%
 
 demo: $(VENV)/has-package
@@ -21,6 +21,9 @@ lint: $(VENV)/has-lint
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: $(VENV)/has-docs
+	$(BIN)/sphinx-build -q -W --keep-going docs dist/docs
 
 bench: $(VENV)/has-bench
 	$(BENCH) benchmarks.svm $(BENCH_OPTIONS)

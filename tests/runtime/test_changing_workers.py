@@ -6,6 +6,7 @@ import time
 import dask
 import dask.array as da
 import numpy as np
+import psutil
 import pytest
 from distributed import Client
 from distributed.core import Status
@@ -77,13 +78,14 @@ def test_tasks_that_wait_on_a_worker_when_it_pauses_run_elsewhere(own):
 
 
 def test_workers_without_a_limit_are_budgeted_by_their_own_machine(own, monkeypatch):
-    monkeypatch.setattr("distributed.system.MEMORY_LIMIT", 100 * MEMORY_LIMIT)
+    smaller = psutil.virtual_memory()._replace(total=MEMORY_LIMIT // 2)  # only on the client
+    monkeypatch.setattr(psutil, "virtual_memory", lambda: smaller)
     machine_memory.cache_clear()
     try:
         budget = Budget.of(ClusterExecutor(own), None)
     finally:
         machine_memory.cache_clear()
-    assert budget.limit == MEMORY_LIMIT / 2 < budget.client_room / 100
+    assert budget.limit == MEMORY_LIMIT / 2 > budget.client_room
 
 
 def test_an_asynchronous_client_is_refused_on_its_loop_and_works_from_a_thread(own, expected):
