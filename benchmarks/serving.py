@@ -32,7 +32,9 @@ def _in_onnx(ours, name, folder):
         if ours:
             model.save(path, format="onnx")
         else:
-            path.write_bytes(skl2onnx.to_onnx(model, queries[:1]).SerializeToString())
+            model.set_params(decision_function_shape="ovo")  # its smallest graph
+            graph = skl2onnx.to_onnx(model, queries[:1], options={"zipmap": False})
+            path.write_bytes(graph.SerializeToString())
         session = onnxruntime.InferenceSession(path)
     run = partial(session.run, ["label"])
     run({"X": queries[:100]})
