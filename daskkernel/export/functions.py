@@ -7,6 +7,7 @@ from types import FunctionType
 from typing import TypeVar
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from daskkernel.export.graph import Value, in_runs
 from daskkernel.kernels.families import FORMULAS, Metric, Named
@@ -62,28 +63,35 @@ class _Terms:
         self.points = (rows - self.origin) * self.factors
         own = self.offset.constant + self.offset.square * np.vecdot(self.points, self.points)
         self.right = np.vstack([self.points.T, np.ones(len(own)), own])
-        self.dtype = np.float32 if self._suits_float32(function) else np.float64
+        self.sums, self.entry = self._precisions(function)
 
-    def _suits_float32(self, function: Expansion) -> bool:
-        """By a trial on some of its own rows. Only a stationary kernel is bounded away from them."""
+    def _precisions(self, function: Expansion) -> tuple[DTypeLike, DTypeLike]:
+        """Of the products and of the formula: the fastest that pass a trial on its own rows."""
+        single, double = np.float32, np.float64
+        # Only a stationary kernel is bounded away from those rows.
         if not function.kernel.stationary or self.family.metric is Metric.MANHATTAN:
-            return False
-        rows, weights = spread_sample(len(self.points), _TRIAL_ROWS), function.weights
+            return double, double
+        rows = spread_sample(len(self.points), _TRIAL_ROWS)
         left = self.right[[*range(len(self.right) - 2), -1, -2]][:, rows].T
-        rough, exact = (
-            _formula(self.family, left.astype(dtype) @ self.right.astype(dtype))
-            @ weights.astype(dtype)
-            for dtype in (np.float32, np.float64)
-        )
-        return bool(np.abs(rough - exact).max() <= _TRIAL_ERROR * min(1, np.abs(exact).max()))
+
+        def values(sums: DTypeLike, entry: DTypeLike) -> Floats:
+            products = left.astype(sums) @ self.right.astype(sums)
+            entries = _formula(self.family, products.astype(entry))
+            return entries.astype(sums) @ function.weights.astype(sums)
+
+        exact = values(double, double)
+        allowed = _TRIAL_ERROR * min(1, np.abs(exact).max())
+        tried = (single, single), (double, single)
+        passed = (pair for pair in tried if np.abs(values(*pair) - exact).max() <= allowed)
+        return next(passed, (double, double))
 
     def entries(self, rows: Value) -> Value:
         points = (rows - self.origin) * self.factors
         if self.family.metric is Metric.MANHATTAN:
             return _formula(self.family, 0 - (points.new_axis(1) - self.points)("Abs").sum())
         own = self.offset.constant + self.offset.square * (points * points).sum(keepdims=True)
-        left = rows.graph.joined([points, own, own * 0 + 1]).astype(self.dtype)
-        return _formula(self.family, left @ self.right)
+        left = rows.graph.joined([points, own, own * 0 + 1]).astype(self.sums)
+        return _formula(self.family, (left @ self.right).astype(self.entry)).astype(self.sums)
 
 
 def _pair_sums(entries: Value, function: PairExpansion) -> Value:

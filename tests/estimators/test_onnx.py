@@ -87,6 +87,14 @@ def test_unscaled_and_sparse_rows_and_several_targets(form, tmp_path):
     assert_served(ridge, X, tmp_path / "model.onnx")
 
 
+@pytest.mark.parametrize("C", [1e-2, 1e2, 1e4])
+def test_large_coefficients_that_cancel_keep_their_precision(C, tmp_path):
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((600, 5))
+    model = dk.SVC(C=C, gamma=0.05).fit(X[:400], X[:400, 0] + rng.standard_normal(400) > 0)
+    assert_served(model, X, tmp_path / "model.onnx")
+
+
 def test_a_kernel_without_a_formula_is_refused(tmp_path):
     with pytest.raises(ValueError, match="precomputed"):
         dk.SVC(kernel="precomputed").fit(np.eye(2), [0, 1]).save(tmp_path / "m", format="onnx")
