@@ -50,7 +50,8 @@ def probabilities(folder):
     for name in "a9a", "cod-rna", "ijcnn1", "letter", "shuttle":
         isolated(_probabilities, name, partial(_load, name, folder), {})
     isolated(_probabilities, "w8a, C=0.1", partial(_load, "w8a", folder), {"C": 0.1})
-    isolated(_probabilities, "w8a-balanced", partial(_load, "w8a-balanced", folder), {})
+    balanced = {"C": 1, "gamma": "scale", "class_weight": "balanced"}
+    isolated(_probabilities, "w8a, balanced", partial(_load, "w8a", folder), balanced)
     for classes, rate, weight in product((2, 5), (0.01, 0.05, 0.3), (None, "balanced")):
         name = f"{classes} classes, {rate:.0%}, {weight or 'unweighted'}"
         load = partial(_imbalanced, rate, classes)

@@ -93,13 +93,6 @@ _KNOWN = {
     "shuttle": ("shuttle", {"C": 100}, {}),
     "sector": ("sector", {"C": 10, "gamma": 1.0}, {}),
     "diamonds": ("diamonds", {"C": 10, "epsilon": 0.1}, {"target": np.log}),
-    # The solver's constants were chosen without these.
-    "a9a-linear": ("a9a", {"kernel": "linear"}, {"scale": False}),
-    "ijcnn1-poly": ("ijcnn1", {"kernel": "poly", "coef0": 1.0}, {}),
-    "cod-rna-narrow": ("cod_rna", {"C": 3, "gamma": 2.0}, {}),
-    "w8a-balanced": ("w8a", {"class_weight": "balanced"}, {"scale": False}),
-    "covertype-7": ("covertype_50k", {"C": 10}, {}),
-    "a9a-sigmoid": ("a9a", {"kernel": "sigmoid", "gamma": 0.01}, {"scale": False}),
 }
 
 
@@ -168,6 +161,54 @@ def embeddings(rows, features, classes, noise=1.0):
     X *= np.arange(1, features + 1) ** -0.5
     turn = np.linalg.qr(rng.standard_normal((features, features)))[0]
     return _split(normalize(X @ turn).astype(np.float32), y, rows)
+
+
+def rare(rows, features, share, seed=0):
+    """Correlated, skewed columns, and a rare class that is shifted along a few of their factors."""
+    rng, total = np.random.default_rng(seed), rows + HELD_OUT
+    y = (rng.random(total) < share).astype(int)
+    factors = rng.standard_normal((total, 20))
+    factors[:, :5] += y[:, None] * rng.gamma(4, 0.5, (total, 1))
+    X = (
+        factors @ rng.standard_normal((20, features)) / 4
+        + rng.standard_normal((total, features)) / 2
+    )
+    X[:, ::3] = np.exp(X[:, ::3] / 2)
+    return _split((X - X.mean(axis=0)) / X.std(axis=0), y, rows)
+
+
+def tails(rows, features, seed=0):
+    """Half of the columns are log-normal, so that a few rows lie a hundred deviations out."""
+    rng = np.random.default_rng(seed)
+    X = rng.standard_normal((rows + HELD_OUT, features))
+    height = X[:, 0] + np.sin(2 * X[:, 1]) * X[:, 3] + X[:, 2] / 2 + np.cos(X[:, 5] + X[:, 7]) / 2
+    y = (height + 0.5 * rng.standard_normal(len(X)) > 0.2).astype(int)
+    X[:, ::2] = np.exp(X[:, ::2] * np.linspace(0.5, 2, len(X.T[::2])))
+    return _split((X - X.mean(axis=0)) / X.std(axis=0), y, rows)
+
+
+def _first(rows, load, target=np.asarray):
+    X, y, X_test, y_test = load()
+    return X[:rows], target(y[:rows]), X_test[:HELD_OUT], target(y_test[:HELD_OUT])
+
+
+def shapes(folder=None):
+    """Wide dense rows, a rare class and heavy tails. The last four played no part in tuning."""
+    flights, diamonds = (Path(folder or "") / f"{stem}.npz" for stem in ("flights", "diamonds"))
+    shirts = partial(_first, 16_000, fashion, lambda y: y == 6)
+    delayed = partial(_first, 40_000, partial(from_file, flights), lambda y: y > 180)
+    dear = partial(_first, 20_000, partial(from_file, diamonds), lambda y: y > 2400)
+    found = {
+        "shirts": (FASHION, Workload(shirts, {"C": 10})),
+        "rare-74": (None, Workload(partial(rare, 32_000, 74, 0.01), {"C": 10})),
+        "tails-8": (None, Workload(partial(tails, 16_500, 8), {"C": 30})),
+        "topics-10": (None, Workload(partial(embeddings, 16_000, 784, 10, 1.5), {"C": 10})),
+        "topics-2": (None, Workload(partial(embeddings, 24_000, 384, 2, 2.0), {"C": 3})),
+        "garments-10": (FASHION, Workload(partial(_first, 16_000, fashion), {"C": 10})),
+        "flights-rare": (flights, Workload(delayed, {"C": 10})),
+        "diamonds-dear": (diamonds, Workload(dear, {"C": 30})),
+    }
+    return {name: one for name, (path, one) in found.items() if path is None or path.exists()}
 
 
 def documents(rows, vocabulary=100_000, length=80):
