@@ -20,14 +20,10 @@ if TYPE_CHECKING:
 Blocks: TypeAlias = Iterator["Rows"]
 
 _OPEN_WIDTH = 1 << 22
+_CARRIED = "Copy it to the output, such as an id."
 
 _model_and_data = shared.options(
-    click.argument(
-        "model_file", metavar="MODEL", type=click.Path(exists=True, dir_okay=False, path_type=Path)
-    ),
-    click.argument("data"),
-    shared.text_options,
-    shared.running_options,
+    shared.model_argument, click.argument("data"), shared.text_options, shared.running_options
 )
 _output = shared.options(
     click.option(
@@ -71,27 +67,24 @@ def _applying(
     shared.protect_inputs(given.get("output"), [*paths, model_file])
     model.memory_limit = shared.working_limit(given["memory_limit"])
     schema = _schema_of(model, paths[0], given.get("target"), given["missing"] == "fill")
-    if scoring and shared.target_kind(model) is None:
+    kind = shared.target_kind(model)
+    if scoring and kind is None:
         raise ValueError(f"A {type(model).__name__} has no target to be scored on. Use predict.")
     if scoring and schema.target is None and not schema.libsvm:
         raise ValueError("Say which column holds the true values, with --target.")
-    given["missing"] = given["missing"] or (
-        "fill" if schema.fills else "drop" if schema.drops and scoring else "error"
-    )
+    as_in_fit = "fill" if schema.fills else "drop" if schema.drops and scoring else "error"
+    given["missing"] = given["missing"] or as_in_fit
     carried = given.pop("carried", ())
-    kind = shared.target_kind(model)
     classes = getattr(model, "classes_", ())
     reading = shared.reading_from(given)
     require_options_apply(paths, given.get("target"), reading)
     reading = replace(reading, not_missing=tuple(map(str, classes)))
 
     def blocks() -> Blocks:
-        size = 0
+        size, most = 0, BATCH_VALUES // max(1, len(classes)) + 1
         for rows in stream(paths, schema, kind if scoring else None, reading, carried):
             size += rows.X.shape[0]
-            yield from map(
-                rows.take, slices(rows.X.shape[0], BATCH_VALUES // max(1, len(classes)) + 1)
-            )
+            yield from map(rows.take, slices(rows.X.shape[0], most))
         if size == 0:
             raise ValueError(f"{data} has no rows.")
 
@@ -103,16 +96,8 @@ def _applying(
 @_model_and_data
 @_output
 @click.option("--probabilities", "--proba", is_flag=True, help="Add a column for each class.")
-@click.option(
-    "--scores", is_flag=True, help="Add a one-class model's score; under 0 is an outlier."
-)
-@click.option(
-    "--keep",
-    "carried",
-    metavar="COLUMN",
-    multiple=True,
-    help="Copy it to the output, such as an id.",
-)
+@shared.flag("--scores", "Add a one-class model's score; under 0 is an outlier.")
+@click.option("--keep", "carried", metavar="COLUMN", multiple=True, help=_CARRIED)
 def predict(model_file: Path, data: str, probabilities: bool, scores: bool, **given: Any) -> None:
     """Print a prediction for each row of DATA. Columns are matched by name."""
     from daskkernel.files.paths import named_kind
@@ -138,9 +123,8 @@ def predict(model_file: Path, data: str, probabilities: bool, scores: bool, **gi
                 names = [f"p({label})" for label in schema.spell(model.classes_)]
                 columns |= zip(names, model.predict_proba(X).T, strict=True)
             columns |= {"score": model.decision_function(X)} if scores else {}
-            return {
-                f"input_{n}" if n in columns else n: c for n, c in rows.carried.items()
-            } | columns
+            carried = {f"input_{n}" if n in columns else n: c for n, c in rows.carried.items()}
+            return carried | columns
 
         write(map(results, blocks), output, several)
 
@@ -197,7 +181,7 @@ def _compared(truth: "Labels", predicted: "Labels", classes: "Labels") -> list["
 
 @click.command()
 @_model_and_data
-@click.option("--target", metavar="COLUMN", help="By default, that of the fit.")
+@shared.valued("--target", "COLUMN", "By default, that of the fit.")
 @shared.choice("--missing", "error", "fill", "drop", help="By default, as in the fit.")
 @shared.metric_option
 def score(model_file: Path, data: str, metric: str | None, **given: Any) -> None:

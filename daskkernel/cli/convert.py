@@ -14,7 +14,7 @@ from daskkernel.cli import options as shared
 @click.argument("data")
 @click.argument("output", metavar="ZARR", type=click.Path(file_okay=False, path_type=Path))
 @shared.column_options
-@click.option("--memory-limit", metavar="SIZE", help="Cap this process's memory, as in 2GB.")
+@shared.valued("--memory-limit", "SIZE", "Cap this process's memory, as in 2GB.")
 def convert(
     data: str, output: Path, target: str | None, memory_limit: str | None, **given: Any
 ) -> None:

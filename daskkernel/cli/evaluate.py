@@ -107,9 +107,7 @@ def _draw(results: dict[str, Any], outcome: "Outcome", path: Path) -> None:
 @fit_options
 @click.option("--folds", type=click.IntRange(2), default=5, show_default=True)
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
-@click.option(
-    "--plot", type=shared.FILE, metavar="FILE", help="Draw a figure, as .png, .svg or .pdf."
-)
+@shared.valued("--plot", "FILE", "Draw a figure, as .png, .svg or .pdf.", type=shared.FILE)
 def evaluate(data: str, folds: int, as_json: bool, plot: Path | None, **given: Any) -> None:
     """Cross-validate on DATA, beside a constant model. It takes the options of fit."""
     from daskkernel.files.paths import expand

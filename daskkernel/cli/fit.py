@@ -18,14 +18,11 @@ _JUDGED_ROWS = 2000
 def fit(data: str, output: Path, **given: Any) -> None:
     """Fit a model to DATA, and save it as MODEL."""
     from daskkernel.cli.judging import Outcome
-    from daskkernel.files.paths import expand, named_kind
+    from daskkernel.files.paths import expand
     from daskkernel.native.sampling import spread_sample
 
     shared.protect_inputs(output, paths := expand(data))
-    if named_kind(output):
-        raise ValueError(
-            f"{output} is named like a data file, so it was not replaced. Quote a glob, and name the model last."
-        )
+    shared.protect_data(output, "Quote a glob, and name the model last")
     if given["metric"] and not given["search"]:
         raise ValueError("--metric is what --search goes by. Pass both, or neither.")
     with prepared(paths, given) as task:

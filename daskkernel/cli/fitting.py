@@ -9,7 +9,7 @@ import click
 
 import daskkernel as dk
 from daskkernel.cli import options as shared
-from daskkernel.cli.options import choice, say, switch
+from daskkernel.cli.options import choice, flag, repeatable, say, switch, valued
 
 if TYPE_CHECKING:
     from daskkernel.files.datasets import Dataset
@@ -66,46 +66,28 @@ def _estimator(kind: str, given: dict[str, Any]) -> shared.Model:
     return model
 
 
+_KINDS = click.Choice(list(_MODELS), case_sensitive=False)
+_LOSSES = "hinge", "squared_hinge", "epsilon_insensitive", "squared_epsilon_insensitive"
+_COST = "Cost of an error: 1 for svc; for svr, the target's standard deviation."
+_EPSILON = "Errors that cost nothing, for svr: a tenth of that deviation."
 fit_options = shared.options(
     shared.column_options,
-    click.option(
-        "--model",
-        "kind",
-        type=click.Choice(list(_MODELS), case_sensitive=False),
-        default="svc",
-        show_default=True,
-    ),
+    click.option("--model", "kind", type=_KINDS, default="svc", show_default=True),
     switch("scale", "Standardise the columns; by default, unless they are sparse."),
-    click.option("--search", is_flag=True, help="Choose C and gamma by cross-validation."),
+    flag("--search", "Choose C and gamma by cross-validation."),
     shared.metric_option,
-    _number(
-        "-C",
-        "--C",
-        "C",
-        words="scale",
-        help="Cost of an error: 1 for svc; for svr, the target's standard deviation.",
-    ),
+    _number("-C", "--C", "C", words="scale", help=_COST),
     choice("--kernel", "rbf", "linear", "poly", "sigmoid", "laplacian", "matern"),
     _number("--gamma", words="scale|auto"),
     click.option("--degree", type=int),
     click.option("--coef0", type=float),
     click.option("--smoothness", type=float, metavar="0.5|1.5|2.5", help="Of the matern kernel."),
-    _number(
-        "--epsilon",
-        words="scale",
-        help="Errors that cost nothing, for svr: a tenth of that deviation.",
-    ),
+    _number("--epsilon", words="scale", help=_EPSILON),
     click.option("--nu", type=float, help="The share of outliers or of errors, at most."),
-    choice(
-        "--loss", "hinge", "squared_hinge", "epsilon_insensitive", "squared_epsilon_insensitive"
-    ),
-    click.option(
-        "--class-weight", multiple=True, metavar="balanced|LABEL=WEIGHT", help="May be repeated."
-    ),
+    choice("--loss", *_LOSSES),
+    repeatable("--class-weight", "balanced|LABEL=WEIGHT", "May be repeated."),
     choice("--multi-class", "ovo", "ovr"),
-    click.option(
-        "--probability", is_flag=True, default=None, help="Calibrate probabilities, for svc."
-    ),
+    flag("--probability", "Calibrate probabilities, for svc.", default=None),
     _number("--alpha", words="auto", help="The penalty's strength, for kda and ridge."),
     choice("--penalty", "rkhs", "coef"),
     choice("--solver", "lanczos", "randomized"),
@@ -119,9 +101,7 @@ fit_options = shared.options(
     click.option("--random-state", type=int),
     choice("--device", "cpu", "cuda"),
     shared.running_options,
-    click.option(
-        "--store", metavar="FOLDER", help="A folder or URL for checkpoints and spilled blocks."
-    ),
+    valued("--store", "FOLDER", "A folder or URL for checkpoints and spilled blocks."),
 )
 
 
@@ -132,10 +112,8 @@ def _class_weight(words: tuple[str, ...], y: "Labels") -> str | dict[object, flo
     if words == ("balanced",):
         return "balanced"
     known, weights = np.unique(y).tolist(), {}
-    pairs = [
-        pair for word in words for pair in (word.split(",") if word.count("=") > 1 else [word])
-    ]
-    for text, _, weight in (pair.rpartition("=") for pair in pairs):
+    lists = (word.split(",") if word.count("=") > 1 else [word] for word in words)
+    for text, _, weight in (pair.rpartition("=") for pairs in lists for pair in pairs):
         label = text.strip() if y.dtype == object else _number_or_word(text)
         if label not in known or isinstance(_number_or_word(weight), str):
             raise ValueError(
@@ -173,11 +151,9 @@ def prepared(paths: list[Path], given: dict[str, Any]) -> Iterator[Task]:
 
     reading, names = shared.reading_from(given), "kind scale search metric target scheduler"
     kind, scale, search, metric, target, scheduler = map(given.pop, names.split())
-    weights, given["memory_limit"] = (
-        given["class_weight"],
-        shared.working_limit(given["memory_limit"]),
-    )
+    weights = given["class_weight"]
     given["class_weight"] = "balanced" if weights else None
+    given["memory_limit"] = shared.working_limit(given["memory_limit"])
     given = {name: value for name, value in given.items() if value is not None}
     target_kind = shared.target_kind(model := _estimator(kind, given))
     if target_kind is None and (search or metric):

@@ -33,13 +33,13 @@ def _mean_auc(truth: Labels, decisions: Floats, classes: Labels) -> float:
     return float(np.mean(areas))
 
 
+def _auc_of(model: Model, X: Matrix, y: Labels) -> float:
+    return _mean_auc(y, np.asarray(model.decision_function(X)), model.classes_)  # type: ignore[union-attr]
+
+
 def scorer(metric: str) -> object:
     """For a search, where more is better."""
-    if metric == "auc":
-        return lambda model, X, y: _mean_auc(
-            y, np.asarray(model.decision_function(X)), model.classes_
-        )
-    return None if metric in ("accuracy", "r2") else _SCORERS[metric]
+    return _auc_of if metric == "auc" else _SCORERS.get(metric)
 
 
 class Outcome(NamedTuple):

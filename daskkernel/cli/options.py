@@ -4,7 +4,7 @@ import codecs
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import fields
-from functools import reduce
+from functools import partial, reduce
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -41,6 +41,14 @@ def choice(name: str, *words: str, default: str | None = None, help: str = "") -
     return click.option(name, type=kind, default=default, show_default=True, help=help)
 
 
+def valued(name: str, metavar: str, help: str, **how: Any) -> Decorator:
+    return click.option(name, metavar=metavar, help=help, **how)
+
+
+def flag(name: str, help: str, **how: Any) -> Decorator:
+    return click.option(name, is_flag=True, help=help, **how)
+
+
 def switch(name: str, help: str) -> Decorator:
     """``--name`` or ``--no-name``; None if neither is given."""
     return click.option(f"--{name}/--no-{name}", default=None, help=help)
@@ -54,43 +62,29 @@ def _encoding(name: str) -> str:
     return codecs.lookup(name).name
 
 
-def _repeatable(name: str, metavar: str, help: str) -> Decorator:
-    return click.option(name, metavar=metavar, multiple=True, help=help)
-
-
-text_options = options(
-    click.option("--decimal-comma", is_flag=True, help="Numbers are written as 1,5."),
-    switch("header", "Whether CSV has one; by default, detected."),
-    click.option(
-        "--encoding",
-        type=_encoding,
-        default="utf-8",
-        metavar="NAME",
-        help="Such as cp1252 or utf-16.",
-    ),
+repeatable = partial(valued, multiple=True)
+model_argument = click.argument(
+    "model_file", metavar="MODEL", type=click.Path(exists=True, dir_okay=False, path_type=Path)
 )
+text_options = options(
+    flag("--decimal-comma", "Numbers are written as 1,5."),
+    switch("header", "Whether CSV has one; by default, detected."),
+    valued("--encoding", "NAME", "Such as cp1252 or utf-16.", type=_encoding, default="utf-8"),
+)
+_GAPS = "Fill with the column's mean, or drop the row."
 column_options = options(
-    click.option(
-        "--target", metavar="COLUMN", help="The column to predict; LIBSVM text needs none."
-    ),
-    _repeatable("--ignore", "COLUMN", "Leave a column out. May be repeated."),
-    _repeatable("--categorical", "COLUMN", "One-hot encode a column that has numbers."),
-    _repeatable("--keep", "COLUMN", "Use a column that looks like an id."),
-    _repeatable("--not-missing", "WORD", "A word like NA that is a real value."),
-    choice(
-        "--missing",
-        "error",
-        "fill",
-        "drop",
-        default="error",
-        help="Fill with the column's mean, or drop the row.",
-    ),
+    valued("--target", "COLUMN", "The column to predict; LIBSVM text needs none."),
+    repeatable("--ignore", "COLUMN", "Leave a column out. May be repeated."),
+    repeatable("--categorical", "COLUMN", "One-hot encode a column that has numbers."),
+    repeatable("--keep", "COLUMN", "Use a column that looks like an id."),
+    repeatable("--not-missing", "WORD", "A word like NA that is a real value."),
+    choice("--missing", "error", "fill", "drop", default="error", help=_GAPS),
     text_options,
 )
 metric_option = choice("--metric", "accuracy", "balanced-accuracy", "auc", "r2", "rmse", "mae")
 running_options = options(
-    click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster."),
-    click.option("--memory-limit", metavar="SIZE", help="Cap each process's memory, as in 2GB."),
+    valued("--scheduler", "ADDRESS", "Run on this Dask cluster."),
+    valued("--memory-limit", "SIZE", "Cap each process's memory, as in 2GB."),
 )
 
 
@@ -122,6 +116,14 @@ def connected(scheduler: str | None) -> AbstractContextManager[object]:
     from distributed import Client
 
     return Client(scheduler, timeout=10)
+
+
+def protect_data(output: Path, remedy: str) -> None:
+    """Refuse to write a model under the name of a data file."""
+    from daskkernel.files.paths import named_kind
+
+    if named_kind(output):
+        raise ValueError(f"{output} is named like a data file, so it was not replaced. {remedy}.")
 
 
 def protect_inputs(output: Path | None, inputs: list[Path]) -> None:

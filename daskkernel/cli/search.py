@@ -52,12 +52,8 @@ def choose(model: Model, fixed: set[str], X: Rows, y: np.ndarray, metric: str) -
     regression = target_kind(model) == "numbers"
     unit = spread_of(y, np.ones(len(y))) if regression else 1.0
     axes = _axes(model, fixed, X, unit)
-    if (
-        isinstance(model, dk.SVR)
-        and model.C == "scale"
-        and model.epsilon != "scale"
-        and "C" in axes
-    ):
+    relative_tol = isinstance(model, dk.SVR) and model.C == "scale" and model.epsilon != "scale"
+    if relative_tol and "C" in axes:
         model.set_params(tol=model.tol * unit)  # with a number for C too, it is absolute
     if not regression and np.unique_counts(y).counts.min() < _FOLDS:
         raise ValueError(f"--search needs {_FOLDS} rows of every class. Add rows, or leave it out.")
@@ -69,24 +65,20 @@ def choose(model: Model, fixed: set[str], X: Rows, y: np.ndarray, metric: str) -
 
     done: set[tuple[int, ...]] = set()
     best: tuple[int, ...] = ()
-    score = -np.inf
+    score, least_gain = -np.inf, _LEAST_GAIN * (unit if metric in ERRORS else 1)
     while new := sorted(set(product(*(axis.tried for axis in axes.values()))) - done):
         grid = [{name: [value] for name, value in values(places).items()} for places in new]
         search = dk.KernelSearchCV(
             model, grid, scoring=scorer(metric), cv=folds, error_score="raise", refit=False
         )
-        if (
-            search.fit(X, y).best_score_ > score + _LEAST_GAIN * (unit if metric in ERRORS else 1)
-            or not best
-        ):
+        if search.fit(X, y).best_score_ > score + least_gain or not best:
             best, score = new[search.best_index_], search.best_score_
         done.update(new)
         axes = {name: axes[name].grown(k) for name, k in zip(axes, best, strict=True)}
     model.set_params(**values(best))
     chosen = ", ".join(f"{name}={value:.3g}" for name, value in values(best).items())
-    say(
-        f"The search chose {chosen}, with a cross-validated score of {-score if metric in ERRORS else score:.4f}."
-    )
+    shown = -score if metric in ERRORS else score
+    say(f"The search chose {chosen}, with a cross-validated score of {shown:.4f}.")
     for name, k in zip(axes, best, strict=True):
         if k in (0, len(axes[name].values) - 1):
             say(
