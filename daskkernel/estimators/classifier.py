@@ -171,7 +171,5 @@ class SupportVectorClassifier(Classifier, SupportVectorMachine, Incremental):
         """
         self._require_fitted()
         rule, outputs = self._decisions, len(self._decisions.intercepts)
-        shortcut = partial(Election.of, rule)
-        return self._apply(
-            X, "predict", rule.labels, outputs, self.classes_, rule.margins, shortcut
-        )
+        shortcut, names = partial(Election.of, rule), self.classes_
+        return self._apply(X, "predict", rule.labels, outputs, names, rule.margins, shortcut)

@@ -26,10 +26,7 @@ _NEVER = -1e6  # the logit of a class that has no weight
 @documented
 @dataclass(eq=False, repr=False)
 class KernelDiscriminantAnalysis(
-    ClassNamePrefixFeaturesOutMixin,
-    Classifier,
-    TransformerMixin,
-    ShiftedEstimator,
+    ClassNamePrefixFeaturesOutMixin, Classifier, TransformerMixin, ShiftedEstimator
 ):
     """Fisher's discriminant in a kernel's feature space, without holding the kernel matrix.
 
@@ -92,9 +89,8 @@ class KernelDiscriminantAnalysis(
 
     def _check_priors(self, sizes: np.ndarray) -> Floats:
         priors = sizes if self.priors is None else np.asarray(self.priors, np.float64)
-        if priors.shape != sizes.shape or not (
-            np.isfinite(priors).all() and priors.min() >= 0 and priors @ sizes > 0
-        ):
+        shaped = priors.shape == sizes.shape
+        if not (shaped and np.isfinite(priors).all() and priors.min() >= 0 and priors @ sizes > 0):
             raise ValueError(
                 f"priors must be {len(sizes)} numbers from 0 up, one for each class, and not all "
                 f"zero; got {self.priors!r}."
@@ -114,13 +110,10 @@ class KernelDiscriminantAnalysis(
         sizes = np.bincount(codes, weights, len(self.classes_))
         self.priors_ = self._check_priors(sizes)
         live, rows = np.flatnonzero(sizes), np.flatnonzero(weights)
-        copies = (
-            BLOCK_COPIES * (2 if self.penalty == "coef" else 1) if self.polish else FACTOR_COPIES
-        )
-        job = context.job.reserve(
-            f"A discriminant of {len(rows):,} rows in {len(live)} classes",
-            8 * copies * len(rows) * len(live),
-        )
+        parts = 2 if self.penalty == "coef" else 1  # its shift makes the solution complex
+        copies = BLOCK_COPIES * parts if self.polish else FACTOR_COPIES
+        what = f"A discriminant of {len(rows):,} rows in {len(live)} classes"
+        job = context.job.reserve(what, 8 * copies * len(rows) * len(live))
         context = replace(context, job=job)
         codes = live.searchsorted(codes[rows])
         indicators = Indicators.of(codes, weights[rows])
@@ -195,9 +188,8 @@ class KernelDiscriminantAnalysis(
         self.eigenvalues_ = eigenvalues[kept]
         self.explained_variance_ratio_ = ratios[kept] / (ratios.sum() or 1)
         rotation = np.pad(found.rotation, ((0, 0), absent))[:, kept]
-        self._discriminant = Discriminant(
-            self.classes_, regression.offset, rotation, slopes, intercepts
-        )
+        offset = regression.offset
+        self._discriminant = Discriminant(self.classes_, offset, rotation, slopes, intercepts)
 
     @property
     def _n_features_out(self) -> int:

@@ -34,11 +34,7 @@ class LinearMachine(Scaled):
     dual: bool | str = "auto"
 
     def _solve(
-        self,
-        context: FitContext,
-        problems: Formulation,
-        weights: Floats,
-        factors: Floats | None = None,
+        self, context: FitContext, problems: Formulation, weights: Floats, factors: Floats | None
     ) -> Floats:
         """Fit the weights, and return the intercepts."""
         self._kernel = Kernel("linear")
@@ -48,10 +44,8 @@ class LinearMachine(Scaled):
         stiffness = float(self.intercept_scaling) ** -2 if self.fit_intercept else np.inf
         loss = stiffness, self.loss.startswith("squared"), factors
         trainer = LinearTrainer(self._kernel, *loss, self._settings(), self._deadline(context))
-        how = context.job, context.watch, context.progress
-        found, self.n_iter_, self.report_ = trainer.fit(
-            context.rows, context.features, problems, *how
-        )
+        rows, how = context.rows, (context.job, context.watch, context.progress)
+        found, self.n_iter_, self.report_ = trainer.fit(rows, context.features, problems, *how)
         self._function = LinearFunction.of(self._kernel, found[:-1])
         return found[-1].copy()
 
@@ -65,10 +59,12 @@ class LinearMachine(Scaled):
         assert isinstance(self._function, LinearFunction)
         return self._function.weights.T.copy()
 
-    def _intercepts(self, fitted: Floats | float) -> Floats:
+    @property
+    def intercept_(self) -> Floats:
         """In the units of ``X``, whose rows may have been centred."""
-        mean = self._kernel.mean
-        return np.atleast_1d(fitted) - (0 if mean is None else self._weights @ mean)
+        self._require_fitted()
+        mean, fitted = self._kernel.mean, self._decisions.intercepts  # type: ignore[attr-defined]
+        return fitted - (0 if mean is None else self._weights @ mean)
 
 
 @documented
@@ -140,19 +136,13 @@ class LinearSVC(LinearMachine, Classifier):
         costs, own = self.C * weights * (1 if many else factors[codes]), factors if many else None
         problems = Formulation(codes, costs, dichotomies_of(len(self.classes_), paired=False))
         targets.require_two_classes(self.classes_, codes, problems.costs)
-        self._decisions = Decisions(
-            self.classes_, self._solve(context, problems, weights, own), False
-        )
+        intercepts = self._solve(context, problems, weights, own)
+        self._decisions = Decisions(self.classes_, intercepts, False)
 
     @property
     def coef_(self) -> Floats:
         """The decisions are ``X @ coef_.T + intercept_``."""
         return self._weights
-
-    @property
-    def intercept_(self) -> Floats:
-        self._require_fitted()
-        return self._intercepts(self._decisions.intercepts)
 
     @documented
     def decision_function(self, X: RowsLike) -> Output:
@@ -247,14 +237,9 @@ class LinearSVR(LinearMachine, Regressor):
         weights = targets.check_weights(context.sample_weight, len(context.rows))
         values = targets.regression_targets(context.y, len(weights))
         problems = Formulation(values, self.C * weights, None, self.epsilon)
-        self._decisions = Estimates(float(self._solve(context, problems, weights)[0]))
+        self._decisions = Estimates(float(self._solve(context, problems, weights, None)[0]))
 
     @property
     def coef_(self) -> Floats:
         """The estimates are ``X @ coef_ + intercept_``."""
         return self._weights[0]
-
-    @property
-    def intercept_(self) -> Floats:
-        self._require_fitted()
-        return self._intercepts(self._decisions.intercept)

@@ -18,15 +18,7 @@ from daskkernel.models.voting import PairExpansion
 from daskkernel.training.report import FitReport
 
 if TYPE_CHECKING:
-    from daskkernel import (
-        SVC,
-        SVR,
-        KernelDiscriminantAnalysis,
-        KernelPCA,
-        KernelRidge,
-        LinearSVC,
-        LinearSVR,
-    )
+    import daskkernel as dk
     from daskkernel.estimators.base import Estimator
 
 Shape = tuple[int | None, ...]  # None stands for any length
@@ -132,7 +124,12 @@ def _decisions(decisions: Decisions, known: np.ndarray) -> int:
     return outputs
 
 
-def check_classifier(model: "SVC") -> int:
+def _estimates(estimates: Estimates) -> int:
+    _require(isinstance(estimates, Estimates) and is_number(estimates.intercept), "intercept")
+    return 1
+
+
+def check_classifier(model: "dk.SVC") -> int:
     outputs = _decisions(model._decisions, model.classes_)
     if (sigmoids := model._probabilities) is not None:
         _require(isinstance(sigmoids, Probabilities), "probabilities")
@@ -145,22 +142,18 @@ def check_classifier(model: "SVC") -> int:
     return _support_vectors(model, outputs)
 
 
-def check_regressor(model: "SVR") -> int:
-    estimates = model._decisions
-    _require(isinstance(estimates, Estimates) and is_number(estimates.intercept), "intercept")
-    return _support_vectors(model, 1)
+def check_regressor(model: "dk.SVR") -> int:
+    return _support_vectors(model, _estimates(model._decisions))
 
 
-def check_linear(model: "LinearSVC | LinearSVR") -> int:
+def check_linear(model: "dk.LinearSVC | dk.LinearSVR") -> int:
     _require(isinstance(model._function, LinearFunction), "function")
     if isinstance(model._decisions, Decisions):
         return _decisions(model._decisions, model.classes_)
-    estimates = model._decisions
-    _require(isinstance(estimates, Estimates) and is_number(estimates.intercept), "intercept")
-    return 1
+    return _estimates(model._decisions)
 
 
-def _support_vectors(model: "SVC | SVR", outputs: int) -> int:
+def _support_vectors(model: "dk.SVC | dk.SVR", outputs: int) -> int:
     """A warm start indexes with these."""
     _indices("support", model.support_, None, model.shape_fit_[0])
     count = len(model.support_)
@@ -172,7 +165,7 @@ def _support_vectors(model: "SVC | SVR", outputs: int) -> int:
     return outputs
 
 
-def check_discriminant(model: "KernelDiscriminantAnalysis") -> int:
+def check_discriminant(model: "dk.KernelDiscriminantAnalysis") -> int:
     rule = model._discriminant
     _require(isinstance(rule, Discriminant), "discriminant")
     classes = _classes(rule.classes, model.classes_)
@@ -186,14 +179,14 @@ def check_discriminant(model: "KernelDiscriminantAnalysis") -> int:
     return outputs
 
 
-def check_ridge(model: "KernelRidge | KernelPCA") -> int:
+def check_ridge(model: "dk.KernelRidge | dk.KernelPCA") -> int:
     outputs = model._decisions
     _require(isinstance(outputs, Outputs), "outputs")
     _numbers("intercepts", outputs.intercepts, 1 if outputs.flat else None)  # type: ignore[union-attr]
     return len(outputs.intercepts)
 
 
-def check_components(model: "KernelPCA") -> int:
+def check_components(model: "dk.KernelPCA") -> int:
     _numbers("eigenvalues", model.eigenvalues_, count := check_ridge(model))
     _require(model._inverse is None or type(model._inverse).__name__ == "KernelRidge", "inverse")
     return count
@@ -213,9 +206,8 @@ def check_model(model: "Estimator", check_rest: Callable[..., int]) -> None:
     if hasattr(model, "feature_names_in_"):
         _shaped("feature names", model.feature_names_in_, (features,))
         _require(all(isinstance(name, str) for name in model.feature_names_in_), "feature names")
-    _require(
-        isinstance(model.report_, FitReport) and isinstance(model.report_.device, str), "report"
-    )
+    report = model.report_
+    _require(isinstance(report, FitReport) and isinstance(report.device, str), "report")
     if hasattr(model, "_kernel"):
         _kernel(model._kernel, features)
     _function(model._function, features, check_rest(model))

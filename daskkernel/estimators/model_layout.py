@@ -8,14 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 from daskkernel.compression.fourier import FourierMap
-from daskkernel.estimators.model_checks import (
-    check_classifier,
-    check_components,
-    check_discriminant,
-    check_linear,
-    check_regressor,
-    check_ridge,
-)
+from daskkernel.estimators import model_checks as checks
 from daskkernel.kernels.definition import Kernel
 from daskkernel.models.decisions import Decisions, Estimates, Outputs
 from daskkernel.models.discriminant import Discriminant
@@ -70,21 +63,20 @@ _SVR = _SVM | _names("C_ epsilon_", estimates="_decisions")
 _KDA = _KERNEL | _names("classes_ priors_ alpha_ eigenvalues_ explained_variance_ratio_")
 _KDA |= {"discriminant": "_discriminant"}
 _RIDGE = _KERNEL | _names("dual_coef_ X_fit_ alpha_", outputs="_decisions")
-_PCA = _KERNEL | _names(
-    "eigenvalues_ eigenvectors_ X_fit_", outputs="_decisions", inverse="_inverse"
-)
+_PCA = _KERNEL | _names("eigenvalues_ eigenvectors_ X_fit_", outputs="_decisions")
+_PCA |= {"inverse": "_inverse"}
 # The fitted attributes of each, and their check. Its parameters are saved too, except for `store`.
 ESTIMATORS: dict[str, tuple[Names, Callable[..., int]]] = {
-    "SVC": (_SVC, check_classifier),
-    "SVR": (_SVR, check_regressor),
-    "NuSVC": (_SVC, check_classifier),
-    "NuSVR": (_SVR, check_regressor),
-    "OneClassSVM": (_SVM | {"estimates": "_decisions"}, check_regressor),
-    "LinearSVC": (_KERNEL | _names("classes_", decisions="_decisions"), check_linear),
-    "LinearSVR": (_KERNEL | {"estimates": "_decisions"}, check_linear),
-    "KernelRidge": (_RIDGE, check_ridge),
-    "KernelPCA": (_PCA, check_components),
-    "KernelDiscriminantAnalysis": (_KDA, check_discriminant),
+    "SVC": (_SVC, checks.check_classifier),
+    "SVR": (_SVR, checks.check_regressor),
+    "NuSVC": (_SVC, checks.check_classifier),
+    "NuSVR": (_SVR, checks.check_regressor),
+    "OneClassSVM": (_SVM | {"estimates": "_decisions"}, checks.check_regressor),
+    "LinearSVC": (_KERNEL | _names("classes_", decisions="_decisions"), checks.check_linear),
+    "LinearSVR": (_KERNEL | {"estimates": "_decisions"}, checks.check_linear),
+    "KernelRidge": (_RIDGE, checks.check_ridge),
+    "KernelPCA": (_PCA, checks.check_components),
+    "KernelDiscriminantAnalysis": (_KDA, checks.check_discriminant),
 }
 _RENAMED_IN_2 = {"_coef": "coefficients", "_solved_at": "cost"}
 

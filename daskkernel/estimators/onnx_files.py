@@ -40,22 +40,17 @@ def _outputs(model: "Estimator", rows: Value) -> rules.Outputs:
     if hasattr(model, "score_samples"):
         rule = Decisions(np.array([-1, 1]), rule.intercepts, False)
     if isinstance(rule, Decisions):
-        sigmoids = fitted.get("_probabilities")
-        return rules.decided(rule, values) | (
-            rules.calibrated(sigmoids, values) if sigmoids else {}
-        )
-    values, name = (
-        values + rule.intercepts,
-        "prediction" if hasattr(model, "predict") else "projection",
-    )
+        outputs, sigmoids = rules.decided(rule, values), fitted.get("_probabilities")
+        return outputs | rules.calibrated(sigmoids, values) if sigmoids else outputs
+    values = values + rule.intercepts
+    name = "prediction" if hasattr(model, "predict") else "projection"
     flat = isinstance(rule, Estimates) or rule.flat
     return {name: (values.take(0), []) if flat else (values, [count])}
 
 
 def _filled(values: Value, means: float | list[float]) -> Value:
-    return values.graph.node(
-        "Where", [values.equals(values), values, values.like(means)], np.float64
-    )
+    present = values.equals(values)
+    return values.graph.node("Where", [present, values, values.like(means)], np.float64)
 
 
 def _inputs(graph: Graph, model: "Estimator") -> tuple[Value, list[ValueInfoProto]]:
@@ -70,12 +65,9 @@ def _inputs(graph: Graph, model: "Estimator") -> tuple[Value, list[ValueInfoProt
         column = Value(graph, name, np.dtype(object if name in schema.categories else np.float64))
         described.append(column.described(["rows", 1]))
         if (known := schema.categories.get(name)) is not None:
-            places = {
-                "keys_strings": known,
-                "values_int64s": range(len(known)),
-                "default_int64": -1,
-            }
-            codes = graph.node("LabelEncoder", [column], np.int64, domain="ai.onnx.ml", **places)
+            places = {"keys_strings": known, "values_int64s": range(len(known))}
+            how = {"domain": "ai.onnx.ml", "default_int64": -1}
+            codes = graph.node("LabelEncoder", [column], np.int64, **how, **places)
             column = codes.equals(np.arange(len(known))).astype(np.float64)
         elif schema.fills:
             column = _filled(column, mean)
@@ -120,10 +112,8 @@ def skl2onnx_outputs(model: "Estimator", scope: Any, inputs: list[Any]) -> list[
 
 def skl2onnx_convert(scope: Any, operator: Any, container: Any) -> None:
     graph, [given] = Graph(scope.get_unique_operator_name("daskkernel")), operator.inputs
-    rows = Value(graph, given.full_name, np.dtype(np.float32)).astype(
-        np.float64
-    )  # or any other type
-    found = _outputs(operator.raw_operator, rows).values()
+    rows = Value(graph, given.full_name, np.dtype(np.float32))  # or any other type
+    found = _outputs(operator.raw_operator, rows.astype(np.float64)).values()
     for (value, _), variable in zip(found, operator.outputs, strict=True):
         single = type(variable.type).__name__ == "FloatTensorType"
         (value.astype(np.float32) if single else value).named(variable.full_name)
@@ -134,6 +124,5 @@ def skl2onnx_convert(scope: Any, operator: Any, container: Any) -> None:
             values = numpy_helper.to_array(tensor)
             container.add_initializer(node.output[0], tensor.data_type, list(values.shape), tensor)
         else:
-            container.add_node(
-                node.op_type, list(node.input), list(node.output), name=node.name, **how
-            )
+            inputs, outputs = list(node.input), list(node.output)
+            container.add_node(node.op_type, inputs, outputs, name=node.name, **how)

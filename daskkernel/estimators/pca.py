@@ -1,6 +1,6 @@
 """Kernel principal component analysis."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import ClassVar, Self
 
@@ -93,9 +93,6 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, PairwiseEstim
 
     n_components: int | None = None
     _: KW_ONLY
-    kernel: str | Callable[..., Floats] = "linear"
-    gamma: float | str | None = None
-    coef0: float = 1
     alpha: float = 1.0
     fit_inverse_transform: bool = False
     eigen_solver: str = "auto"
@@ -144,11 +141,8 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, PairwiseEstim
             raise ValueError(
                 "Cannot fit_inverse_transform with a precomputed kernel. Pass the rows."
             )
-        settings, monitor = (
-            replace(self._settings(), tol=self.tol or _TOL),
-            Monitor(context.progress),
-        )
-        plan = self._plan(context, None)
+        settings = replace(self._settings(), tol=self.tol or _TOL)
+        plan, monitor = self._plan(context, None), Monitor(context.progress)
         operator = plan(10 * settings.tol if self._kernel.stationary else 1e-12)
         limits, rough = Limits(settings.max_iter, self._deadline(context)), False
         if self.eigen_solver == "randomized":

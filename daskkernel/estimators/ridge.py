@@ -51,11 +51,12 @@ class _Targets(NamedTuple):
     means: Floats
     scales: Floats
     spread: float  # the least of the columns' deviations, as a share of their sizes
+    flat: bool  # y is a vector, and not a matrix of columns
 
     @classmethod
     def of(cls, y: Floats, weights: Floats, centring: bool) -> "_Targets":
-        rows = np.flatnonzero(weights)
-        roots, y = np.sqrt(weights[rows]), y[rows]
+        rows, flat = np.flatnonzero(weights), y.ndim == 1
+        roots, y = np.sqrt(weights[rows]), y.reshape(len(y), -1)[rows]
         means = centring * np.average(y, 0, weights[rows])
         reach = np.abs(y - means).max(axis=0)
         right = roots[:, None] * (y - means) / np.where(reach, reach, 1)
@@ -63,7 +64,7 @@ class _Targets(NamedTuple):
         right /= np.where(sizes, sizes, 1)
         spreads = np.linalg.norm(Centred(None, roots).project(right), axis=0)[sizes > 0]
         spread = max(spreads.min(initial=1), _LEAST_SPREAD)
-        return cls(rows, roots, right, means, reach * sizes, spread)
+        return cls(rows, roots, right, means, reach * sizes, spread, flat)
 
 
 @documented
@@ -121,9 +122,6 @@ class KernelRidge(MultiOutputMixin, Regressor, PairwiseEstimator, ShiftedEstimat
 
     alpha: ArrayLike | str = 1.0
     _: KW_ONLY
-    kernel: str | Callable[..., Floats] = "linear"
-    gamma: float | str | None = None  # type: ignore[assignment]
-    coef0: float = 1
     fit_intercept: bool = False
     tol: float = 1e-4
 
@@ -142,7 +140,7 @@ class KernelRidge(MultiOutputMixin, Regressor, PairwiseEstimator, ShiftedEstimat
         y = targets.as_columns(context.y, len(weights))
         needed = 8 * (BLOCK_COPIES if self.polish else FACTOR_COPIES) * y.size
         context = replace(context, job=context.job.reserve(f"{y.size:,} targets", needed))
-        own = _Targets.of(y.reshape(len(y), -1), weights, bool(self.fit_intercept))
+        own = _Targets.of(y, weights, bool(self.fit_intercept))
         plan, limits = self._plan(context, weights), Limits(deadline=self._deadline(context))
 
         def system(alpha: float, columns: Indices | slice, tol: float) -> System:
@@ -151,12 +149,9 @@ class KernelRidge(MultiOutputMixin, Regressor, PairwiseEstimator, ShiftedEstimat
             accuracy = entry_accuracy(settings.tol, shift, weights)
             operator = plan(1e-12 if self._kernel.linear else accuracy).take(own.rows)
             problem = operator, own.roots, own.right[:, columns], Ridge("rkhs", shift)
-            means = (
-                settings,
-                replace(limits, iterations=settings.max_iter),
-                Monitor(context.progress),
-            )
-            return System(context.job, *problem, *means, context.watch, bool(self.fit_intercept))
+            capped = replace(limits, iterations=settings.max_iter)
+            means = settings, capped, Monitor(context.progress), context.watch
+            return System(context.job, *problem, *means, bool(self.fit_intercept))
 
         alphas = self._alphas(own, plan, system)
         start = self._start(own) if context.continues else None
@@ -168,8 +163,8 @@ class KernelRidge(MultiOutputMixin, Regressor, PairwiseEstimator, ShiftedEstimat
             solved.append((one, *self._solve(context, one, "lanczos", first)))
         order = np.argsort(np.concatenate(groups))
         worst = max(solved, key=lambda s: (s[2].stop_reason != CONVERGED, s[2].residual))
-        self._adopt(own, [s[2] for s in solved], order, alphas, worst[0].operator, y.ndim == 1)
-        self._keep_rows(own, plan(1.0, hold=False), worst[1].matrix, y.ndim == 1)
+        self._adopt(own, [s[2] for s in solved], order, alphas, worst[0].operator.tile.device)
+        self._keep_rows(own, plan(1.0, hold=False), worst[1].matrix)
         self.alpha_ = alphas if np.ndim(self.alpha) else float(alphas[0])
         self._report(*worst)
 
@@ -202,34 +197,23 @@ class KernelRidge(MultiOutputMixin, Regressor, PairwiseEstimator, ShiftedEstimat
         return start / own.roots[:, None] / np.where(own.scales, own.scales, 1)
 
     def _adopt(
-        self,
-        own: _Targets,
-        parts: list[Regression],
-        order: Indices,
-        alphas: Floats,
-        operator: KernelOperator,
-        flat: bool,
+        self, own: _Targets, parts: list[Regression], order: Indices, alphas: Floats, device: str
     ) -> None:
         def joined(arrays: list[Floats]) -> Floats:
             return np.concatenate(arrays, axis=-1)[..., order] * own.scales
 
-        rms = (
-            own.spread
-            * own.scales[own.scales > 0].min(initial=math.inf)
-            / np.linalg.norm(own.roots)
-        )
+        least_scale = own.scales[own.scales > 0].min(initial=math.inf)
+        rms = own.spread * least_scale / np.linalg.norm(own.roots)
         weights = joined([part.weights for part in parts])
-        self._use_function(
-            parts[0].function_of(weights, min(self.tol * rms, 1e30)), operator.tile.device
-        )
-        self._decisions = Outputs(own.means - joined([part.offset for part in parts]), flat)  # type: ignore[assignment]
+        self._use_function(parts[0].function_of(weights, min(self.tol * rms, 1e30)), device)
+        self._decisions = Outputs(own.means - joined([part.offset for part in parts]), own.flat)  # type: ignore[assignment]
         if parts[0].solution is None:
             errors = own.right * own.scales - joined([part.fitted for part in parts])
             shifts = np.where(alphas, alphas, _LEAST_ALPHA * (own.roots @ own.roots))
             weights = own.roots[:, None] * errors / shifts
         self._last = weights
 
-    def _keep_rows(self, own: _Targets, operator: KernelOperator, matrix: str, flat: bool) -> None:
+    def _keep_rows(self, own: _Targets, operator: KernelOperator, matrix: str) -> None:
         function = self._function
         if matrix == "nystrom" and isinstance(function, Expansion):
             self.X_fit_, coef = function.rows, function.weights
@@ -237,7 +221,7 @@ class KernelRidge(MultiOutputMixin, Regressor, PairwiseEstimator, ShiftedEstimat
             coef = np.zeros((len(operator), len(own.scales)))
             coef[own.rows] = self._last
             self.X_fit_ = shown_rows(operator, function)
-        self.dual_coef_ = coef[:, 0] if flat else coef
+        self.dual_coef_ = coef[:, 0] if own.flat else coef
 
     @property
     def intercept_(self) -> Floats | float:
