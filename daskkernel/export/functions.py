@@ -98,9 +98,8 @@ def _pair_sums(entries: Value, function: PairExpansion) -> Value:
     classes, spans = len(function.sizes), pairwise(np.cumsum([0, *function.sizes]).tolist())
     sums = [entries.columns(*span) @ function.weights[slice(*span)] for span in spans]
     (first, second), table = np.triu_indices(classes, 1), entries.graph.joined(sums)
-    return table.take(first * (classes - 1) + second - 1) + table.take(
-        second * (classes - 1) + first
-    )
+    of_first = table.take(first * (classes - 1) + second - 1)
+    return of_first + table.take(second * (classes - 1) + first)
 
 
 def _expansion(function: Expansion, rows: Value, outputs: int) -> Value:

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from onnx import GraphProto, NodeProto, ValueInfoProto, helper, numpy_helper
 
 Operand: TypeAlias = "Value | ArrayLike"
-_TRUTHS = "Equal", "Greater", "GreaterOrEqual", "Less"
+_TRUTHS = "Equal", "Greater", "GreaterOrEqual"
 
 
 def element_type(dtype: DTypeLike) -> int:
@@ -69,7 +69,7 @@ class Value:
     __sub__, __rsub__ = _operator("Sub"), _operator("Sub", True)
     __truediv__, __rtruediv__ = _operator("Div"), _operator("Div", True)
     __matmul__, __gt__, __ge__ = map(_operator, ("MatMul", "Greater", "GreaterOrEqual"))
-    equals, least, most = map(_operator, ("Equal", "Min", "Max"))
+    equals, most = map(_operator, ("Equal", "Max"))
 
     def like(self, other: Operand) -> "Value":
         return other if isinstance(other, Value) else self.graph.constant(other, self.dtype)
@@ -99,9 +99,8 @@ class Value:
         return helper.make_tensor_value_info(self.name, element_type(self.dtype), shape)
 
     def named(self, name: str) -> "Value":
-        self.graph.nodes.append(
-            helper.make_node("Identity", [self.name], [name], self.graph.name())
-        )
+        node = helper.make_node("Identity", [self.name], [name], self.graph.name())
+        self.graph.nodes.append(node)
         return Value(self.graph, name, self.dtype)
 
 

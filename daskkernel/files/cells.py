@@ -61,8 +61,7 @@ def as_text(batch: Batch, name: str) -> pa.Array:
 
 def as_times(batch: Batch, name: str) -> np.ndarray:
     """Seconds since 1970, in UTC; NaN where a value is missing. Numbers are taken to be such."""
-    column = batch.columns[name]
-    if is_numeric(column):
+    if is_numeric(batch.columns[name]):
         return as_numbers(batch, name, False)
     text = as_text(batch, name)
     text = pc.if_else(pc.is_in(pc.utf8_lower(text), pa.array(MISSING)), None, text).to_pandas()
@@ -72,9 +71,8 @@ def as_times(batch: Batch, name: str) -> np.ndarray:
             f"{batch.place(name, int(bad.argmax()))}: {text[bad.argmax()][:40]!r} is not a time like "
             "2024-12-31 23:59. Correct it, or pass --ignore for the column."
         )
-    return (
-        (times - pd.Timestamp(0, tz="UTC")).dt.total_seconds().to_numpy(np.float64, na_value=np.nan)
-    )
+    seconds = (times - pd.Timestamp(0, tz="UTC")).dt.total_seconds()
+    return seconds.to_numpy(np.float64, na_value=np.nan)
 
 
 def as_given(batch: Batch, name: str) -> np.ndarray:

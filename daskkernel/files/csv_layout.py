@@ -120,10 +120,8 @@ def _is_aligned(spaced: list[Record], separator: str, records: list[Record]) -> 
     if not count or not (values or len(spaced[-1].cells) > 2):
         return False
     if separator == "\t" and count >= other:  # tabs and spaces are mixed
-        return (
-            any(_SPACED_NUMBERS.match(cell) for cell in records[-1].cells)
-            or other < len(records) / 2
-        )
+        spaced_cells = any(map(_SPACED_NUMBERS.match, records[-1].cells))
+        return spaced_cells or other < len(records) / 2
     grouped = all(_GROUPED.fullmatch(" ".join(record.cells)) for record in spaced[1:])
     return count >= len(spaced) / 2 > other and not (grouped and len(spaced[0].cells) == 1)
 

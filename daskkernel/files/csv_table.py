@@ -11,7 +11,7 @@ from typing import IO
 
 import pandas as pd
 import pyarrow as pa
-import pyarrow.csv
+from pyarrow.csv import ConvertOptions, ParseOptions, ReadOptions, read_csv
 
 from daskkernel.files.cells import GAP_WORDS
 from daskkernel.files.columns import Reading
@@ -43,14 +43,11 @@ class CsvTable(Table):
             self.advice = " If its first row is a header, pass --header."
         else:
             self.names = [own or name for own, name in zip(layout.header, self.names, strict=True)]
-            self.indexes = [
-                self.names[k] for k, own in enumerate(layout.header) if own in ("", f"Unnamed: {k}")
-            ]
+            unnamed = (k for k, own in enumerate(layout.header) if own in ("", f"Unnamed: {k}"))
+            self.indexes = [self.names[k] for k in unnamed]
         if layout.title:
-            reading.say(
-                f"Skipped the title of {path}, up to line {layout.title[-1].end}: "
-                f"{layout.title[0].filled[0][:40]!r}."
-            )
+            line, words = layout.title[-1].end, layout.title[0].filled[0][:40]
+            reading.say(f"Skipped the title of {path}, up to line {line}: {words!r}.")
 
     @contextmanager
     def _opened(self) -> Iterator[IO[str]]:
@@ -64,20 +61,17 @@ class CsvTable(Table):
         """The columns of a block whose every line is a whole row."""
         types = (pa.float64() if name in numeric else pa.string() for name in self.names)
         kinds = {str(k): kind for k, kind in enumerate(types)}
+        point = "," if self._reading.decimal_comma else "."
+        # Each further thread would keep about 20 MB of its own.
+        reading = ReadOptions(
+            column_names=list(kinds), use_threads=False, block_size=len(block) + 1
+        )
+        parsing = ParseOptions(delimiter=self._layout.separator)
+        cells = ConvertOptions(
+            column_types=kinds, null_values=["", *GAP_WORDS], decimal_point=point
+        )
         with suppress(pa.ArrowInvalid):
-            table = pyarrow.csv.read_csv(
-                pa.BufferReader(block),
-                # Each further thread would keep about 20 MB of its own.
-                pyarrow.csv.ReadOptions(
-                    column_names=list(kinds), use_threads=False, block_size=len(block) + 1
-                ),
-                pyarrow.csv.ParseOptions(delimiter=self._layout.separator),
-                pyarrow.csv.ConvertOptions(
-                    column_types=kinds,
-                    null_values=["", *GAP_WORDS],
-                    decimal_point="," if self._reading.decimal_comma else ".",
-                ),
-            )
+            table = read_csv(pa.BufferReader(block), reading, parsing, cells)
             columns = [c.chunk(0) if c.num_chunks == 1 else c.combine_chunks() for c in table]
             texts = (c.buffers()[2] for c in columns if c.type == pa.string())
             if b'"' not in block or not any(_DOUBTFUL.search(text or b"") for text in texts):
@@ -87,9 +81,8 @@ class CsvTable(Table):
     def _line_by_line(self, block: str, file: IO[str], before: int) -> tuple[list[pa.Array], int]:
         """The columns of any other block, and its lines: more, if a quoted cell runs past its end."""
         lines, width = StringIO(block, newline="").readlines(), len(self.names)
-        reader = csv.reader(
-            chain(lines, file), delimiter=self._layout.separator, skipinitialspace=True, strict=True
-        )
+        text, separator = chain(lines, file), self._layout.separator
+        reader = csv.reader(text, delimiter=separator, skipinitialspace=True, strict=True)
         flat: list[str] = []
         while reader.line_num < len(lines):
             place = f"{self.path}, line {before + reader.line_num + 1}"

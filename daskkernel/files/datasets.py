@@ -144,18 +144,13 @@ def _sparse_dataset(paths: list[Path]) -> Dataset:
     if any(path.is_dir() for path in paths):
         raise ValueError("Converted LIBSVM rows cannot be joined. Convert all the text together.")
     found = libsvm.scan(paths)
-    libsvm.refuse_precomputed(
-        found, "Give the rows' features, or fit in Python with kernel='precomputed'."
-    )
+    remedy = "Give the rows' features, or fit in Python with kernel='precomputed'."
+    libsvm.refuse_precomputed(found, remedy)
     spellings = {float(text): text for text in reversed(found.spellings)}
     kept = spellings if len(spellings) < libsvm.MOST_SPELLINGS else {}
     schema = Schema(spellings=kept, libsvm=(*found.numbering,))
     X = libsvm.lazy_matrix(found, found.numbering)
     return Dataset(X, np.concatenate(found.labels), None, schema)
-
-
-def _spilled(rows: np.ndarray, name: str, job: Job) -> Deferred[Matrix]:
-    return job.workspace.spill().put(name, np.nan_to_num(rows, nan=_GAP))
 
 
 def _restored(block: Block[Floats]) -> np.ndarray:
@@ -223,7 +218,11 @@ def read_dataset(
             room -= rows.nbytes
             sizes.append(len(rows))
             targets.append(values)
-            blocks.append(rows if room > 0 else _spilled(rows, f"file-{len(blocks)}", job))
+            if room > 0:
+                blocks.append(rows)
+            else:
+                name = f"file-{len(blocks)}"
+                blocks.append(job.workspace.spill().put(name, np.nan_to_num(rows, nan=_GAP)))
     pa.default_memory_pool().release_unused()
     if not blocks:
         raise ValueError(f"{paths[0]} has no usable rows.")
@@ -276,11 +275,7 @@ class Rows(NamedTuple):
 
 
 def stream(
-    paths: list[Path],
-    schema: Schema,
-    kind: str | None,
-    reading: Reading,
-    carried: Sequence[str] = (),
+    paths: list[Path], schema: Schema, kind: str | None, reading: Reading, carried: Sequence[str]
 ) -> Iterator[Rows]:
     """Blocks of a fitted model's features, with the targets if there is a ``kind`` of them."""
     if schema.libsvm:

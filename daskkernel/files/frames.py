@@ -122,12 +122,8 @@ def learn(frame: Frame, reading: Reading) -> Schema:
         require_one_role(table := FrameTable(head), None, reading)
         schema = infer_schema(table, next(table.batches()), None, reading)
     quiet = replace(reading, say=len)  # type: ignore[arg-type]
-    if is_lazy(frame):
-        found = dask.compute(
-            *(map(dask.delayed(partial(_learnt, schema=schema, reading=quiet)), parts))
-        )
-    else:
-        found = [_learnt(frame, schema, quiet)]
+    learnt = partial(_learnt, schema=schema, reading=quiet)
+    found = dask.compute(*map(dask.delayed(learnt), parts)) if is_lazy(frame) else [learnt(frame)]
     counts = np.array([count for _, count in found])
     sums = sum(count * own.means for own, count in found if count.any())
     schema.means = (sums / np.maximum(counts.sum(axis=0), 1)).tolist()

@@ -113,9 +113,8 @@ def parse(text: bytes) -> Parsed:
     array = np.frombuffer(text, np.uint8)
     most = np.count_nonzero(array <= _RETURN), np.count_nonzero(array == _COLON)
     problem, line, digits, ends, indices, starts, lines = _tokenize(array, *most)
-    tokens = pa.Array.from_buffers(
-        pa.large_binary(), len(ends) - 1, [None, pa.py_buffer(ends), pa.py_buffer(digits)]
-    )
+    buffers = [None, pa.py_buffer(ends), pa.py_buffer(digits)]
+    tokens = pa.Array.from_buffers(pa.large_binary(), len(ends) - 1, buffers)
     numbers, bad = as_floats(tokens)
     at_labels = starts[:-1] + np.arange(len(lines))
     if bad is None and not np.isfinite(numbers).all():

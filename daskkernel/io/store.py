@@ -230,9 +230,8 @@ class Store:
 
         chunks = tuple(max(1, length) for length in chunks)
         coding = {"compressors": zarr.codecs.Crc32cCodec(), "fill_value": _blank(dtype)}
-        self._describe(
-            partial(zarr.create_array, shape=shape, chunks=chunks, dtype=dtype, **coding)
-        )
+        make = partial(zarr.create_array, shape=shape, chunks=chunks, dtype=dtype, **coding)
+        self._describe(make)
 
     def _array(self, mode: Literal["r", "r+"]) -> "zarr.Array":
         import zarr
