@@ -24,16 +24,20 @@ _RANK_BYTES = 64  # working memory, in squares of the rank: Gram matrices and th
 
 def held_rank(operator: KernelOperator) -> int:
     """The largest rank whose factor fits in memory beside ADMM's state."""
-    return int(
-        (operator.budget.blocks / len(operator) - ADMM_ROW_BYTES) / operator.tile.dtype.itemsize
-    )
+    row_bytes = operator.budget.blocks / len(operator) - ADMM_ROW_BYTES
+    return int(row_bytes / operator.tile.dtype.itemsize)
 
 
 def workable_rank(operator: KernelOperator) -> int:
     budget = operator.budget
-    return int(
-        np.sqrt((budget.task * budget.threads + budget.blocks / budget.processes / 2) / _RANK_BYTES)
-    )
+    room = budget.task * budget.threads + budget.blocks / budget.processes / 2
+    return int(np.sqrt(room / _RANK_BYTES))
+
+
+def columns_suffice(operator: KernelOperator, most: float) -> bool:
+    """Whether the columns themselves are an exact factor, of a rank up to ``most``."""
+    tile = operator.tile
+    return tile.kernel.linear and tile.features <= min(workable_rank(operator), most)
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,16 +73,14 @@ class LowRank:
         if self.name == "fourier" and operator.tile.device != "cpu":
             source = source.each(operator.tile.resident)
         spill = None if self.rank <= held_rank(operator) else self.job.workspace.spill()
-        return feature_rows(
-            source, self.feature_map, operator.tile.dtype, spill, operator.budget.task / 3
-        )
+        block_bytes = operator.budget.task / 3
+        return feature_rows(source, self.feature_map, operator.tile.dtype, spill, block_bytes)
 
     @cached_property
     def compressed(self) -> KernelOperator:
         """``F F'``, as the linear kernel of the features."""
-        return Plan.of(self.features, Kernel("linear")).operator(
-            self.operator.budget, np.inf, self.operator.tile.dtype
-        )
+        plan = Plan.of(self.features, Kernel("linear"))
+        return plan.operator(self.operator.budget, np.inf, self.operator.tile.dtype)
 
     def function(self, weights: np.ndarray, accuracy: float) -> Function:
         """The function whose values on the training rows are ``F @ weights``."""

@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 import scipy.linalg
@@ -21,7 +20,7 @@ from daskkernel.native.sampling import spread_sample
 from daskkernel.native.types import Floats
 from daskkernel.solvers import eigen
 from daskkernel.solvers.control import CONVERGED, MAX_ITER, STALLED, Limits, Monitor
-from daskkernel.training.low_rank import LowRank, workable_rank
+from daskkernel.training.low_rank import LowRank, columns_suffice
 from daskkernel.training.route import Route
 from daskkernel.training.settings import Settings
 from daskkernel.training.shifted.spectral import of_factor
@@ -33,14 +32,8 @@ _START_ROWS, _LEAST_FOR_START = 3000, 50_000
 _LANCZOS_COPIES, _BLOCK_COPIES = 2, 7  # of its basis, and of a block of it
 
 
-class Components(NamedTuple):
-    pairs: eigen.Eigenpairs
-    route: Route
-
-
 def has_few_columns(operator: KernelOperator) -> bool:
-    tile = operator.tile
-    return tile.kernel.linear and tile.features <= min(len(operator) / 2, workable_rank(operator))
+    return columns_suffice(operator, len(operator) / 2)
 
 
 def _dense(tile: Tile, points: Points, count: int) -> eigen.Eigenpairs:
@@ -80,7 +73,7 @@ def principal_components(
     settings: Settings,
     limits: Limits,
     monitor: Monitor,
-) -> Components:
+) -> tuple[eigen.Eigenpairs, Route]:
     """``asked`` is "auto", "dense", "lanczos" or "randomized"."""
     route, size, budget = _route(operator, count, asked), len(operator), operator.budget
     what, remedy = f"{count:,} components of {size:,} rows", ", or lower n_components"
@@ -89,11 +82,11 @@ def principal_components(
         tile = operator.exact_tile
         points = operator.rows.each(tile.pack).joined()
         pairs = operator.executor.alone("eigenvectors", _dense, tile, points, count)
-        return Components(pairs, replace(route, tile=str(tile), entries="held").logged())
+        return pairs, replace(route, tile=str(tile), entries="held").logged()
     if route.solver == "direct":
         budget.reserve(what, 8 * 4 * size * count, remedy)
         factor = LowRank(job, operator, IdentityMap(operator.tile.kernel, operator.tile.features))
-        return Components(of_factor(factor, count), route.logged())
+        return of_factor(factor, count), route.logged()
     columns = int(0.6 * budget.client_room / 8 / size) - _BLOCK_COPIES * eigen.block_width(count)
     blocks = (columns // _LANCZOS_COPIES - count) // eigen.block_width(count)
     blocks = min(max(blocks, eigen.LEAST_BLOCKS), eigen.MOST_BLOCKS)
@@ -102,19 +95,16 @@ def principal_components(
     needed = BASIS_COPIES * width if route.solver == "randomized" else needed
     products = product_operator(operator, budget.reserve(what, 8 * size * needed, remedy).blocks)
     centred, rng = Centred(products, np.ones(size)), np.random.default_rng(settings.seed)
-    own = replace(limits, iterations=min(limits.iterations, _STALLED_PASSES))
-    own = own if limits.iterations == math.inf else limits
+    own = replace(limits, iterations=_STALLED_PASSES) if limits.iterations == math.inf else limits
     how = count, settings.tol, own, monitor, rng, basis_memory(operator)
     if route.solver == "randomized":
         pairs = eigen.randomized(centred, *how)
     elif size >= _LEAST_FOR_START and 10 * count < _START_ROWS:
         route = route.choosing("start", "sample", "the rows are many")
-        wide = eigen.block_width(count)
-        pairs = eigen.lanczos(
-            centred, *how, blocks, _sample_start(operator, wide, settings.tol, settings.seed)
-        )
+        wide, tol, seed = eigen.block_width(count), settings.tol, settings.seed
+        pairs = eigen.lanczos(centred, *how, blocks, _sample_start(operator, wide, tol, seed))
     else:
         pairs = eigen.lanczos(centred, *how, blocks)
     if pairs.stop_reason == MAX_ITER and limits.iterations == math.inf:
         pairs = pairs._replace(stop_reason=STALLED)
-    return Components(pairs, replace(route, entries=residence(products)).logged())
+    return pairs, replace(route, entries=residence(products)).logged()

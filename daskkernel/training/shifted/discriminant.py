@@ -10,13 +10,12 @@ from daskkernel.kernels.definition import Kernel
 from daskkernel.kernels.points import Points
 from daskkernel.kernels.tile import Tile
 from daskkernel.matrix.centered import Centred
-from daskkernel.matrix.local import threaded_block
 from daskkernel.matrix.moments import moments
 from daskkernel.matrix.operator import KernelOperator
-from daskkernel.native.arrays import to_host
 from daskkernel.native.sampling import spread_sample
 from daskkernel.solvers.calibration import softmax_fit, stratified
 from daskkernel.solvers.discriminant import Directions, Indicators, Ridge, ridge_errors
+from daskkernel.training.shifted.penalty import centred_block
 from daskkernel.training.shifted.regression import Regression
 
 _TRIAL_ROWS = 600
@@ -40,16 +39,14 @@ def _try_ridges(
     tile: Tile, points: Points, codes: np.ndarray, weights: np.ndarray, penalty: str, share: float
 ) -> Choice:
     indicators = Indicators.of(np.unique(codes, return_inverse=True)[1], weights)
-    block = to_host(threaded_block(tile, points, points)).astype(np.float64)
-    centred = Centred(block, indicators.roots)
-    matrix = centred.of_values(centred.of_values(block).T)
+    matrix = centred_block(tile, points, Centred(None, indicators.roots))
     variance = 1.0 if tile.kernel.stationary else abs(np.trace(matrix)) / weights.sum() or 1.0
+
+    right = indicators.basis @ indicators.mixing
 
     def best(strengths: np.ndarray) -> tuple[float, float]:
         ridges = [Ridge.of_strength(penalty, variance * strength) for strength in strengths]
-        errors = ridge_errors(
-            matrix, indicators.roots, indicators.basis @ indicators.mixing, ridges
-        )
+        errors = ridge_errors(matrix, indicators.roots, right, ridges)
         # More rows resolve detail that looks like noise in the sample.
         return errors.min(), max(strengths[errors.argmin()] * math.sqrt(share), strengths[0])
 
@@ -85,10 +82,9 @@ def choose_ridge(
 
     if not kernel.polynomial or kernel.scale is not None:
         return trial(kernel)
-    operator.budget.reserve(
-        "The variances of the columns", 100 * operator.tile.features, ", or give alpha"
-    )
-    _, means, variances = moments(operator.rows, weights, operator.tile.features)
+    features = operator.tile.features
+    operator.budget.reserve("The variances of the columns", 100 * features, ", or give alpha")
+    _, means, variances = moments(operator.rows, weights, features)
     if not variances.any():
         return trial(kernel)
     levelled = _levelled(kernel, variances, weights.sum())
@@ -132,8 +128,7 @@ def calibrated_rule(
     excess = outputs @ indicators.mixing
     rarity, logs = 1 / (len(sizes) * priors), np.log(priors)
     kinds = np.broadcast_arrays(excess + priors, excess * rarity, logs - logs.mean())
-    (plain, relative, prior), biases = softmax_fit(
-        np.stack(kinds, axis=-1), np.array([1.0, 0.0, 0.0]), codes[rows], weights
-    )
+    scores, least = np.stack(kinds, axis=-1), np.array([1.0, 0.0, 0.0])
+    (plain, relative, prior), biases = softmax_fit(scores, least, codes[rows], weights)
     intercepts = plain * priors + prior * (logs - logs.mean()) + biases
     return (plain + relative * rarity) * indicators.mixing, intercepts - logs

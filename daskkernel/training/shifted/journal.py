@@ -12,12 +12,10 @@ class LanczosJournal:
     """The solution so far. A complex one is kept as its two parts side by side."""
 
     def __init__(self, system: System) -> None:
-        right, shift = system.right, system.ridge.shift
+        job, right, shift = system.job, system.right, system.ridge.shift
         described: tuple[object, ...] = right.astype(np.float32), np.complex64(shift)
         described += () if system.centring else (system.roots.astype(np.float32),)
-        self._checkpoints = checkpoints_for(
-            system.job, system.operator, system.settings, *described
-        )
+        self._checkpoints = checkpoints_for(job, system.operator, system.settings, *described)
         self.start: np.ndarray | None = None
         if self._checkpoints and (state := self._checkpoints.latest()):
             solution = state["solution"].view(np.result_type(shift, np.float64))

@@ -43,9 +43,8 @@ class _Leverage:
 
     def __init__(self, system: System, setup: Setup, precondition: CentredInverse) -> None:
         settings, size = system.settings, len(system.roots)
-        self._diagonal = np.maximum(
-            setup.preconditioner.diagonal() - precondition.correction, 1e-300
-        )
+        diagonal = setup.preconditioner.diagonal() - precondition.correction
+        self._diagonal = np.maximum(diagonal, 1e-300)
         self.probe, self._expected = np.zeros((size, 0)), 0.0
         if not setup.preconditioner.exact:
             signs = np.random.default_rng(settings.seed).choice([-1.0, 1.0], (size, 1))

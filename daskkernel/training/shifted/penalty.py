@@ -21,13 +21,18 @@ _STRENGTHS = 10.0 ** np.arange(-11, 1, 0.125)  # of the kernel's trace; float64 
 _STEP, _LEAST_GAIN, _MOST_STEPS = 4.0, 0.997, 8
 
 
+def centred_block(tile: Tile, points: Points, centred: Centred) -> Floats:
+    """The kernel among a few points, scaled and centred on both sides."""
+    block = to_host(threaded_block(tile, points, points)).astype(np.float64)
+    return centred.of_values(centred.of_values(block).T)
+
+
 def _on_sample(
     tile: Tile, points: Points, roots: Floats, right: Floats, centring: bool
 ) -> tuple[float, float]:
     """The best ``alpha``, and the kernel's trace."""
-    block = to_host(threaded_block(tile, points, points)).astype(np.float64)
-    centred = Centred(block, roots, centring)
-    matrix = centred.of_values(centred.of_values(block).T)
+    centred = Centred(None, roots, centring)
+    matrix = centred_block(tile, points, centred)
     alphas = (trace := abs(np.trace(matrix)) or 1.0) * _STRENGTHS
     ridges = [Ridge("rkhs", alpha) for alpha in alphas]
     errors = ridge_errors(matrix, roots, centred.project(right), ridges, centring)

@@ -8,7 +8,7 @@ from daskkernel.compression.identity import IdentityMap
 from daskkernel.io.store import Store
 from daskkernel.matrix.tiled import fits_in, product_operator, worth_holding
 from daskkernel.native.types import Floats
-from daskkernel.training.low_rank import LowRank, workable_rank
+from daskkernel.training.low_rank import LowRank, columns_suffice
 from daskkernel.training.route import Route
 from daskkernel.training.shifted import setup, spectral
 from daskkernel.training.shifted.hierarchical import suits_hss
@@ -21,21 +21,15 @@ _LANDMARKS, _LANDMARK_TOL = 2000, 1e-6
 Solved = tuple[Route, Regression, Reusable | None]
 
 
-def _few_columns(system: System, most: int) -> bool:
-    """Whether the columns themselves are an exact factor, of a rank up to ``most``."""
-    tile = system.operator.tile
-    return tile.kernel.linear and tile.features <= min(workable_rank(system.operator), most)
-
-
 def _exact(route: Route, system: System) -> Route:
-    if _few_columns(system, _LANDMARKS):
+    if columns_suffice(system.operator, _LANDMARKS):
         return route.choosing("solver", "direct", "a linear kernel's few columns are its factor")
     return route.choosing("solver", "lanczos", "the kernel has no small exact factor")
 
 
 def _approximate(route: Route, system: System, solver: str) -> Route:
     asked = system.settings.compression
-    if _few_columns(system, min(system.settings.rank or _LANDMARKS, _LANDMARKS)):
+    if columns_suffice(system.operator, min(system.settings.rank or _LANDMARKS, _LANDMARKS)):
         route = route.choosing("matrix", "exact", "a linear kernel's columns fit in the rank")
     elif solver == "randomized":
         route = route.choosing("matrix", "eigenvectors", "solver='randomized'")

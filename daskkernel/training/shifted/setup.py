@@ -52,11 +52,8 @@ def _sizes(system: System) -> tuple[int, int]:
     usual = size if size <= _ONE_LEAF else min(max(_LEAST_LEAF, rank / 4), _ONE_LEAF)
     leaf = min(size, settings.leaf_size or usual)
     columns = _PRECONDITIONER_SHARE * budget.blocks / size / itemsize
-    budget.require(
-        f"An exact solve on {size:,} rows",
-        (min(size, 64) - columns) * size * itemsize / budget.processes / 0.35,
-        ", or pass polish=False",
-    )
+    shortfall = (min(size, 64) - columns) * size * itemsize / budget.processes / 0.35
+    budget.require(f"An exact solve on {size:,} rows", shortfall, ", or pass polish=False")
     shrink = min(1.0, columns / (leaf + rank))
     leaf = min(leaf * shrink, math.sqrt(budget.task / 4 / itemsize), operator.task_rows)
     alone = leaf >= size or settings.compression == "none"
@@ -136,10 +133,9 @@ def _leaf_factor(system: System, shift: float, last: Reusable) -> tuple[LeafFact
     if len(factor) == size:
         return factor, built_for
     new = operator.plain_rows.take(slice(len(factor), size))
-    leaves = cluster_rows(
-        new, depth_for(len(new), leaf), operator.tile.kernel.scale, operator.budget.client_room / 2
-    )
-    leaves = [len(factor) + rows for rows in leaves]
+    scale, room = operator.tile.kernel.scale, operator.budget.client_room / 2
+    groups = cluster_rows(new, depth_for(len(new), leaf), scale, room)
+    leaves = [len(factor) + rows for rows in groups]
     return factor.with_leaves(operator, leaves, system.roots), built_for
 
 

@@ -13,6 +13,7 @@ from daskkernel.native.threads import interruptible, slices
 from daskkernel.native.types import Floats
 from daskkernel.runtime.blocks import RowBlocks
 from daskkernel.solvers import eigen
+from daskkernel.solvers.block_cg import relative_residual
 from daskkernel.solvers.control import CONVERGED, MAX_ITER, STALLED, Limits
 from daskkernel.solvers.discriminant import RESOLUTION, graded_spectrum, held_out_errors
 from daskkernel.training.assembly import expansion_over
@@ -64,10 +65,8 @@ def _centred_spectrum(
     mass = roots @ roots
     origin = features.take(slice(0, 1)).each(to_host).fetch()[0].astype(np.float64)
     origin *= centring
-    calls = [
-        (block, roots[rows], right[rows], origin)
-        for block, rows in zip(features.blocks, features.slices, strict=True)
-    ]
+    blocks = zip(features.blocks, features.slices, strict=True)
+    calls = [(block, roots[rows], right[rows], origin) for block, rows in blocks]
     moments = features.executor.map("factor-moments", _moments, calls)
     total, gram, along = (reduce(np.add, terms) for terms in zip(*moments, strict=True))
     total *= centring
@@ -84,10 +83,8 @@ def on_factor(system: System, factor: LowRank) -> Regression:
     """The exact solution for the kernel ``F F'``, in two passes over ``F``."""
     right, ridge, tol = system.right, system.ridge, system.settings.tol
     features, roots, weights = factor.features, system.roots, system.roots**2
-    executor = features.executor
-    mean, values, vectors, along = _centred_spectrum(
-        features, roots, right, system.centring, factor.name == "none"
-    )
+    executor, raw = features.executor, factor.name == "none"
+    mean, values, vectors, along = _centred_spectrum(features, roots, right, system.centring, raw)
     gains = ridge.gains(values)[:, None]
     along = vectors.T @ along
     coef = gains * along / np.sqrt(values)[:, None]  # along the eigenvectors of the centred kernel
@@ -100,7 +97,7 @@ def on_factor(system: System, factor: LowRank) -> Regression:
     cost = ridge.cost(coef, values[:, None] * coef)
     # The normal equations on the outputs' span, with values that come from the rows themselves.
     defect = (right - fitted).T @ fitted - cost
-    residual = float(np.linalg.norm(defect) / (np.linalg.norm(right) or 1))
+    residual = relative_residual(defect, right)
     return Regression(
         linear,
         factor.function,
@@ -118,9 +115,8 @@ def on_factor(system: System, factor: LowRank) -> Regression:
 def of_factor(factor: LowRank, count: int) -> eigen.Eigenpairs:
     """The largest of the centred ``F F'``; zeros for those beyond its rank."""
     features, size = factor.features, len(factor.features)
-    mean, values, vectors, _ = _centred_spectrum(
-        features, np.ones(size), np.zeros((size, 0)), True, True
-    )
+    roots, nothing = np.ones(size), np.zeros((size, 0))
+    mean, values, vectors, _ = _centred_spectrum(features, roots, nothing, centring=True, raw=True)
     order = np.argsort(-values)[:count]
     directions, missing = vectors[:, order] / np.sqrt(values[order]), count - len(order)
     calls = [(block, mean, directions, directions[:, :0]) for block in features.blocks]
