@@ -4,6 +4,7 @@ import uuid
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial, reduce
+from itertools import chain
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -95,39 +96,29 @@ def feature_rows(
 ) -> RowBlocks:
     """``F``, held beside the points; or with a ``spill``, written there in blocks of that size."""
     executor = points.executor
-    shared = points.executor.share(feature_map)
+    shared = executor.share(feature_map)
     row_bytes = feature_map.rank * np.dtype(dtype).itemsize
     if spill is None:
-        blocks = executor.keep(
-            "build-factor", _features, [(b, shared, dtype) for b in points.blocks]
-        )
+        sources = [(block, shared, dtype) for block in points.blocks]
+        blocks = executor.keep("build-factor", _features, sources)
         return replace(points, blocks=blocks, row_bytes=row_bytes, held=True)
-    cuts = [
-        even_slices(size, min(size, 1 + int(size * row_bytes / block_bytes)))
-        for size in points.sizes
-    ]
+    cuts = [even_slices(n, min(n, 1 + int(n * row_bytes / block_bytes))) for n in points.sizes]
     name = f"factor-{uuid.uuid4().hex}"
     calls = [(b, shared, dtype, cuts[k], spill, f"{name}-{k}") for k, b in enumerate(points.blocks)]
-    blocks = [
-        block for part in executor.map("build-factor", _spilled_features, calls) for block in part
-    ]
+    blocks = list(chain(*executor.map("build-factor", _spilled_features, calls)))
     sizes = [part.stop - part.start for parts in cuts for part in parts]
     return RowBlocks(executor, blocks, sizes, row_bytes, held=False)
 
 
 def _project(features: np.ndarray, coef: sp.csr_matrix) -> np.ndarray:
-    parts = _runs(features)
-    return np.transpose(
-        sum(coef[:, rows] @ to_host(features[rows]).astype(np.float64) for rows in parts)
-    )
+    terms = (coef[:, run] @ to_host(features[run]).astype(np.float64) for run in _runs(features))
+    return np.transpose(sum(terms))
 
 
 def project(features: RowBlocks, coef: sp.csr_matrix) -> np.ndarray:
     """``F' coef'`` in float64, for sparse coefficients of shape (outputs, rows)."""
     coef = coef.tocsc()
-    calls = [
-        (block, coef[:, rows]) for block, rows in zip(features.blocks, features.slices, strict=True)
-    ]
+    calls = zip(features.blocks, [coef[:, rows] for rows in features.slices], strict=True)
     return sum(features.executor.map("factor-project", _project, calls))  # type: ignore[return-value]
 
 

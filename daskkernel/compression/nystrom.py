@@ -50,6 +50,17 @@ def _draw_pivots(
     return pivots, factor[: len(pivots), pivots], float(left.sum() / trace)
 
 
+def _landmarks_among(
+    tile: Tile, points: Points, rows: np.ndarray, most: int, tol: float, rng: np.random.Generator
+) -> "NystromMap":
+    pivots, upper, error = _draw_pivots(tile, points, most, tol, rng)
+    whitener = np.ascontiguousarray(to_host(invert_upper(upper)), tile.dtype)
+    if len(pivots) == 0:  # the kernel is zero here, or negative
+        pivots, whitener = np.zeros(1, np.intp), np.zeros((1, 1), tile.dtype)
+    landmarks: Any = tile.as_columns(points.take(pivots))
+    return NystromMap(tile, rows[pivots], landmarks._make(map(to_host, landmarks)), whitener, error)
+
+
 def _nearest_sums(block: Floats, tile: Tile, landmarks: Points) -> Floats:
     """For each landmark, the sum of the rows that are nearest to it, and then their number."""
     runs = interruptible(slices(len(block), _RUN))
@@ -87,24 +98,7 @@ class NystromMap(Cached):
         candidates = np.sort(rng.choice(len(operator), size, replace=False))
         points = operator.points_at(candidates).joined()
         call = operator.tile, points, candidates, min(most, size), tol, rng
-        return operator.executor.alone("choose-landmarks", cls._among, *call)
-
-    @classmethod
-    def _among(
-        cls,
-        tile: Tile,
-        points: Points,
-        rows: np.ndarray,
-        most: int,
-        tol: float,
-        rng: np.random.Generator,
-    ) -> "NystromMap":
-        pivots, upper, error = _draw_pivots(tile, points, most, tol, rng)
-        whitener = np.ascontiguousarray(to_host(invert_upper(upper)), tile.dtype)
-        if len(pivots) == 0:  # the kernel is zero here, or negative
-            pivots, whitener = np.zeros(1, np.intp), np.zeros((1, 1), tile.dtype)
-        landmarks: Any = tile.as_columns(points.take(pivots))
-        return cls(tile, rows[pivots], landmarks._make(map(to_host, landmarks)), whitener, error)
+        return operator.executor.alone("choose-landmarks", _landmarks_among, *call)
 
     def recentred(self, operator: KernelOperator) -> "NystromMap":
         """With each landmark moved to the mean of its nearest rows, where it is no longer a row.

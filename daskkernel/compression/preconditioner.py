@@ -79,9 +79,8 @@ def _diagonal(leaves: list[Leaf], core_root: np.ndarray) -> np.ndarray:
     for root, features in interruptible(leaves):
         turned = times_upper(features.copy(), core_root) if triangle else features @ core_root
         low_rank = root @ turned
-        parts.append(
-            to_host(np.einsum("ij,ij->i", root, root) - np.einsum("ij,ij->i", low_rank, low_rank))
-        )
+        whole, lost = (np.einsum("ij,ij->i", factor, factor) for factor in (root, low_rank))
+        parts.append(to_host(whole - lost))
     return np.concatenate(parts)
 
 
@@ -124,20 +123,14 @@ class LeafFactor:
         most = max(1, int(operator.budget.task / 2 / row_bytes / len(leaves[0])))
         count = min(len(leaves), max(operator.slots, -(-len(leaves) // most)))
         batches = [leaves[part] for part in even_slices(len(leaves), count)]
-        unions = [np.sort(np.concatenate(batch)) for batch in batches]
         shared = executor.share(self.feature_map)
-        calls = [
-            (
-                self._points(operator, union),
-                operator.rows.gathered(union) if random else None,
-                [union.searchsorted(leaf) for leaf in batch],
-                [roots[leaf] for leaf in batch],
-                self.tile,
-                shared,
-                self.shift,
-            )
-            for batch, union in zip(batches, unions, strict=True)
-        ]
+        calls = []
+        for batch in batches:
+            union = np.sort(np.concatenate(batch))
+            points = self._points(operator, union)
+            rows = operator.rows.gathered(union) if random else None
+            order, own = [union.searchsorted(leaf) for leaf in batch], [roots[k] for k in batch]
+            calls.append((points, rows, order, own, self.tile, shared, self.shift))
         blocks, grams = executor.keep_and_return("factor-leaves", _leaves, calls, spread=True)
         return replace(
             self,
@@ -160,17 +153,14 @@ class LeafFactor:
 
     @property
     def inverse(self) -> TwoPassMap:
-        replies = partial(_replies, self._core_root)
-        return TwoPassMap(
-            "precondition", self.executor, self.blocks, self.members, len(self), replies
-        )
+        size, replies = len(self), partial(_replies, self._core_root)
+        return TwoPassMap("precondition", self.executor, self.blocks, self.members, size, replies)
 
     def inverse_diagonal(self) -> np.ndarray:
         executor, out = self.executor, np.empty(len(self))
         shared = executor.share(self._core_root)
-        out[np.concatenate(self.members)] = np.concatenate(
-            executor.map("leverage", _diagonal, [(block, shared) for block in self.blocks])
-        )
+        parts = executor.map("leverage", _diagonal, [(block, shared) for block in self.blocks])
+        out[np.concatenate(self.members)] = np.concatenate(parts)
         return out
 
 

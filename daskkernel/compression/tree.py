@@ -65,10 +65,7 @@ def _halve(
     directions = parallel_map(
         lambda k: _direction(sample[nodes[sampled] == k], scale), range(len(groups))
     )
-    calls = [
-        (block, nodes[part], directions)
-        for block, part in zip(rows.blocks, rows.slices, strict=True)
-    ]
+    calls = [(b, nodes[part], directions) for b, part in zip(rows.blocks, rows.slices, strict=True)]
     positions = np.concatenate(rows.executor.map("cluster-rows", _positions, calls))
     halves = []
     for group in groups:

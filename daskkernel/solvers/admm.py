@@ -87,21 +87,18 @@ class Admm:
         problems = workers.place([problem.take(rows) for rows in members])
         self.ones, self.ones_sum = factor.solve_blocks([None] * len(members))
         zs, forces = (workers.place([vector[rows] for rows in members]) for vector in start[:2])
-        calls = zip(factor.blocks, problems, self.ones, zs, forces, strict=True)
-        self.states, returned = workers.keep_and_return(
-            "admm-begin", admm_sweep.begin, [(*c, self.rho) for c in calls]
-        )
+        blocks = zip(factor.blocks, problems, self.ones, zs, forces, strict=True)
+        calls = [(*block, self.rho) for block in blocks]
+        self.states, returned = workers.keep_and_return("admm-begin", admm_sweep.begin, calls)
         self.messages = [t[0] for t in returned]
         self.along_ones = sum(t[1] for t in returned)
 
     def step(self) -> Status:
         intercept = (self.along_ones - self.problem.total) / self.ones_sum
-        replies = self.factor.replies(self.messages)
+        workers, replies = self.matrix.executor, self.factor.replies(self.messages)
         blocks = zip(self.factor.blocks, self.ones, self.states, replies, strict=True)
         calls = [(*block, self.problem.epsilon, self.rho, intercept) for block in blocks]
-        self.states, returned = self.matrix.executor.keep_and_return(
-            "admm-step", admm_sweep.sweep, calls
-        )
+        self.states, returned = workers.keep_and_return("admm-step", admm_sweep.sweep, calls)
         sums = admm_sweep.Sums(*np.sum([t[1] for t in returned], axis=0).tolist())
         self.messages = [t[0] for t in returned]
         self.along_ones = sums.along_ones

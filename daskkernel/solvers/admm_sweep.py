@@ -74,20 +74,8 @@ def _advance(
     right = target + rho * (2 * z - v)
     loss = high * np.maximum(error - epsilon, 0.0) + low * np.minimum(error + epsilon, 0.0)
     slackness = loss - z * error + epsilon * np.abs(z)
-    return (
-        v,
-        right,
-        (
-            (x - z) ** 2,
-            (z - old) ** 2,
-            z * z,
-            (v - z) ** 2,
-            x * (target - error),
-            loss,
-            slackness,
-            one * right,
-        ),
-    )
+    squares = (x - z) ** 2, (z - old) ** 2, z * z, (v - z) ** 2
+    return v, right, (*squares, x * (target - error), loss, slackness, one * right)
 
 
 @compiled(reordering=True)
@@ -132,22 +120,15 @@ def spans(pieces: Iterable[Piece]) -> Iterator[tuple[Piece, slice]]:
 
 
 def begin(
-    pieces: list[Piece],
-    problem: Problem,
-    ones: np.ndarray,
-    z: np.ndarray,
-    force: np.ndarray,
-    rho: float,
+    pieces: list[Piece], problem: Problem, ones: Floats, z: Floats, force: Floats, rho: float
 ) -> tuple[list[State], tuple[Floats | int, float]]:
     """The state for an iterate and an unscaled multiplier, and the first upward pass."""
     v, right = z + force / rho, problem.target + rho * z - force
-    states, message = [], 0
+    states, message, vectors = [], 0, (v, problem.target, problem.low, problem.high)
     for piece, rows in spans(pieces):
         carry, part = piece.up(right[rows])
-        state, *own = (
-            beside(ones, vector[rows]) for vector in (v, problem.target, problem.low, problem.high)
-        )
-        states.append(State(state, carry, (own[0], own[1], own[2])))
+        state, target, low, high = (beside(ones, vector[rows]) for vector in vectors)
+        states.append(State(state, carry, (target, low, high)))
         message = message + part
     return states, (message, float(to_host(ones) @ right))
 

@@ -51,11 +51,8 @@ def block_cg(
     def apply(vectors: np.ndarray) -> np.ndarray:
         return by_parts(operator.__matmul__, vectors) + shift * vectors
 
-    solution = (
-        namespace(right).zeros(right.shape, np.result_type(np.float64, shift))
-        if start is None
-        else beside(right, start)
-    )
+    dtype = np.result_type(np.float64, shift)
+    solution = namespace(right).zeros(right.shape, dtype) if start is None else beside(right, start)
     residual = right - (solution if start is None else apply(solution))
     last, best, idle = None, np.inf, 0
     while (distance := relative_residual(residual, right)) > tol:
@@ -75,7 +72,6 @@ def block_cg(
         limits.iterations -= 1
         energy = -float(np.sum(solution * (right + residual)).real) / 2
         reached = relative_residual(residual, right)
-        monitor.step(
-            Iteration("lanczos", reached, np.nan, energy), reached, tol, partial(to_host, solution)
-        )
+        iteration = Iteration("lanczos", reached, np.nan, energy)
+        monitor.step(iteration, reached, tol, partial(to_host, solution))
     return Solved(to_host(solution), CONVERGED, to_host(residual))

@@ -1,4 +1,4 @@
-"""FitContext the few numbers that turn held-out scores into probabilities."""
+"""Fit the few numbers that turn held-out scores into probabilities."""
 
 import numpy as np
 import scipy.special

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy.linalg
 
+from daskkernel.native.types import Floats
 from daskkernel.solvers.subspace import repeatable_signs, whitener
 
 RESOLUTION = 1e-14  # of the largest eigenvalue; smaller ones are rounding
@@ -28,12 +29,8 @@ class Indicators(NamedTuple):
         """Every class up to the largest code has weight."""
         sizes, roots = np.sqrt(np.bincount(codes, weights)), np.sqrt(weights)
         contrasts = scipy.linalg.null_space(sizes[None])
-        return cls(
-            roots,
-            sizes**2,
-            roots[:, None] * (contrasts / sizes[:, None])[codes],
-            contrasts.T * sizes,
-        )
+        basis = roots[:, None] * (contrasts / sizes[:, None])[codes]
+        return cls(roots, sizes**2, basis, contrasts.T * sizes)
 
 
 @dataclass(frozen=True)
@@ -68,11 +65,7 @@ def held_out_errors(errors: np.ndarray, leverage: np.ndarray, weights: np.ndarra
 
 
 def ridge_errors(
-    matrix: np.ndarray,
-    roots: np.ndarray,
-    right: np.ndarray,
-    ridges: list[Ridge],
-    centring: bool = True,
+    matrix: Floats, roots: Floats, right: Floats, ridges: list[Ridge], centring: bool = True
 ) -> np.ndarray:
     """The leave-one-out error of each, on a small matrix."""
     values, vectors = np.linalg.eigh(matrix)
@@ -119,15 +112,11 @@ def directions(indicators: Indicators, fitted: np.ndarray, cost: np.ndarray) -> 
     _, roots, turn = np.linalg.svd(between @ basis, full_matrices=False)
     rotation, values = basis @ turn.T, roots**2
     # By difference, the within-class scatter of collapsed classes would be rounding alone.
-    within = np.sum(((fitted - indicators.basis @ between) @ rotation) ** 2, axis=0) + np.sum(
-        rotation * (cost @ rotation), axis=0
-    )
+    within = np.sum(((fitted - indicators.basis @ between) @ rotation) ** 2, axis=0)
+    within += np.sum(rotation * (cost @ rotation), axis=0)
     freedom = max(indicators.sizes.sum() - count - 1, 1)
     rotation = rotation * np.sqrt(freedom / np.maximum(within, 1e-15)) * (values > _NO_SEPARATION)
-    rotation *= repeatable_signs(
-        indicators.mixing.T @ between @ rotation / indicators.sizes[:, None]
-    )
-    missing = count - len(values)
-    return Directions(
-        np.pad(np.minimum(values, 1), (0, missing)), np.pad(rotation, ((0, 0), (0, missing)))
-    )
+    class_means = indicators.mixing.T @ between @ rotation / indicators.sizes[:, None]
+    rotation *= repeatable_signs(class_means)
+    padding = 0, count - len(values)
+    return Directions(np.pad(np.minimum(values, 1), padding), np.pad(rotation, ((0, 0), padding)))

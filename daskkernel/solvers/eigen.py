@@ -49,9 +49,8 @@ def _judge(
     errors = np.linalg.norm(images - vectors * beside(vectors, values), axis=0)
     residual = float(errors.max()) / float(np.abs(values).max() or 1)
     limits.iterations -= 1
-    monitor.step(
-        Iteration(phase, residual, np.nan, float(values.sum())), residual, tol, lambda: None
-    )
+    iteration = Iteration(phase, residual, np.nan, float(values.sum()))
+    monitor.step(iteration, residual, tol, lambda: None)
     reason = CONVERGED if residual <= tol else limits.reached
     if reason is None:
         return None
@@ -78,7 +77,7 @@ def lanczos(
     if width == size:  # one product sees the whole matrix, and a second could add nothing
         limits.iterations = 1
     projected = np.zeros((most, most))
-    used = 0
+    used, goal = 0, (tol, limits, monitor)
     block = basis[:, :0] if start is None else beside(memory, start[:, :width])
     block, start = completed(block, width, None, rng), None
     while True:
@@ -88,9 +87,7 @@ def lanczos(
         projected[:used, new] = to_host(matmul(basis[:, :used].T, image[:, new]))
         projected[new, :used] = projected[:used, new].T
         known = basis[:, :used], image[:, :used], projected[:used, :used]
-        if used >= count and (
-            found := _judge("lanczos", _ritz(*known, count), tol, limits, monitor)
-        ):
+        if used >= count and (found := _judge("lanczos", _ritz(*known, count), *goal)):
             return found
         block = completed(image[:, new], width, basis[:, :used], rng)
         if used + width > most:

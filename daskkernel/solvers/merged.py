@@ -134,9 +134,8 @@ class Merged:
         """One whose checkpoints are of the whole problem."""
 
         def spread(state: Floats | Iterate) -> Floats:
-            return self.spread(
-                self.problem.feasible(state.z) if isinstance(state, Iterate) else state
-            )
+            coef = self.problem.feasible(state.z) if isinstance(state, Iterate) else state
+            return self.spread(coef)
 
         return replace(monitor, save=lambda state: monitor.save(lambda: spread(state())))
 
@@ -149,10 +148,8 @@ class Merged:
         while True:
             how = merged.gather(*start), reached, merged.watched_by(monitor)
             found = solver(merged.rows, merged.problem, *how)
-            coef = merged.spread(found.coef)
-            residual = found.residual[merged._bins] + (
-                whole.target - merged.problem.target[merged._bins]
-            )
+            coef, bins = merged.spread(found.coef), merged._bins
+            residual = found.residual[bins] + (whole.target - merged.problem.target[bins])
             if not merged.ranges.any() and reached == tol:
                 return replace(found, coef=coef, residual=residual)
             state = survey(whole, coef, residual)
@@ -161,9 +158,8 @@ class Merged:
             coarse = (merged.ranges > 0) & (worst > 0) & (state.gap > tol)
             if found.stop_reason != CONVERGED or (reached == tol and not coarse.any()):
                 break
-            wanted = (
-                _ROUGH * float(np.median(merged.ranges[coarse])) / _PARTS if coarse.any() else 0
-            )
+            typical = float(np.median(merged.ranges[coarse])) if coarse.any() else 0
+            wanted = _ROUGH * typical / _PARTS
             merged, reached = merged.cut(coarse), max(tol, min(reached, wanted))
             start = coef, residual
         figures = *whole.assess(coef, residual, state.intercept, state.epsilon), max(state.gap, 0)

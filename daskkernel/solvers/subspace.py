@@ -41,9 +41,8 @@ def completed(
     settled = 0
     while settled < 2:
         if missing := width - vectors.shape[1]:
-            vectors = np.hstack(
-                [vectors, beside(vectors, rng.standard_normal((len(vectors), missing)))]
-            )
+            shape = len(vectors), missing
+            vectors = np.hstack([vectors, beside(vectors, rng.standard_normal(shape))])
             settled = 0
         before = np.linalg.norm(vectors, axis=0)
         if basis is not None:

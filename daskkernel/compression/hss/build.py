@@ -127,16 +127,12 @@ def _ranks(levels: Levels) -> list[np.ndarray]:
 def _build_subtree(
     leaves: list[Points], field: Field, number: int, recipe: Recipe, allowance: float, spill: Spill
 ) -> tuple[Any, Any]:
-    first = number * len(leaves)
-    nodes, skeletons = unzip(
-        compress_leaf(recipe, field, leaf, first + k)
-        for k, leaf in enumerate(interruptible(leaves))
-    )
+    numbered = enumerate(interruptible(leaves), number * len(leaves))
+    nodes, skeletons = unzip(compress_leaf(recipe, field, leaf, k) for k, leaf in numbered)
     levels = [nodes]
     while len(skeletons) > 1:
-        nodes, skeletons = unzip(
-            compress_parent(recipe, field, *pair) for pair in interruptible(pairs(skeletons))
-        )
+        siblings = interruptible(pairs(skeletons))
+        nodes, skeletons = unzip(compress_parent(recipe, field, *pair) for pair in siblings)
         levels.append(nodes)
     subtree, [skeleton] = Subtree(levels), skeletons
     return kept_or_spilled(subtree, allowance, spill), (skeleton, _ranks(levels), subtree.nbytes)
@@ -160,9 +156,8 @@ def _assemble(
 ) -> tuple[HssOperator, bool]:
     """The matrix, and whether any rank was cut short."""
     executor = job.executor
-    fields = executor.keep(
-        "hss-proxies", _proxies, [(own, recipe.tile, proxy_tol) for own in leaves.points]
-    )
+    sources = [(own, recipe.tile, proxy_tol) for own in leaves.points]
+    fields = executor.keep("hss-proxies", _proxies, sources)
     [field] = executor.keep("hss-field", Field.join, [fields])
     room = MATRIX_SHARE * job.budget.blocks / len(leaves.points), job.workspace.spill()
     calls = [(own, field, number, recipe, *room) for number, own in enumerate(leaves.points)]
@@ -223,18 +218,14 @@ def build(
             return replace(matrix, error=error)
         if capped or attempt == _ATTEMPTS:
             cap = "the rank cap" if most_rank == max_rank else "the memory limit"
-            _warn_of_error(error, tol, cap if capped else "rounding")
+            message = (
+                f"The HSS matrix has an error of {error:.1e}, not the {tol:.1e} that was asked, "
+                f"because of {cap if capped else 'rounding'}. Allow more, ask for less, or use "
+                "another compression: ranks grow fast with the dimension."
+            )
+            warnings.warn(message, CompressionWarning, stacklevel=3)
             return replace(matrix, error=error)
         del matrix  # or two would be in memory at once
         aim *= max(0.5 * tol / error, 0.1)
         oversampling *= 2
         attempt += 1
-
-
-def _warn_of_error(error: float, tol: float, cause: str) -> None:
-    message = (
-        f"The HSS matrix has an error of {error:.1e}, not the {tol:.1e} that was asked, "
-        f"because of {cause}. Allow more, ask for less, or use another compression: "
-        "ranks grow fast with the dimension."
-    )
-    warnings.warn(message, CompressionWarning, stacklevel=4)

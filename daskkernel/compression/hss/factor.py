@@ -24,9 +24,7 @@ def _eliminate(node: Node, matrix: np.ndarray) -> tuple[Elimination, np.ndarray]
     return Elimination(node.order, transfer, root, signs, coupling), own - signed @ coupling.T
 
 
-def _eliminate_parent(
-    step: tuple[Node, tuple[np.ndarray, np.ndarray]],
-) -> tuple[Elimination, np.ndarray]:
+def _eliminate_parent(step: tuple[Node, tuple[Floats, Floats]]) -> tuple[Elimination, Floats]:
     node, (left, right) = step
     return _eliminate(node, np.block([[left, node.block], [node.block.T, right]]))
 
@@ -53,9 +51,9 @@ def factor_subtree(
     leaves, *upper = subtree.levels
     ends = np.cumsum([len(leaf.block) for leaf in leaves[:-1]], dtype=np.intp)
     shifts = np.split(np.broadcast_to(shift, subtree.size), ends)
+    steps = interruptible(zip(leaves, shifts, strict=True))
     eliminations, complements = unzip(
-        _eliminate(leaf, leaf.block + np.diag(own))
-        for leaf, own in interruptible(zip(leaves, shifts, strict=True))
+        _eliminate(leaf, leaf.block + np.diag(d)) for leaf, d in steps
     )
     factored, complement = factor_levels(upper, complements)
     levels = [eliminations, *factored]

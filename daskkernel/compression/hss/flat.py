@@ -1,7 +1,6 @@
 """A tree of nodes as three flat arrays, for Zarr, and back."""
 
 import uuid
-from collections.abc import Callable
 
 import numpy as np
 
@@ -21,10 +20,7 @@ def flatten(levels: Levels) -> tuple[np.ndarray, ...]:
 
 
 def unflatten(
-    kind: Callable[..., Node | Elimination],
-    shapes: np.ndarray,
-    orders: np.ndarray,
-    values: np.ndarray,
+    kind: type[Node | Elimination], shapes: np.ndarray, orders: np.ndarray, values: np.ndarray
 ) -> Subtree:
     nodes, sizes = [], np.abs(shapes.prod(axis=2))
     arrays = iter(np.split(values, np.cumsum(sizes[:, 1:])))
@@ -44,8 +40,6 @@ def kept_or_spilled(subtree: Subtree, allowance: float, spill: Spill) -> Subtree
     if subtree.nbytes <= allowance:
         return subtree
     name = f"subtree-{uuid.uuid4().hex}"
-    parts = [
-        spill.put(f"{name}-{part}", array)
-        for part, array in zip(PARTS, flatten(subtree.levels), strict=True)
-    ]
+    arrays = zip(PARTS, flatten(subtree.levels), strict=True)
+    parts = [spill.put(f"{name}-{part}", array) for part, array in arrays]
     return defer(unflatten, type(subtree.levels[0][0]), *parts)

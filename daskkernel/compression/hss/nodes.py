@@ -76,9 +76,8 @@ def ascend(levels: Levels, vectors: list[np.ndarray]) -> tuple[Carries, np.ndarr
     carries = []
     for level in levels:
         left_sizes = [len(left) for left in vectors[::2]]
-        kept, vectors = unzip(
-            node.up(np.concatenate(pair)) for node, pair in zip(level, pairs(vectors), strict=True)
-        )
+        steps = zip(level, pairs(vectors), strict=True)
+        kept, vectors = unzip(node.up(np.concatenate(pair)) for node, pair in steps)
         carries.append(list(zip(kept, left_sizes, strict=True)))
     return carries, vectors[0]
 
@@ -118,9 +117,8 @@ class Subtree(NamedTuple):
     def up(self, right: np.ndarray) -> tuple[tuple[list[np.ndarray], Carries], np.ndarray]:
         leaves, *upper = self.levels
         spans = pairwise(np.cumsum([0, *(len(leaf.order) for leaf in leaves)]).tolist())
-        kept, vectors = unzip(
-            leaf.up(right[start:stop]) for leaf, (start, stop) in zip(leaves, spans, strict=True)
-        )
+        steps = zip(leaves, spans, strict=True)
+        kept, vectors = unzip(leaf.up(right[start:stop]) for leaf, (start, stop) in steps)
         carries, message = ascend(upper, vectors)
         return (kept, carries), message
 

@@ -49,9 +49,8 @@ class HssOperator:
         self, name: str, subtrees: list[Any], top: Levels, definite: bool = True
     ) -> TwoPassMap:
         blocks = [defer(_as_pieces, subtree) for subtree in subtrees]
-        return TwoPassMap(
-            name, self.executor, blocks, self.members, len(self), partial(replies, top), definite
-        )
+        size, reply = len(self), partial(replies, top)
+        return TwoPassMap(name, self.executor, blocks, self.members, size, reply, definite)
 
     def __matmul__(self, vectors: Floats) -> np.ndarray:
         return self._map("hss-product", self.subtrees, self.top)(vectors)
