@@ -13,9 +13,7 @@ from daskkernel.estimators.svm import SupportVectorMachine
 from daskkernel.io.rows import RowsLike
 from daskkernel.models.decisions import Decisions, Estimates
 from daskkernel.native.types import Floats
-from daskkernel.solvers.control import CONVERGED
 from daskkernel.training.svm.formulation import Formulation
-from daskkernel.training.svm.trainer import Model, Trainer
 
 _LABELS = np.array([-1, 1])
 
@@ -54,12 +52,6 @@ class OneClassSVM(OutlierMixin, SupportVectorMachine, Incremental):
 
     def _problems(self, context: FitContext, weights: Floats) -> Formulation:
         return Formulation(np.zeros(len(weights)), weights, None, nu=float(self.nu), one_class=True)
-
-    def _conclude(
-        self, trainer: Trainer, problems: Formulation, weights: Floats, model: Model
-    ) -> str:
-        self._decisions = Estimates(float(model.intercepts[0]))
-        return CONVERGED
 
     @property
     def offset_(self) -> Floats:

@@ -15,6 +15,7 @@ from daskkernel.estimators.parameters import CompressionParameters
 from daskkernel.estimators.targets import check_weights
 from daskkernel.estimators.walk import Walk
 from daskkernel.io.rows import RowsLike, as_matrix, check_shape
+from daskkernel.models.decisions import Estimates
 from daskkernel.models.expansion import Expansion
 from daskkernel.models.features import LinearFunction
 from daskkernel.models.voting import PairExpansion
@@ -154,8 +155,9 @@ class SupportVectorMachine(CompressionParameters, KernelEstimator):
     def _conclude(
         self, trainer: Trainer, problems: Formulation, weights: np.ndarray, model: Model
     ) -> str:
-        """Set what only a classifier or only a regressor has, and say how that work stopped."""
-        raise NotImplementedError
+        """Set how values become outputs, and say how that work stopped."""
+        self._decisions = Estimates(float(model.intercepts[0]))
+        return CONVERGED
 
     @property
     def _accuracy(self) -> float:

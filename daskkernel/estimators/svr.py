@@ -14,8 +14,6 @@ from daskkernel.estimators.parameters import INFINITE, POSITIVE, Rule, one_of
 from daskkernel.estimators.svm import SupportVectorMachine, scaled_by
 from daskkernel.estimators.targets import regression_targets
 from daskkernel.io.rows import RowsLike
-from daskkernel.models.decisions import Estimates
-from daskkernel.solvers.control import CONVERGED
 from daskkernel.training.settings import Settings
 from daskkernel.training.svm.formulation import Formulation
 from daskkernel.training.svm.trainer import Model, Trainer
@@ -31,12 +29,6 @@ def spread_of(targets: np.ndarray, weights: np.ndarray) -> float:
 
 
 class SupportVectorRegressor(Regressor, SupportVectorMachine, Incremental):
-    def _conclude(
-        self, trainer: Trainer, problems: Formulation, weights: np.ndarray, model: Model
-    ) -> str:
-        self._decisions = Estimates(float(model.intercepts[0]))
-        return CONVERGED
-
     @documented
     def partial_fit(self, X: RowsLike, y: VectorLike, sample_weight: VectorLike = None) -> Self:  # type: ignore[override]
         """Add rows, and reach the optimum over all the rows seen, as ``SVC.partial_fit`` does.

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-import scipy.sparse as sp
 
 from daskkernel.kernels import fused
 from daskkernel.kernels.families import Link, Named
@@ -66,9 +65,6 @@ class BuiltinTile(Tile[Placed]):
         factor, offset = self._form()
         return self.centre, Scaling(factor, self.kernel.scale), offset, self.dtype
 
-    def _matrix(self, points: Placed) -> Matrix:
-        return points.values
-
     def _apply_link(self, inner: Floats, left_offsets: Floats, right_offsets: Floats) -> None:
         spare = buffer("spare", (lanes(self.dtype, 2),), self.dtype)
         fused.link_in_place(inner, left_offsets, right_offsets, self.link, spare)
@@ -113,8 +109,8 @@ class BuiltinTile(Tile[Placed]):
             entries * self.cost, _MOST_DIRECTIONS
         ):
             return self._tiled_product(left, right, weights)
-        directions = self._matrix(right).T @ weights
-        return np.asarray(self._matrix(left) @ directions.astype(self.dtype), np.float64)
+        directions = right.matrix(self.features).T @ weights
+        return np.asarray(left.matrix(self.features) @ directions.astype(self.dtype), np.float64)
 
     def product_time(self, rows: int, columns: int) -> float:
         if not self.kernel.linear:
@@ -198,11 +194,6 @@ class SparseTile(FusedTile[SparsePoints]):
 
     def pack_unplaced(self, rows: Matrix) -> SparsePoints:
         return pack_sparse(rows, *self._packing())
-
-    def _matrix(self, points: SparsePoints) -> Matrix:
-        used = slice(points.starts[0], points.starts[-1])
-        parts = points.values[used], points.columns[used].view(np.int32), points.starts - used.start
-        return sp.csr_matrix(parts, shape=(count(points), self.features))
 
     def _slots(self, panel_side: SparsePoints, order: Indices | None) -> int:
         if self.features <= 4096 or count(panel_side) == 0:

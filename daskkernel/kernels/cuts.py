@@ -1,10 +1,9 @@
 """Cutting points into compact blocks, differently each time."""
 
 import numpy as np
-import scipy.sparse as sp
 
 from daskkernel.kernels.ordering import tree_order
-from daskkernel.kernels.points import DensePoints, Packed
+from daskkernel.kernels.points import Packed, SparsePoints
 from daskkernel.native.threads import even_slices
 from daskkernel.native.types import Indices, Matrix
 
@@ -13,13 +12,9 @@ _MOST_COLUMNS = 1 << 16  # wider sparse rows are folded
 
 
 def _as_matrix(points: Packed, features: int) -> Matrix:
-    if isinstance(points, DensePoints):
-        return points.values
-    used = slice(points.starts[0], points.starts[-1])
-    columns = points.columns[used].view(np.int32)
-    columns = columns % _MOST_COLUMNS if features > _MOST_COLUMNS else columns
-    shape = len(points.offsets), min(features, _MOST_COLUMNS)
-    return sp.csr_matrix((points.values[used], columns, points.starts - used.start), shape=shape)
+    if features > _MOST_COLUMNS and isinstance(points, SparsePoints):
+        points = points._replace(columns=points.columns % _MOST_COLUMNS)
+    return points.matrix(min(features, _MOST_COLUMNS))
 
 
 def random_cuts(

@@ -94,6 +94,17 @@ def look_up(table: Floats, rows: Indices, columns: Indices, out: Floats) -> None
             out[i, j] = row[np.uint64(columns[j])]
 
 
+@compiled
+def store_mirrored(block: Floats, table: Floats, slots: Indices, first: int) -> None:
+    """Write the block's first columns into those rows of the table, from its column ``first`` on."""
+    for start in range(0, len(block), 64):
+        part = block[start : start + 64]
+        for j in range(len(slots)):
+            row = table[slots[j], first + start : first + start + len(part)]
+            for i in range(len(part)):
+                row[i] = part[i, j]
+
+
 @compiled(reordering=True)
 def _table_product(table: Floats, rows: Indices, columns: Indices, weights: Floats) -> Floats:
     out = np.empty(len(rows))

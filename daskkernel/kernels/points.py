@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple, Protocol, Self, TypeAlias, TypeVar
 
 import numpy as np
+import scipy.sparse as sp
 
 from daskkernel.native import threads
 from daskkernel.native.jit import compiled
@@ -30,6 +31,9 @@ class DensePoints(NamedTuple):
         places = _take_places(self.places, rows)
         return DensePoints(self.values.take(rows, axis=0), self.offsets.take(rows), places)
 
+    def matrix(self, features: int) -> Matrix:
+        return self.values
+
     @staticmethod
     def join(pieces: Sequence["DensePoints"]) -> "DensePoints":
         return DensePoints(*map(threads.concatenate, zip(*pieces, strict=True)))
@@ -51,6 +55,11 @@ class SparsePoints(NamedTuple):
             return SparsePoints(self.values, self.columns, *own)
         parts = _take_sparse(self.values, self.columns, self.starts, rows)
         return SparsePoints._make((*parts, self.offsets[rows], _take_places(self.places, rows)))
+
+    def matrix(self, features: int) -> Matrix:
+        used = slice(self.starts[0], self.starts[-1])
+        parts = self.values[used], self.columns[used].view(np.int32), self.starts - used.start
+        return sp.csr_matrix(parts, shape=(len(self.offsets), features))
 
     @staticmethod
     def join(pieces: Sequence["SparsePoints"]) -> "SparsePoints":

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from daskkernel.kernels.builtin import SparseTile
-from daskkernel.kernels.given import add_rows
+from daskkernel.kernels.given import add_rows, store_mirrored
 from daskkernel.kernels.points import Points
 from daskkernel.matrix.local import LocalKernel
 from daskkernel.native import costs
@@ -17,16 +17,6 @@ from daskkernel.native.types import Floats, Indices
 
 _RUN_ENTRIES, _LEAST_RUN = 1 << 19, 512  # of the missing rows, and their columns, computed at once
 LEAST_CACHED_ROWS = 2000  # smaller problems end before a row is needed twice
-
-
-@compiled
-def store_mirrored(block: Floats, table: Floats, slots: Indices, first: int) -> None:
-    for start in range(0, len(block), 64):
-        part = block[start : start + 64]
-        for j in range(len(slots)):
-            row = table[slots[j], first + start : first + start + len(part)]
-            for i in range(len(part)):
-                row[i] = part[i, j]
 
 
 @compiled

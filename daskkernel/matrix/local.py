@@ -7,15 +7,17 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from daskkernel.kernels.cuts import random_cuts
+from daskkernel.kernels.given import store_mirrored
 from daskkernel.kernels.points import DensePoints, Points, SparsePoints, count
 from daskkernel.kernels.tile import Tile
 from daskkernel.native.threads import cores, parallel_map, shares, slices, using
-from daskkernel.native.types import Indices
+from daskkernel.native.types import Floats, Indices
 from daskkernel.solvers.working_sets import Result
 
 _LARGEST_SET = 2048  # rows; beyond that, a larger block costs more than the sets that it saves
 _SET_ENTRIES = 2.6  # in squares of its usual size, since a problem a little larger is solved whole
 _LEAST_RUN = 256  # rows that are copied at once for a product
+_STRIP = 256  # rows of a symmetric block that are computed at once
 SET_BYTES = 30e6  # that a thread needs for working sets of its own
 _STEP_BYTES = 16  # for each row, of a block's step; they may take a few times a working set's room
 
@@ -31,6 +33,17 @@ def threaded_product(tile: Tile, left: Points, right: Points, weights: np.ndarra
 def threaded_fill(tile: Tile, left: Points, right: Points, out: np.ndarray) -> np.ndarray:
     parts = shares(count(left), count(left) * count(right) * tile.cost)
     parallel_map(lambda part: tile.fill(left.take(part), right, out[part]), parts)
+    return out
+
+
+def symmetric_fill(tile: Tile, points: Points, out: Floats) -> Floats:
+    """``k(points, points)``, of which the part below the diagonal is computed, and mirrored."""
+
+    def fill(strip: slice) -> None:
+        tile.fill(points.take(strip), points.take(slice(0, strip.stop)), out[strip])
+        store_mirrored(out[strip], out, np.arange(strip.start), strip.start)
+
+    parallel_map(fill, slices(count(points), _STRIP)[::-1])
     return out
 
 
@@ -88,6 +101,8 @@ class LocalKernel:
         chosen = self.points.take(rows)
         out = self.tile.staging((len(rows), width))
         out[:, len(rows) :] = 0
+        if self.tile.device == "cpu" and self.tile.worth_tiling and len(rows) > _STRIP:
+            return symmetric_fill(self.tile, chosen, out)
         return threaded_fill(self.tile, chosen, chosen, out)
 
     def times(
@@ -98,9 +113,8 @@ class LocalKernel:
             return threaded_product(self.tile, self.points, sources, weights)[:, 0]
         out = np.empty(len(rows))
         for run in slices(len(rows), max(_LEAST_RUN, int(self.room / self.tile.row_bytes))):
-            out[run] = threaded_product(self.tile, self.points.take(rows[run]), sources, weights)[
-                :, 0
-            ]
+            own = self.points.take(rows[run])
+            out[run] = threaded_product(self.tile, own, sources, weights)[:, 0]
         return out
 
     def nearness(self, seeds: np.ndarray) -> np.ndarray:

@@ -4,9 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from daskkernel.kernels.given import TablePoints, TableTile
+from daskkernel.kernels.given import TablePoints, TableTile, store_mirrored
 from daskkernel.kernels.points import count
-from daskkernel.matrix.cache import store_mirrored
 from daskkernel.matrix.operator import KernelOperator
 from daskkernel.matrix.tiled import Place, lower_places
 from daskkernel.native import costs

@@ -11,7 +11,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from daskkernel.native.jit import compiled
-from daskkernel.native.prefetch import prefetch
+from daskkernel.native.simd import prefetch
 from daskkernel.native.types import Floats, Indices
 from daskkernel.solvers.control import CONVERGED, STALLED, Iteration, Limits, Monitor
 from daskkernel.solvers.linear.problem import Factor, Optimum, Primal
