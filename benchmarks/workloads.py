@@ -115,7 +115,7 @@ def workloads(folder=None):
         found["wave8-50k"] = Workload(partial(wave, 50_000, 8), {"C": 1})
     found["wave-200k"] = Workload(partial(wave, 200_000), {"C": 1, "gamma": 0.5})
     found["patches-200k"] = Workload(partial(patches, 200_000), {"C": 1, "gamma": 2000.0})
-    return found
+    return found | shapes(folder)
 
 
 def faint(rows):

@@ -1,8 +1,14 @@
+import os
+
 import dask
 import pytest
 from distributed import Client
 
 from tests.support import local_cluster
+
+# The tests' data is small, and is still meant for the workers.
+os.environ["DASK_DASKKERNEL__LOCAL_ROWS"] = "0"
+dask.config.refresh()
 
 
 @pytest.fixture(scope="session")

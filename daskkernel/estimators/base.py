@@ -103,8 +103,9 @@ class Estimator(FitParameters, BaseEstimator):
 
     @contextmanager
     def _fitting(
-        self, X: RowsLike, y: VectorLike, weights: VectorLike, reset: bool = True
+        self, X: RowsLike, y: VectorLike, weights: VectorLike, reset: bool = True, once: bool = True
     ) -> Iterator[FitContext]:
+        """``once`` is false if the rows serve many fits."""
         check_parameters(self)
         if y is None and self._supervised:
             raise ValueError(
@@ -120,15 +121,16 @@ class Estimator(FitParameters, BaseEstimator):
             if reset:
                 self.__dict__.pop("file_schema_", None)
             _check_known_lengths(X, y=y, sample_weight=weights)
-            with (
-                Job.start(self.memory_limit, self.store, self.device).running() as job,
-                Progress(self.verbose) as progress,
-            ):
+            job = Job.start(self.memory_limit, self.store, self.device)
+            given = [X, to_host(y), to_host(weights)]
+            if once and reset and not callable(getattr(self, "kernel", None)):  # that may be slow
+                job, given = job.nearest(self.memory_limit, *given)
+            with job.running(), Progress(self.verbose) as progress:
                 if isinstance(X.shape[0], int):  # refused before any row is read
                     with_room_for(job, X.shape[0])
                 job = job.reserve_columns(X, self.standardize)
                 with watch("ingest"):
-                    rows, (y, weights) = job.ingest(X, to_host(y), to_host(weights))
+                    rows, (y, weights) = job.ingest(*given)
                 job = with_room_for(job, len(rows))
                 yield FitContext(job, self.n_features_in_, rows, y, weights, watch, progress, X)
         except BaseException:

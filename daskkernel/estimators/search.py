@@ -138,7 +138,7 @@ class KernelSearchCV(GridSearchCV):
             raise ValueError(f"error_score must be 'raise' or a number; got {self.error_score!r}.")
         self._choose_scorers()
         reader = type(self.estimator)(**{name: getattr(self.estimator, name) for name in _PLACING})
-        with reader._fitting(X, y, sample_weight) as context:
+        with reader._fitting(X, y, sample_weight, once=False) as context:
             judging = self._judging(context, getattr(reader, "feature_names_in_", None))
             splits = self._splits(len(context.rows), judging.labels, groups)
             trials = run_paths(context, plan_paths(models, candidates, splits), judging)

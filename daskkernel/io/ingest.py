@@ -27,7 +27,7 @@ from daskkernel.io.workspace import Spill, Workspace
 from daskkernel.native.arrays import to_host
 from daskkernel.native.threads import even_slices
 from daskkernel.native.types import Matrix
-from daskkernel.runtime.blocks import RowBlocks, join_rows
+from daskkernel.runtime.blocks import RowBlocks, join_rows, take_rows
 from daskkernel.runtime.executor import Block, Executor, defer
 from daskkernel.runtime.memory import Budget
 
@@ -81,7 +81,7 @@ def _chunks(data: Any) -> list[Delayed]:
 
 
 def _join_vector(chunks: list[Rows]) -> Rows:
-    filled = [chunk for chunk in chunks if len(chunk)] or chunks[:1]
+    filled = [chunk for chunk in chunks if chunk.shape[0]] or chunks[:1]
     if hasattr(filled[0], "iloc"):
         import pandas as pd
 
@@ -151,7 +151,7 @@ def from_memory(X: Rows, executor: Executor, budget: Budget, workspace: Workspac
 
     sizes = [cut.stop - cut.start for cut in cuts]
     if not executor.remote:  # tasks read the caller's own array, so nothing is sent or spilled
-        parts: list[Block[Rows]] = [defer(source.__getitem__, cut) for cut in cuts]
+        parts: list[Block[Rows]] = [defer(take_rows, source, cut) for cut in cuts]
         in_place = isinstance(X, np.ndarray) and X.dtype == float_dtype(X.dtype)
         fits |= in_place and X.flags.c_contiguous
     elif fits:

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
+import dask
 import scipy.sparse as sp
 
 from daskkernel.io.ingest import compute_vectors, from_dask, from_memory
@@ -13,11 +14,12 @@ from daskkernel.io.store import Location
 from daskkernel.io.workspace import Workspace
 from daskkernel.native import threads
 from daskkernel.runtime.blocks import RowBlocks
-from daskkernel.runtime.current import current_executor
+from daskkernel.runtime.current import current_executor, local_executor
 from daskkernel.runtime.devices import device_memory
 from daskkernel.runtime.executor import Executor
 from daskkernel.runtime.memory import Budget, MemoryLimit
 
+_LOCAL_ROWS, _LOCAL_COLUMNS = 500, 1000
 _COLUMN_VECTORS = 6  # for dense rows: ranges, moments, a centre and factors
 
 
@@ -46,6 +48,21 @@ class Job:
         finally:
             self.executor.release()
             self.workspace.close()
+
+    def nearest(
+        self, memory_limit: MemoryLimit, X: Rows, *vectors: RowsLike | None
+    ) -> tuple["Job", list[Any]]:
+        """In this process, if so few rows take less time than a trip to a worker; and the input."""
+        most = dask.config.get("daskkernel.local-rows", _LOCAL_ROWS)
+        few = isinstance(X.shape[0], int) and X.shape[0] <= most and X.size <= most * _LOCAL_COLUMNS
+        if not (few and self.executor.remote and self.budget.device is None):
+            return self, [X, *vectors]
+        try:
+            given = compute_vectors([X, *vectors], self.executor)
+        finally:
+            self.executor.release()
+        budget = Budget.of(executor := local_executor(), memory_limit).reserve("daskkernel")
+        return Job(executor, budget, self.workspace), given
 
     def ingest(self, X: RowsLike, *vectors: RowsLike | None) -> tuple[RowBlocks, list[Any]]:
         """The rows of ``X``, and ``vectors`` (labels, weights or None) in this process's memory."""

@@ -16,6 +16,7 @@ from daskkernel.native.threads import parallel_map, sections, shares, slices
 from daskkernel.native.types import Floats, Indices
 
 _RUN_ENTRIES, _LEAST_RUN = 1 << 19, 512  # of the missing rows, and their columns, computed at once
+_SCATTER = 0.3
 LEAST_CACHED_ROWS = 2000  # smaller problems end before a row is needed twice
 
 
@@ -39,6 +40,14 @@ def _complete(known: Indices, unknown: Indices, some: Indices, fresh: Floats, ou
             out[np.uint64(some[a]), np.uint64(unknown[b])] = fresh[a, b]
 
 
+@compiled
+def _scatter(block: Floats, rows: Indices, table: Floats, slots: Indices, columns: Indices) -> None:
+    for i in range(len(rows)):
+        source, target = block[rows[i]], table[slots[i]]
+        for j in range(len(columns)):
+            target[np.uint64(columns[j])] = source[j]
+
+
 class RowCache:
     """Whole rows, so that one entry serves every depth of shrinking. The stalest go first."""
 
@@ -49,6 +58,7 @@ class RowCache:
         self._owners = np.full(capacity, -1)
         self._used = np.zeros(capacity, np.int64)
         self._clock = self._filled = 0
+        self.recent: tuple[Indices, Floats] | None = None  # a working set, and its block
 
     def _vacate(self, count: int) -> np.ndarray:
         if self._filled + count <= len(self.table):
@@ -67,24 +77,49 @@ class RowCache:
         self._used[slots[slots >= 0]] = self._clock
         if len(missing := rows[slots < 0]):
             vacant, size = self._vacate(len(missing)), len(self.kernel)
-            compute = partial(self._compute, self.kernel.points.take(missing), vacant)
+            columns = self._beyond_recent(missing, vacant)
+            compute = partial(self._compute, self.kernel.points.take(missing), vacant, columns)
+            size = size if columns is None else len(columns)
             parallel_map(compute, shares(size, size * (len(missing) + 16) * self.kernel.entry_cost))
             self.slots[missing] = vacant
             self._owners[vacant] = missing
             self._used[vacant] = self._clock
         return self.slots[rows]
 
-    def _compute(self, chosen: Points, slots: np.ndarray, part: slice) -> None:
-        """Those columns of the ``chosen`` points' rows."""
+    def _beyond_recent(self, rows: Indices, slots: Indices) -> Indices | None:
+        """The columns that are left, if the last working set's block has given those rows others."""
+        if self.recent is None:
+            return None
+        (members, block), tile, size = self.recent, self.kernel.tile, len(self.kernel)
+        places = members.searchsorted(rows).clip(max=len(members) - 1)
+        saved = len(rows) * len(members) * tile.cost
+        if (
+            saved < size * (tile.row_bytes * costs.COPY + len(rows) * _SCATTER)
+            or (members[places] != rows).any()
+        ):
+            return None
+        _scatter(block, places, self.table, slots, members)
+        return np.delete(np.arange(size), members)
+
+    def _compute(
+        self, chosen: Points, slots: Indices, columns: Indices | None, part: slice
+    ) -> None:
+        """That part of the ``chosen`` points' rows, or of those columns of them."""
         tile = self.kernel.tile
         for run in sections(part.start, part.stop, max(_LEAST_RUN, _RUN_ENTRIES // len(slots))):
-            others, shape = self.kernel.points.take(run), (len(slots), run.stop - run.start)
-            if issubclass(type(tile), SparseTile):  # it lays out its right side anew at each call
+            others = self.kernel.points.take(run if columns is None else columns[run])
+            shape = len(slots), run.stop - run.start
+            if columns is None and issubclass(
+                type(tile), SparseTile
+            ):  # it lays out its right side anew at each call
                 tile.fill(others, chosen, block := buffer("product", shape[::-1], tile.dtype))
                 store_mirrored(block, self.table, slots, run.start)
-            else:
-                tile.fill(chosen, others, block := buffer("product", shape, tile.dtype))
+                continue
+            tile.fill(chosen, others, block := buffer("product", shape, tile.dtype))
+            if columns is None:
                 self.table[slots, run] = block
+            else:
+                _scatter(block, np.arange(len(slots)), self.table, slots, columns[run])
 
     def add(self, rows: np.ndarray, weights: np.ndarray, out: np.ndarray) -> None:
         """Add a combination of at most ``len(table)`` rows to ``out``."""
@@ -125,6 +160,7 @@ class CachedKernel:
         parallel_map(lambda part: _copy_known(cache.table, slots[part], rows, out[part]), parts)
         parts = shares(len(unknown), len(unknown) * len(rows))
         parallel_map(lambda p: _complete(known, unknown, unknown[p], fresh[p], out), parts)
+        cache.recent = rows, out
         return out
 
     def times(
@@ -133,6 +169,7 @@ class CachedKernel:
         out = np.zeros(len(self.cache.kernel))
         for run in slices(len(columns), len(self.cache.table) // 2):
             self.cache.add(self.members[columns[run]], weights[run], out)
+        self.cache.recent = None  # its buffer serves the thread's next block
         return out[self.members if rows is None else self.members[rows]]
 
     def nearness(self, seeds: np.ndarray) -> np.ndarray:

@@ -13,7 +13,7 @@ from daskkernel.kernels.definition import Kernel
 from daskkernel.native import costs
 from daskkernel.native.arrays import densified
 from daskkernel.native.jit import compiled
-from daskkernel.native.threads import interruptible, slices
+from daskkernel.native.threads import interruptible, parallel_map, shares, slices
 from daskkernel.native.types import Floats, Indices, Matrix
 from daskkernel.runtime.blocks import RowBlocks, concatenated, join_rows
 from daskkernel.runtime.executor import Result, value
@@ -46,8 +46,26 @@ def _factor_rows(kernel: Kernel, rows: Matrix) -> Matrix:
     return out
 
 
+@compiled(reordering=True)
+def _sparse_times(values: Floats, columns: Indices, starts: Indices, weights: Floats) -> Floats:
+    out = np.empty(len(starts) - 1)
+    for i in range(len(out)):
+        total = weights[-1]
+        for k in range(np.uint64(starts[i]), np.uint64(starts[i + 1])):
+            total += values[k] * weights[np.uint64(columns[k])]
+        out[i] = total
+    return out
+
+
 def _times(block: Matrix, weights: Floats) -> Floats:
-    return block @ weights[:-1] + weights[-1]
+    """SciPy would copy a sparse block to cut it up for the threads."""
+    if isinstance(block, np.ndarray):
+        return block @ weights[:-1] + weights[-1]
+    starts = [
+        block.indptr[part.start : part.stop + 1] for part in shares(block.shape[0], block.nnz)
+    ]
+    multiply = partial(_sparse_times, block.data, block.indices, weights=weights)
+    return np.concatenate(parallel_map(multiply, starts))
 
 
 def _transposed(block: Matrix, vectors: Floats) -> Floats:
@@ -125,6 +143,10 @@ class ExactFactor:
     def slices(self) -> list[slice]:
         return self.rows.slices
 
+    @property
+    def slots(self) -> int:
+        return self.rows.executor.slots
+
     def each(
         self, function: Callable[..., Result], calls: Sequence[Sequence[object]]
     ) -> list[Result]:
@@ -134,9 +156,11 @@ class ExactFactor:
         pairs = zip(rows.blocks, calls, strict=True)
         return rows.executor.map("factor-pass", function, [(b, *call) for b, call in pairs])
 
-    def on(self, number: int, function: Callable[..., Result], *arguments: object) -> Result:
-        one = replace(self.rows, blocks=[self.rows.blocks[number]])
-        return replace(self, rows=one).each(function, [arguments])[0]
+    def on(
+        self, blocks: list[int], function: Callable[..., Result], calls: Sequence[Sequence[object]]
+    ) -> list[Result]:
+        some = replace(self.rows, blocks=[self.rows.blocks[k] for k in blocks])
+        return replace(self, rows=some).each(function, calls)
 
     def times(self, weights: Floats) -> Floats:
         return join_rows(*self.each(_times, [(weights,)] * len(self.rows.blocks)))

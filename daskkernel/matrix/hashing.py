@@ -19,30 +19,40 @@ def _mix(word: np.uint64) -> np.uint64:
     return word ^ (word >> np.uint64(31))
 
 
+@inlined
+def _term(place: int, value: float) -> np.uint64:
+    """Zero for a zero, which sparse rows leave out."""
+    return _mix(_mix(np.uint64(place)) ^ np.float64(value).view(np.uint64)) * np.uint64(value != 0)
+
+
 @compiled
-def _row_sums(
-    values: Floats, columns: Indices, starts: Indices, first_row: int, row_step: int
-) -> np.ndarray:
-    """Sums over each row's non-zero entries. Dense rows have no ``columns``."""
-    sums = np.empty(len(starts) - 1, np.uint64)
+def _dense_sums(block: Floats, first_row: int, row_step: int, sums: np.ndarray) -> None:
     for row in range(len(sums)):
         total = np.uint64(0)
-        for k in range(starts[row], starts[row + 1]):
-            column = columns[k] if len(columns) else k - starts[row]
-            place = (first_row + row) * row_step + column
-            if values[k]:
-                total += _mix(_mix(np.uint64(place)) ^ np.float64(values[k]).view(np.uint64))
+        for column in range(block.shape[1]):
+            total += _term((first_row + row) * row_step + column, block[row, column])
         sums[row] = total
-    return sums
+
+
+@compiled
+def _sparse_sums(
+    values: Floats, columns: Indices, starts: Indices, first: int, row_step: int, sums: np.ndarray
+) -> None:
+    for row in range(len(sums)):
+        total = np.uint64(0)
+        for k in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
+            total += _term((first + row) * row_step + columns[k], values[k])
+        sums[row] = total
 
 
 def row_keys(block: Matrix, first_row: int = 0, row_step: int = 0) -> np.ndarray:
     """A hash of each row, dense or sparse alike. With a ``row_step``, of its position too."""
-    block = to_host(block)
-    if not isinstance(block, np.ndarray):
-        return _row_sums(block.data, block.indices, block.indptr, first_row, row_step)
-    starts = np.arange(len(block) + 1) * block.shape[1]
-    return _row_sums(block.ravel(), np.zeros(0, np.int32), starts, first_row, row_step)
+    block, sums = to_host(block), np.empty(block.shape[0], np.uint64)
+    if isinstance(block, np.ndarray):
+        _dense_sums(block, first_row, row_step, sums)
+    else:
+        _sparse_sums(block.data, block.indices, block.indptr, first_row, row_step, sums)
+    return sums
 
 
 def _block_hash(block: Matrix, first_row: int) -> int:

@@ -19,6 +19,14 @@ def _keys(rows: RowBlocks) -> np.ndarray:
     return np.concatenate(rows.executor.map("hash-rows", row_keys, [(b,) for b in rows.blocks]))
 
 
+def _first_with_key(keys: np.ndarray) -> Indices:
+    """By pandas' hash table, which numbers the keys as they first appear."""
+    import pandas as pd
+
+    groups = pd.factorize(keys)[0]
+    return np.flatnonzero(np.diff(np.maximum.accumulate(groups), prepend=-1))[groups]
+
+
 def _differ(block: Matrix, originals: Matrix, places: Indices) -> Mask:
     return np.asarray((to_host(block) != to_host(originals)[places]).sum(axis=1)).ravel() > 0
 
@@ -34,8 +42,7 @@ def first_copies(rows: RowBlocks, room: float) -> Indices | None:
     sample = np.unique(np.random.default_rng(0).integers(size, size=int(_SAMPLE * math.sqrt(size))))
     if len(sample) - len(np.unique(_keys(rows.take(sample)))) < _LEAST_FOUND:
         return None
-    _, first, group = np.unique(_keys(rows), return_index=True, return_inverse=True)
-    first, most = first[group], max(1, int(room / 4 / rows.row_bytes))
+    first, most = _first_with_key(_keys(rows)), max(1, int(room / 4 / rows.row_bytes))
     later = first != np.arange(size)
     originals = np.flatnonzero(np.bincount(first[later]))
     for part in slices(len(originals), most):

@@ -14,6 +14,7 @@ from daskkernel.native.types import Floats, Indices, Matrix
 from daskkernel.runtime.memory import Budget
 
 _LEAST_CLASSES = 40  # with fewer, a product for all the pairs is as fast
+_MOST_ERROR = 0.3  # of a decision; beyond it, most elections would be in doubt
 _SUM_ERROR = 1e-12  # of a class's confidence, relative to its terms
 
 
@@ -107,7 +108,7 @@ class Election(RowFunction):
 
     def _elect(self, block: Matrix) -> Indices:
         function = self.function
-        fast = function.rough or function
+        fast = function.rough if function.rough and function.rough.error < _MOST_ERROR else function
         queries = fast.tile.pack(block)
         parts = [fast.tile.block(queries, own) for _, own in fast.terms()]
         entries = parts[0] if len(parts) == 1 else np.hstack(parts)

@@ -20,7 +20,7 @@ from daskkernel.native.threads import slices
 from daskkernel.native.types import Matrix
 
 _SMALL_MODEL = 20_000  # values in the rows; under this, float32 would save no noticeable time
-_ROUGH_ERROR = 0.3  # of a decision; beyond it, too many rows would have to be evaluated twice
+_ROUGH_ERROR = 0.05  # of a decision; beyond it, too many rows would have to be evaluated twice
 
 
 class Function(Protocol):
@@ -57,10 +57,14 @@ class Expansion(Cached):
         on_gpu = self.device == "cuda" and not cuda.unavailable()
         return cuda.CudaTile.twins(tiles) if on_gpu else tiles
 
+    @property
+    def _may_round(self) -> bool:
+        """Away from the rows only a stationary kernel is bounded, so the others use float64."""
+        return self.kernel.stationary and self.rows.size > _SMALL_MODEL
+
     @cached_property
     def tile(self) -> Tile:
-        """Away from the rows only a stationary kernel is bounded, so the others use float64."""
-        dtype = None if self.kernel.stationary and self.rows.size > _SMALL_MODEL else np.float64
+        dtype = None if self._may_round else np.float64
         return choose_tile(self._tiles, self.accuracy / max(1.0, self.mass), dtype, bounded=True)
 
     @property
@@ -69,11 +73,17 @@ class Expansion(Cached):
         return self.tile.product_error * self.mass
 
     @cached_property
+    def norm(self) -> float:
+        """A bound on the 2-norm of an output's weights. Independent errors grow with it."""
+        return math.sqrt(self.mass * max(self.weights.max(), -self.weights.min()))
+
+    @cached_property
     def rough(self) -> "Expansion | None":
         """A faster twin with a larger ``error``, which is still enough to classify most rows."""
-        twin = replace(self, accuracy=_ROUGH_ERROR)
-        vars(twin).update(mass=self.mass, _tiles=self._tiles)
-        return twin if twin.tile.cost < self.tile.cost else None
+        suited = (tile for tile in self._tiles if tile.worst_error * self.norm <= _ROUGH_ERROR)
+        tile, twin = next(suited, self.tile), replace(self)
+        vars(twin).update(mass=self.mass, norm=self.norm, tile=tile)
+        return twin if self._may_round and tile.cost < self.tile.cost else None
 
     @property
     def nbytes(self) -> float:

@@ -19,6 +19,7 @@ from daskkernel.runtime.memory import Budget, MemoryLimit
 # The rows that are evaluated together, if the budget allows: that many bytes, or that many rows.
 _RUN_BYTES, _RUN_ROWS = 48e6, 256
 _OUTPUT_COPIES = 5  # that are alive at once while outputs become labels or probabilities
+_PROBES, _PROBE_MARGIN = 16, 100  # rows that rounding is measured on, and the factor for the others
 _WORTH_A_BUDGET = 8e6  # bytes
 
 
@@ -62,8 +63,15 @@ class RowFunction:
         function = self.function
         if self.margins is None or not isinstance(function, Expansion) or function.rough is None:
             return function(block)
-        values = function.rough(block)
-        if len(close := np.flatnonzero(~(self.margins(values) > function.rough.error))):
+        rough = function.rough
+        values = rough(block)
+        margins = self.margins(values)
+        close = np.flatnonzero(~(margins > rough.error))
+        if len(close) > 2 * _PROBES:  # that bound is for errors that all line up
+            probes = close[np.argpartition(margins[close], _PROBES)[:_PROBES]]
+            measured = _PROBE_MARGIN * np.abs(function(block[probes]) - values[probes]).max()
+            close = close[~(margins[close] > max(measured, rough.tile.worst_error * rough.norm))]
+        if len(close):
             values[close] = function(block[close])
         return values
 

@@ -24,6 +24,11 @@ def take_rows(block: Any, rows: Selection) -> Any:
     """Rows of an array, a CSR matrix or packed points."""
     if isinstance(block, tuple):
         return cast(points.Points, block).take(rows)
+    if isinstance(rows, slice) and getattr(block, "format", None) == "csr":  # SciPy's way is slow
+        starts = block.indptr[rows.start : rows.stop + 1]
+        used = slice(starts[0], starts[-1])
+        parts = block.data[used], block.indices[used], starts - starts[0]
+        return sp.csr_matrix(parts, shape=(len(starts) - 1, block.shape[1]))
     indexed = isinstance(rows, slice) or sp.issparse(block)
     return block[rows] if indexed else block.take(rows, axis=0)
 
@@ -40,7 +45,13 @@ def join_rows(*blocks: Any) -> Any:
 
 def _take_within(block: Block[Rows], rows: Selection, size: int) -> Block[Rows]:
     taken = rows.stop - rows.start if isinstance(rows, slice) else len(rows)
-    return block if taken == size else defer(take_rows, block, rows)
+    if taken == size:
+        return block
+    if isinstance(block, Deferred) and block.function is take_rows:  # so that rows are copied once
+        source, earlier = block.arguments
+        if isinstance(earlier, np.ndarray):
+            return defer(take_rows, source, earlier[rows])
+    return defer(take_rows, block, rows)
 
 
 @dataclass(frozen=True, eq=False)

@@ -23,6 +23,7 @@ from daskkernel.solvers.working_sets import (
 REDUCTION = 0.05  # of the gap, that a working set or a shrunk problem is solved to
 _WHOLE_REDUCTION = 1e-4  # for a set that is the whole problem; float32 resolves no more at once
 _SHRUNK = 0.6  # share of the rows under which a shrunk problem is worth its copy
+_FAR_SHRUNK = 0.1  # and under which solving it further costs less than catching the others up
 _MOST_STEPS = 30_000  # of SMO on a working set, before the other rows have their say
 _STIFF_STEPS, _STIFF_SETS = 2500, 3  # its steps in that many sets, after one that it left unsolved
 
@@ -131,7 +132,8 @@ def descend(
         rows = movable_rows(state, round_size(len(kernel), state.free))
         if len(kernel) > WORKING_SET and len(rows) < _SHRUNK * len(kernel):
             shrunk = kernel.take(rows), problem.take(rows), coef[rows], residual[rows]
-            part = descend(*shrunk, max(tol, REDUCTION * state.gap), limits, step)
+            reduction = REDUCTION ** (2 if len(rows) < _FAR_SHRUNK * len(kernel) else 1)
+            part = descend(*shrunk, max(tol, reduction * state.gap), limits, step)
             moved = absorb(kernel, rows, part, coef, residual)
             limits.work -= (len(kernel) - len(rows)) * moved * kernel.entry_cost / kernel.slots
         else:

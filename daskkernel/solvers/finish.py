@@ -36,7 +36,8 @@ _PROGRESS = 0.85  # share of its best gap or duality gap that half a patience of
 _ROUNDED_STEPS = 500
 # A margin may be far under one. It is resolved down to that share of a bound, within so many steps.
 _LEAST_MARGIN, _MARGIN_STEPS_PER_ROW, _LEAST_MARGIN_STEPS = 1e-7, 200, 100_000
-_PROBES, _PROBE_MARGIN = 64, 16  # rows that rounding is measured on, and the factor for the others
+_CACHED_GOAL = 0.25  # of the usual: with a cache, steps cost less than checking what rounding hides
+_PROBES, _PROBE_MARGIN = 64, 8  # rows that rounding is measured on, and the factor for the others
 _OBJECTIVE_ERROR = 3e-5  # on the rows near the margin, from which all that count are recomputed
 _REPAIRS = 4  # of a rounded residual, before the precision is raised or given up on
 
@@ -47,6 +48,9 @@ class Operator(Columns, Protocol):
     @property
     def capacity(self) -> int:
         """The most rows that ``run`` can hold."""
+
+    @property
+    def cached(self) -> bool: ...
 
     @property
     def entry_error(self) -> float: ...
@@ -244,7 +248,8 @@ class _Finish:
         operator, coef, residual = self.operator, self.coef, self.residual
         if self.steps and REDUCTION * state.gap > self.goal:
             operator = operator.prolong()
-        rows, wanted = _next_round(state, operator, hint, self.goal)
+        goal = self.goal * (_CACHED_GOAL if operator.cached else 1)
+        rows, wanted = _next_round(state, operator, hint, goal)
         passes = 4 * operator.product_work(min(len(rows), round_size(len(coef), state.free)))
         least = _TEAM_ROUND_TIME if operator.replicated(len(rows)) else _ROUND_TIME
         least /= max(operator.computed_share, LEAST_SHARE)

@@ -50,7 +50,8 @@ def _interleaved(rows: RowBlocks, budget: Budget) -> tuple[RowBlocks, Indices]:
         return rows, np.arange(len(rows))
     if not rows.executor.remote:
         return rows.merged(), np.arange(len(rows))
-    count = int(np.ceil(3 * rows.nbytes / budget.task))
+    slots = rows.executor.slots
+    count = slots * int(np.ceil(3 * rows.nbytes / budget.task / slots))
     groups = [np.arange(k, len(rows), count) for k in range(min(count, len(rows)))]
     blocks = rows.executor.spread("interleave", join_rows, [(rows.gathered(g),) for g in groups])
     return replace(rows, blocks=blocks, sizes=list(map(len, groups)), held=True), np.concatenate(
@@ -105,7 +106,8 @@ def solve_linear(
             "solve-linear", _solve_here, rows.joined(), shell, solver, primal, tol, limits
         )
     if solver == COORDINATE_DESCENT:
-        found, blocks = _by_coordinates(factor, primal, tol, limits, monitor), 1
+        found = _by_coordinates(factor, primal, tol, limits, monitor)
+        blocks = limits.blocks
     else:
         factor, method = factor.held(), newton if solver == NEWTON else screened
         found = method(factor, primal, max(min(tol, 0.1) ** 3, _LEAST_GAP), limits, monitor)

@@ -26,8 +26,8 @@ class Route:
     compression : str
         What ADMM or the preconditioner runs on: "none", "nystrom", "fourier" or "hss".
     schedule : str
-        "together" (all workers on one problem), "side-by-side" (a task for each problem) or
-        "batched" (many tiny problems in one compiled call).
+        "together" (all workers on one problem), "alone" (one worker on a short one),
+        "side-by-side" (a task for each problem) or "batched" (many tiny ones in one compiled call).
     entries : str
         Where kernel entries come from: "recomputed", "cached", "held", "stored" or "tiled" (once,
         a few classes at a time).

@@ -2,6 +2,7 @@
 
 import pickle
 
+import dask
 import dask.array as da
 import numpy as np
 import pytest
@@ -13,6 +14,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import daskkernel as dk
+from daskkernel.solvers.linear import coordinate_descent
 from benchmarks.hunt import draw
 from daskkernel.solvers.linear import screening
 from daskkernel.training.route import forcing
@@ -122,6 +124,32 @@ def test_wide_sparse_rows_keep_the_weights_and_form_no_entry(anywhere):
     assert ours.report_.route.solver == "coordinate-descent"
     np.testing.assert_allclose(ours.decision_function(X), oracle.decision_function(X), atol=1e-2)
     assert abs(ours.dual_coef_.sum()) < 1e-9
+
+
+@pytest.mark.parametrize("threads", [3, 16])
+@pytest.mark.parametrize("shared", [0, 40])
+@pytest.mark.parametrize("model", [dk.LinearSVC(), dk.SVC(kernel="linear")], ids=str)
+def test_threads_share_one_wide_problem(monkeypatch, model, shared, threads):
+    """The rows are sorted by class. Columns that all of them share would overshoot together."""
+    monkeypatch.setattr(coordinate_descent, "_VISIT", 1)
+    monkeypatch.setattr(coordinate_descent, "_VISIT_PER_COLUMN", 0)
+    X, y = text(4000)
+    common = np.random.default_rng(0).random((4000, 1)) * np.full(shared, 0.05)
+    X, y = sp.hstack([X, common], "csr")[np.argsort(y)], np.sort(y)
+    reports = []
+    for count in 1, threads:
+        with dask.config.set(num_workers=count):
+            reports.append(model.fit(X, y).report_)
+    assert [report.workers for report in reports] == [1, threads]
+    assert reports[1].objective == pytest.approx(reports[0].objective, rel=2e-5)
+
+
+def test_workers_share_wide_rows_that_none_can_hold(client):
+    X, y = text(130_000)
+    model = dk.LinearSVC(memory_limit="530MB").fit(X, y)
+    oracle = sklearn.svm.LinearSVC(tol=1e-8).fit(X, y)
+    assert model.report_.workers == 2
+    np.testing.assert_allclose(model.coef_, oracle.coef_, atol=2e-2)
 
 
 def test_a_text_model_of_many_classes_is_small():

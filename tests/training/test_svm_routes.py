@@ -2,6 +2,8 @@
 
 import logging
 
+import dask
+import dask.array as da
 import numpy as np
 import pytest
 import sklearn.svm
@@ -75,3 +77,22 @@ def test_the_route_is_logged_with_its_reasons(caplog):
         model.set_params(C=2).fit(*wave(500))
     assert model.report_.route.start == "previous"
     assert "entries is recomputed: that is faster than reading them" in caplog.text
+
+
+@pytest.mark.parametrize(("C", "schedule"), [(1, "alone"), (1000, "together")])
+def test_one_worker_solves_a_short_problem_and_begins_a_long_one(client, C, schedule):
+    X, y = wave(1500, features=4)
+    model, oracle = dk.SVC(C=C).fit(X, y), sklearn.svm.SVC(C=C, tol=1e-5).fit(X, y)
+    assert (model.report_.route.schedule, model.report_.route.start) == (schedule, "zero")
+    np.testing.assert_allclose(model.decision_function(X), oracle.decision_function(X), atol=2e-2)
+
+
+@pytest.mark.parametrize("lazy", [False, True])
+@pytest.mark.parametrize(("rows", "schedule"), [(500, "together"), (501, "alone")])
+def test_very_few_rows_are_fitted_in_the_client(client, rows, schedule, lazy):
+    X, y = wave(rows)
+    given = client.persist([da.from_array(X, 200), da.from_array(y, 300)]) if lazy else (X, y)
+    with dask.config.set({"daskkernel.local-rows": 500}):
+        model = dk.SVC().fit(*given)
+    assert model.report_.route.schedule == schedule
+    assert agrees_with_libsvm(model, X, y)

@@ -22,6 +22,10 @@ class Factor(Protocol):
     def slices(self) -> list[slice]:
         """The rows of each block."""
 
+    @property
+    def slots(self) -> int:
+        """The calls that run at once."""
+
     def times(self, weights: Floats) -> Floats: ...
 
     def transposed(self, vectors: Floats) -> Floats:
@@ -38,8 +42,10 @@ class Factor(Protocol):
     ) -> list[Result]:
         """``function(block of F, *call)``, with a call for each block."""
 
-    def on(self, number: int, function: Callable[..., Result], *arguments: object) -> Result:
-        """The same for one block."""
+    def on(
+        self, blocks: list[int], function: Callable[..., Result], calls: Sequence[Sequence[object]]
+    ) -> list[Result]:
+        """The same for those blocks, which may repeat."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -218,7 +218,7 @@ def solve(
     if settings.max_iter == math.inf:
         limits.patience = max(_LEAST_STEPS, _STEPS_PER_ROW * len(problem))
     start = problems.start(k, rows, problem)
-    if start[0] is not None and route.solver == "smo":
+    if start[0] is not None and route.solver == "smo" and problems.started[k]:
         route = replace(route, start="previous")
     solver = _Solver(route, matrices, settings, limits, watch, given and given.iterate)
     if problem.mass and not problem.homogeneous:

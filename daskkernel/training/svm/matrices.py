@@ -36,7 +36,7 @@ class _HssFinish:
     matrix: HssOperator
     true: KernelOperator
     entry_error = product_error = np.inf  # so that the residual of a step is always computed again
-    computed_share = 1.0
+    computed_share, cached = 1.0, False
 
     @property
     def capacity(self) -> int:

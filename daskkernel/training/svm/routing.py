@@ -193,8 +193,13 @@ def batch_rows(operator: KernelOperator) -> float:
 
 
 def _schedule(operator: KernelOperator, problems: Formulation, route: Route) -> tuple[str, str]:
-    if len(problems) == 1 or len(side_by_side(operator, problems)) == 0:
-        return "together", "there is one problem, or each is too large for a task"
+    if len(side_by_side(operator, problems)) == 0:
+        return "together", "each problem is too large for a task"
+    if len(problems) == 1:
+        plain = (route.solver, route.matrix) == ("smo", "exact")
+        if plain and operator.executor.remote and not operator.replicated(int(problems.sizes[0])):
+            return "alone", "the problem may take less time than trips between workers"
+        return "together", "there is one problem"
     supplied = operator.points.held and (
         isinstance(operator.tile, DifferenceTile) or is_tabulated(operator)
     )

@@ -1,4 +1,4 @@
-"""Small problems that share one kernel, solved side by side as independent tasks."""
+"""Problems that are each solved whole in a task: small ones side by side, or a short one alone."""
 
 import math
 from collections.abc import Iterator
@@ -12,21 +12,22 @@ from daskkernel.native import costs
 from daskkernel.native.threads import interruptible
 from daskkernel.native.types import Indices, Matrix
 from daskkernel.runtime.executor import Executor
-from daskkernel.solvers.control import STALLED, Limits, Monitor
+from daskkernel.solvers.control import MAX_ITER, STALLED, Limits, Monitor
 from daskkernel.training.report import Stopwatch
 from daskkernel.training.route import Route
 from daskkernel.training.settings import Settings
 from daskkernel.training.svm.batched import solve_batched
 from daskkernel.training.svm.class_tiles import cells
 from daskkernel.training.svm.formulation import Formulation, Start
-from daskkernel.training.svm.machine import solve
+from daskkernel.training.svm.machine import Machine, solve
 from daskkernel.training.svm.machines import Batch
 from daskkernel.training.svm.routing import expected_entries, side_by_side
 
 _BATCHES_PER_THREAD = 24  # in a wave, so that uneven problems still end together
 _CELLS_PER_THREAD = 4  # fewer, since each computes the entries within its classes
 _EVEN_GROUP = 8  # classes, from which the cells of such groups take about equally long
-_WAVE_TIME = 4e9  # and that pass between two reports
+_BRIEF_STEPS = 2  # for each row; a problem that takes more is worth its trips
+_WAVE_TIME = 4e9  # nanoseconds that pass between two reports
 _RESULT_BYTES = 64  # for each row of a wave's problems, so that their results leave room
 
 
@@ -48,7 +49,7 @@ def _solve_task(
     limits: Limits,
 ) -> list[Batch]:
     """Past the deadline, it leaves out the problems that have no start."""
-    operator = shell.moved(Executor(1), rows, points)
+    operator = shell.moved(Executor(shell.budget.threads), rows, points)
     batched = route.schedule == "batched"
     found = solve_batched(route, operator, problems, numbers, settings, limits) if batched else []
     batches = [batch for batch in found if batch.joined.stop_reason != STALLED]
@@ -61,11 +62,9 @@ def _solve_task(
         route = replace(route, entries="cached" if operator.cached else "recomputed")
     resumed = problems.starting_from(None, unfinished)
     for k in interruptible(numbers.tolist()):
-        if k in unfinished or problems.started[k] or not limits.reached:
+        if k in unfinished or problems.started[k] or len(problems) == 1 or not limits.reached:
             own = resumed if k in unfinished else problems
             fit = solve(own, k, route, operator, settings, limits.deadline, Monitor(), Stopwatch())
-            if k in unfinished and not problems.started[k]:
-                fit = replace(fit, route=replace(fit.route, start=route.start))
             batches.append(Batch.of(k, fit))
     return batches
 
@@ -90,6 +89,24 @@ def _waves(
     chosen = chosen[np.argsort(-sizes, kind="stable")]
     dealt = (chosen[k::waves] for k in range(min(waves, len(chosen))))
     return [[wave[k::most] for k in range(min(most, len(wave)))] for wave in dealt]
+
+
+def solve_alone(
+    route: Route,
+    operator: KernelOperator,
+    problems: Formulation,
+    settings: Settings,
+    deadline: float,
+) -> tuple[Machine, bool]:
+    """The only problem, in one trip to one worker; and whether it needs more than a short solve."""
+    executor, steps = operator.executor, _BRIEF_STEPS * int(problems.sizes[0])
+    budget = replace(operator.budget.inside_task(), threads=executor.host_threads)
+    shell = replace(operator.moved(Executor(1), [], []), budget=budget)
+    brief = replace(settings, max_iter=min(settings.max_iter, steps))
+    given = route, shell, operator.rows.blocks, operator.points.blocks, executor.share(problems)
+    how = np.zeros(1, np.intp), brief, Limits(deadline=deadline)
+    [batch] = executor.alone("solve-problem", _solve_task, *given, *how)
+    return batch.joined, batch.joined.stop_reason == MAX_ITER and steps < settings.max_iter
 
 
 def solve_side_by_side(

@@ -28,7 +28,7 @@ from daskkernel.training.svm.machines import Batch, Machines
 from daskkernel.training.svm.matrices import Matrices
 from daskkernel.training.svm.room import ModelSize
 from daskkernel.training.svm.routing import shared_route
-from daskkernel.training.svm.side_by_side import solve_side_by_side
+from daskkernel.training.svm.side_by_side import solve_alone, solve_side_by_side
 from daskkernel.training.svm.support import SupportVectors
 
 _LINEAR_TOL = 0.02  # of tol, so that SMO ends as near the optimum as the solvers on a factor do
@@ -79,7 +79,15 @@ class Trainer:
         how, several = (settings, self.deadline), len(problems) > 1
         if several:
             journal.add(Batch.one_sided(problems, route))
-        if route.schedule != "together":
+        if route.schedule == "alone":
+            with self.watch("finish"):
+                machine, unfinished = solve_alone(route, self.matrices.whole(route), problems, *how)
+            if unfinished:
+                start = machine.as_start(machine.iterations)
+                problems = problems.starting_from(problems.previous, {0: start})
+            else:
+                journal.add(Batch.of(0, machine))
+        elif route.schedule != "together":
             own = route if problems.previous is None else replace(route, start="previous")
             with self.watch("finish"):
                 for wave in solve_side_by_side(own, self.matrices.whole(route), problems, *how):
@@ -87,14 +95,14 @@ class Trainer:
                     self._require_room(route, problems, machines)
                     self.progress.count("problems", machines.count, len(problems))
         entries = "recomputed" if route.entries == "tiled" else route.entries
-        alone = replace(route, schedule="together", entries=entries)
+        shared = replace(route, schedule="together", entries=entries)
         waiting = np.flatnonzero(~machines.solved)
         for k in waiting[np.argsort(~problems.started[waiting], kind="stable")].tolist():
             if several and not problems.started[k] and Limits(deadline=self.deadline).reached:
                 journal.add(Batch.untouched(np.flatnonzero(~machines.solved), route))
                 break
             monitor = Monitor(self.progress, partial(journal.offer, k))
-            machine = solve(problems, k, alone, self.matrices, *how, monitor, self.watch)
+            machine = solve(problems, k, shared, self.matrices, *how, monitor, self.watch)
             journal.add(Batch.of(k, machine))
         return machines
 
