@@ -16,6 +16,7 @@ from daskkernel.native.jit import compiled
 from daskkernel.native.types import Floats, Indices, Matrix, Selection
 
 _ROUNDING = 1e-16
+_STRETCH = 256  # entries of a table's row that are read or passed over together
 
 
 class RawPoints(NamedTuple):
@@ -153,9 +154,12 @@ class TableTile(Tile[TablePoints]):
         if weights.shape[1] > 1 or count(left) == 0:
             return super().product(left, right, weights)
         rows, vector = left.rows, weights.ravel().astype(np.float64)
-        if not (left.whole and 0 < np.ptp(rows) < costs.LINE_ENTRIES * len(rows)):
+        used = np.bincount(rows // _STRETCH) > 0
+        if not left.whole or _STRETCH * used.sum() > costs.LINE_ENTRIES * len(rows):
             return _table_product(left.values, rows, right.offsets, vector)[:, None]
         # By symmetry, which reads stretches of whole rows in place of scattered entries.
-        sums = np.zeros(np.ptp(rows) + 1)
-        add_rows(left.values, right.offsets, vector, rows.min(), sums)
-        return sums[rows - rows.min(), None]
+        sums = np.zeros(rows.max() + 1)
+        ends = _STRETCH * np.flatnonzero(np.diff(used, prepend=False, append=False))
+        for first, last in ends.reshape(-1, 2):
+            add_rows(left.values, right.offsets, vector, first, sums[first:last])
+        return sums[rows, None]

@@ -16,7 +16,6 @@ from daskkernel.native.threads import parallel_map, sections, shares, slices
 from daskkernel.native.types import Floats, Indices
 
 _RUN_ENTRIES, _LEAST_RUN = 1 << 19, 512  # of the missing rows, and their columns, computed at once
-_SCATTER = 0.3
 LEAST_CACHED_ROWS = 2000  # smaller problems end before a row is needed twice
 
 
@@ -93,10 +92,8 @@ class RowCache:
         (members, block), tile, size = self.recent, self.kernel.tile, len(self.kernel)
         places = members.searchsorted(rows).clip(max=len(members) - 1)
         saved = len(rows) * len(members) * tile.cost
-        if (
-            saved < size * (tile.row_bytes * costs.COPY + len(rows) * _SCATTER)
-            or (members[places] != rows).any()
-        ):
+        copying = size * (tile.row_bytes * costs.COPY + len(rows) * costs.CACHED_READ)
+        if saved < copying or (members[places] != rows).any():
             return None
         _scatter(block, places, self.table, slots, members)
         return np.delete(np.arange(size), members)

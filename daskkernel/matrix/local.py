@@ -14,7 +14,8 @@ from daskkernel.native.threads import cores, parallel_map, shares, slices, using
 from daskkernel.native.types import Floats, Indices
 from daskkernel.solvers.working_sets import Result
 
-_LARGEST_SET = 2048  # rows; beyond that, a larger block costs more than the sets that it saves
+# Rows beyond which a block costs more than the sets that it saves; more, if it is mirrored.
+_LARGEST_SET, _LARGEST_COSTLY_SET = 1400, 2016
 _SET_ENTRIES = 2.6  # in squares of its usual size, since a problem a little larger is solved whole
 _LEAST_RUN = 256  # rows that are copied at once for a product
 _STRIP = 256  # rows of a symmetric block that are computed at once
@@ -73,7 +74,7 @@ class LocalKernel:
     @property
     def largest_set(self) -> int:
         affordable = math.sqrt(self.room / _SET_ENTRIES / self.tile.dtype.itemsize)
-        return int(min(affordable, _LARGEST_SET))
+        return int(min(affordable, _LARGEST_COSTLY_SET if self.tile.worth_tiling else _LARGEST_SET))
 
     @property
     def computed_share(self) -> float:

@@ -12,7 +12,8 @@ from daskkernel.solvers.optimality import between
 from daskkernel.solvers.problem import Problem, objective_and_gap, top_up, unscale
 from daskkernel.solvers.smo import WORK_ROWS, iterate, padded, slope_offsets
 
-MOST_ROWS = 2048  # with more, working sets beat plain SMO
+# With more rows, working sets beat plain SMO; later, if the rows are read from a table.
+MOST_ROWS, MOST_TABLE_ROWS = 2048, 6144
 _MOST_WORK = 100_000_000  # steps times rows: some 30 ms, after which a problem is left unfinished
 _BRIEF_WORK = 4_000_000  # where the interior-point method can take over
 _GOAL = 0.8  # of the tolerance that rounding leaves

@@ -18,7 +18,7 @@ from daskkernel.solvers.control import Limits
 from daskkernel.solvers.descent import descend
 from daskkernel.solvers.optimality import round_size
 from daskkernel.solvers.problem import Problem
-from daskkernel.solvers.small import MOST_ROWS
+from daskkernel.solvers.small import MOST_ROWS, MOST_TABLE_ROWS
 from daskkernel.solvers.working_sets import WORKING_SET
 from daskkernel.training import linear
 from daskkernel.training.route import Route
@@ -37,6 +37,7 @@ _ADMM_ROWS, _LEAST_BOUND_SHARE, _USEFUL_ERROR = 60_000, 0.1, 1e-3
 _POOR_ERROR, _HSS_FEATURES = 0.05, 3
 # A fit evaluates about this many rows of its kernel: all of a small one, and a share of a large one.
 _DENSE_ROWS, _USED_SHARE = 300, 0.15
+_TABLE_SHARE = 0.42  # of the kernel: half of it is computed, but in larger blocks than rows are
 # From these sizes, a solver on the factor beats SMO even where the columns are well scaled.
 _FACTOR_ROWS, _ROWS_PER_COLUMN, _DESCENT_ROWS = 2000, 20, 4000
 _LEAST_BATCH = 6  # problems; fewer do not repay compiling their own solver
@@ -161,7 +162,7 @@ def _entries(operator: KernelOperator, problems: Formulation, uses: int) -> tupl
     if is_tabulated(operator) or tile.kernel.precomputed:
         return operator.residence, "the matrix is there already"
     largest = int(sizes.max())
-    if uses * expected_entries(sizes) > len(operator) ** 2 / 2:
+    if uses * expected_entries(sizes) > _TABLE_SHARE * len(operator) ** 2:
         tiny = np.sum(sizes <= _TINY_ROWS) >= _LEAST_BATCH and not isinstance(tile, DifferenceTile)
         reason = "tiny problems are many" if tiny else "entries are costly, and most are shared"
         if tiny or tile.cost > costs.WORTH_CACHING:
@@ -187,9 +188,15 @@ def side_by_side(operator: KernelOperator, problems: Formulation) -> Indices:
     return np.flatnonzero(small)
 
 
+def _most_rows(operator: KernelOperator) -> int:
+    return MOST_TABLE_ROWS if is_tabulated(operator) else MOST_ROWS
+
+
 def batch_rows(operator: KernelOperator) -> float:
     """The most rows in a batched problem, for a task's operator."""
-    return min(MOST_ROWS, math.sqrt(operator.budget.blocks / operator.tile.dtype.itemsize))
+    return min(
+        _most_rows(operator), math.sqrt(operator.budget.blocks / operator.tile.dtype.itemsize)
+    )
 
 
 def _schedule(operator: KernelOperator, problems: Formulation, route: Route) -> tuple[str, str]:
@@ -203,7 +210,9 @@ def _schedule(operator: KernelOperator, problems: Formulation, route: Route) -> 
     supplied = operator.points.held and (
         isinstance(operator.tile, DifferenceTile) or is_tabulated(operator)
     )
-    tiny = supplied and len(problems) >= _LEAST_BATCH and problems.sizes.min() <= MOST_ROWS
+    tiny = (
+        supplied and len(problems) >= _LEAST_BATCH and problems.sizes.min() <= _most_rows(operator)
+    )
     if route.solver == "smo" and (tiny or route.entries == "tiled"):
         return "batched", "many problems are tiny"
     return "side-by-side", "there are several problems, and they fit in a task"
