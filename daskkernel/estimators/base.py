@@ -281,7 +281,8 @@ class Estimator(FitParameters, BaseEstimator):
         model = shortcut(model) if shortcut else model
         if is_lazy(X):
             return apply_lazily(model, X, label, self.memory_limit, names)
-        return apply_now(model, X, label, self.memory_limit)
+        with Progress(self.verbose and "auto"):
+            return apply_now(model, X, label, self.memory_limit)
 
     def _score(
         self, metric: Callable[..., float], X: RowsLike, y: VectorLike, weights: VectorLike

@@ -21,8 +21,8 @@ from daskkernel.native.types import Floats
 ARGUMENT = -1  # as a link's degree: ``block`` writes the link's argument, not its value
 
 PANEL_REGISTERS = 8  # independent sums that keep two FMA units of latency four busy
+_HALF_PANEL = PANEL_REGISTERS // 2
 STRIP = 32  # rows run against a panel before their values are used; 16 kB
-_CLEARED = 1024  # a table of up to this many slots is cleared whole
 
 
 class Scratch(NamedTuple):
@@ -67,9 +67,6 @@ def _release_dense(points: DensePoints, rows: Iterable[int], scratch: Scratch) -
 
 
 def _release_sparse(points: SparsePoints, rows: Iterable[int], scratch: Scratch) -> None:
-    if len(scratch.slots) <= _CLEARED:
-        scratch.slots[:] = 0
-        return
     for i in rows:
         for k in range(np.uint64(points.starts[i]), np.uint64(points.starts[i + 1])):
             scratch.slots[points.columns[k]] = 0
@@ -77,17 +74,25 @@ def _release_sparse(points: SparsePoints, rows: Iterable[int], scratch: Scratch)
 
 @inlined
 def differences(values: Floats, row: int, panels: Floats, at: int, link: Link) -> Vector:
-    """Minus the distances from a row of ``values`` to those of the panel that starts ``at``."""
-    total = simd.zeros(panels, PANEL_REGISTERS)
-    lanes, i = simd.width(total), np.uint64(row)
+    """Minus the distances from a row of ``values`` to those of the panel that starts ``at``.
+
+    Half a panel is subtracted at a time, since a whole one and its sums overflow AVX2's registers.
+    """
+    first = second = simd.zeros(panels, _HALF_PANEL)
+    half, i = simd.width(first), np.uint64(row)
     if link.manhattan:
         for k in range(values.shape[1]):
-            total = total - _absolute(simd.load(panels, at + k * lanes, total) - values[i, k])
+            here, value = at + 2 * half * k, values[i, k]
+            first = first - _absolute(simd.load(panels, here, first) - value)
+            second = second - _absolute(simd.load(panels, here + half, first) - value)
     else:
         for k in range(values.shape[1]):
-            difference = values[i, k] - simd.load(panels, at + k * lanes, total)
-            total = total - difference * difference
-    return total
+            here, value = at + 2 * half * k, values[i, k]
+            difference = value - simd.load(panels, here, first)
+            first = first - difference * difference
+            difference = value - simd.load(panels, here + half, first)
+            second = second - difference * difference
+    return simd.joined(first, second)
 
 
 def _argument_dense(points: DensePoints, row: int, scratch: Scratch, link: Link) -> Vector:

@@ -48,7 +48,9 @@ def _widest_axis(values: Floats, rows: Indices) -> int:
 @compiled
 def tree_order(values: Floats, edges: Indices) -> Indices:
     """The points of a k-d tree whose leaves, a power of two in number, end at ``edges``."""
-    order = np.arange(len(values))
+    order = np.empty(len(values), np.intp)
+    for i in range(len(order)):  # arange would take longer to compile than all the rest
+        order[i] = i
     keys = np.empty(len(values), values.dtype)
     span = len(edges) - 1
     while span > 1:

@@ -142,5 +142,5 @@ def least_margins(decisions: np.ndarray, classes: int) -> np.ndarray:
                 least[i] = min(least[i], decisions[row, pair])
                 least[j] = min(least[j], -decisions[row, pair])
                 pair += 1
-        margins[row] = least.max()
+        margins[row] = max(least)
     return margins

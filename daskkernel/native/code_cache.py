@@ -29,6 +29,8 @@ from daskkernel import __version__
 _IMPORT = re.compile(rb"^(?:from|import) (daskkernel[\w.]*)", re.MULTILINE)
 _COMPILES = re.compile(rb"^(?:from|import) (?:numba|daskkernel\.native\.jit)\b", re.MULTILINE)
 
+before_compiling: list[Callable[[], None]] = []  # those who tell the user of the wait
+
 
 def _digest(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()[:16]
@@ -96,6 +98,8 @@ class CodeCache(NullCache):
             checksum, _, data = entry.read_bytes().partition(b"\n")
             if checksum.decode() == _digest(entry.name.encode() + data):
                 return self._format.rebuild(context, pickle.loads(data))
+        for tell in list(before_compiling):
+            tell()
         return None
 
     def save_overload(self, signature: object, result: CompileResult) -> None:

@@ -195,6 +195,16 @@ def as_float64(typing: Context, vector: Vector) -> Intrinsic:
 
 
 @intrinsic
+def joined(typing: Context, first: Vector, second: Vector) -> Intrinsic:
+    """The lanes of one vector, and then those of another like it."""
+    both = Vector(first.dtype, 2 * first.count)
+    order = ir.Constant(ir.VectorType(ir.IntType(32), both.count), list(range(both.count)))
+    return both(first, second), lambda _, builder, __, values: builder.shuffle_vector(
+        *values, order
+    )
+
+
+@intrinsic
 def if_greater(typing: Context, left: Type, right: Type, then: Type, otherwise: Type) -> Intrinsic:
     """Lane by lane, ``then if left > right else otherwise``. NaN is never greater."""
 

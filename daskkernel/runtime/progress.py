@@ -4,9 +4,12 @@ import math
 import sys
 import time
 
+from daskkernel.native.code_cache import before_compiling
+
 # Seconds before a bar appears under verbose="auto", and between its updates.
 _WATCHED = 2.0, 0.2
 _LOGGED = 30.0, 10.0
+_COMPILING = "compiling for this processor, once"
 _FORMAT = "{desc} {percentage:3.0f}%|{bar:20}| {elapsed}"
 
 
@@ -56,6 +59,7 @@ class Progress:
         if verbose != "auto":
             delay = 0 if verbose else math.inf
         self._due = self._started + delay
+        self._tells_of_compiling = watched if verbose == "auto" else bool(verbose)
         self._bar: _NotebookBar | _TextBar | None = None
         self._farthest: dict[str, float] = {}
         self._latest = "", 0.0
@@ -78,10 +82,17 @@ class Progress:
             self._bar.draw(text, share)
             self._due = now + self._interval
 
+    def _compiling(self) -> None:
+        if self._tells_of_compiling:
+            self._due = 0
+            self._show(_COMPILING, self._latest[1])
+
     def __enter__(self) -> "Progress":
+        before_compiling.append(self._compiling)
         return self
 
     def __exit__(self, *error: object) -> None:
+        before_compiling.remove(self._compiling)
         if self._bar is not None:
-            self._bar.draw(*self._latest)
+            self._bar.draw(*(("compiled", 1.0) if self._latest[0] == _COMPILING else self._latest))
             self._bar.close()

@@ -31,25 +31,25 @@ class Survey(NamedTuple):
 @compiled(reordering=True)
 def _slopes(
     coef: Floats, residual: Floats, low: Floats, high: Floats, epsilon: float, sign: int
-) -> tuple[Floats, Floats, float, Mask, int]:
+) -> tuple[Floats, Floats, float, int, Mask, int]:
     """The gain from raising and from lowering each coefficient, and sums over the free rows."""
     raising, lowering = np.empty(len(coef)), np.empty(len(coef))
-    free, total, broken = np.empty(len(coef), np.bool_), 0.0, 0
+    free, total, count, broken = np.empty(len(coef), np.bool_), 0.0, 0, 0
     for i in range(len(coef)):
         up, down = slope_offsets(coef[i], low[i], high[i], epsilon, sign)
         raising[i], lowering[i] = residual[i] + up, -(residual[i] + down)
         is_free = (low[i] < coef[i]) & (coef[i] < high[i]) & (coef[i] != 0) & (sign * coef[i] >= 0)
         total += residual[i] + up if is_free else 0.0
-        free[i] = is_free
+        free[i], count = is_free, count + is_free
         broken += not abs(residual[i]) < np.inf
-    return raising, lowering, total, free, broken
+    return raising, lowering, total, count, free, broken
 
 
 @compiled
 def _leaders(scores: Floats) -> tuple[float, Indices]:
-    best = np.full(_WORST, -np.inf)
-    rows = np.zeros(_WORST, np.int64)
-    bar = -np.inf
+    best, rows, bar = np.empty(_WORST), np.empty(_WORST, np.int64), -np.inf
+    for k in range(_WORST):
+        best[k], rows[k] = bar, 0
     for row in range(len(scores)):
         if scores[row] > bar:
             k = _WORST - 1
@@ -73,9 +73,10 @@ def between(least: float, most: float) -> float:
 def survey_arrays(
     coef: Floats, residual: Floats, low: Floats, high: Floats, epsilon: float, sign: int
 ) -> tuple[float, float, Floats, Mask, Indices, Indices]:
-    raising, lowering, total, free, broken = _slopes(coef, residual, low, high, epsilon, sign)
+    raising, lowering, total, count, free, broken = _slopes(
+        coef, residual, low, high, epsilon, sign
+    )
     (gain, rising), (saving, falling) = _leaders(raising), _leaders(lowering)
-    count = np.count_nonzero(free)
     intercept = total / count if count else between(gain, -saving)
     violation = np.empty(len(coef), np.float32)
     for i in range(len(coef)):

@@ -34,9 +34,11 @@ class Verdicts(NamedTuple):
 @inlined
 def _write_residual(
     demand: Demand, places: Indices, block: Floats, target: Floats, coef: Floats, residual: Floats
-) -> None:
+) -> float:
+    """Returns the coefficients' 1-norm."""
+    mass = 0.0
     for i in range(len(coef)):
-        residual[i] = target[i]
+        residual[i], mass = target[i], mass + abs(coef[i])
     for j in range(len(coef)):
         if coef[j]:
             if places[j] < 0:
@@ -44,6 +46,7 @@ def _write_residual(
             place, weight = np.uint64(places[j]), coef[j]
             for i in range(len(coef)):
                 residual[i] -= weight * block[place, i]
+    return mass
 
 
 @inlined
@@ -69,9 +72,20 @@ def _assess(
     gap, upper = _gap(coef, residual, low, high, sums - 1)
     if sums == 1:
         return gap, upper, 0.0, 1.0
-    other, lower = _gap(coef, residual, low, high, -1)
+    other, lower = _gap(coef, residual, low, high, 1 - sums)
     gap, epsilon = max(max(gap, other), 0.0), (upper - lower) / 2
     return gap, (upper + lower) / 2, epsilon, max(gap - epsilon, 1e-300)
+
+
+@compiled
+def _fill_masses(edges: Indices, low: Floats, high: Floats, coefs: Floats, masses: Floats) -> None:
+    """Apart from the solver, so that only a fit with a ``nu`` waits for it to compile."""
+    for k, mass in enumerate(masses):
+        own = slice(edges[k], edges[k + 1])
+        unscale(coefs[own], low[own], high[own], mass)
+        order = np.argsort(-np.abs(coefs[own]), kind="mergesort")
+        top_up(coefs[own], high[own], mass / 2, order)
+        top_up(coefs[own], low[own], -mass / 2, order)
 
 
 @compiled
@@ -88,7 +102,8 @@ def _solve(
     limits: Indices,
     memory: Floats,
 ) -> Floats:
-    verdicts, residuals = np.empty((6, len(widths))), np.empty(widths.max())
+    verdicts, residuals = np.empty((6, len(widths))), np.empty(memory.shape[1])
+    memory = memory.reshape(memory.size)
     for k, width in enumerate(widths):
         own, size = slice(edges[k], edges[k + 1]), edges[k + 1] - edges[k]
         target, low, high, coef = problems[0][own], problems[1][own], problems[2][own], coefs[own]
@@ -97,16 +112,11 @@ def _solve(
         work, block, residual = own_memory[:WORK_ROWS], own_memory[WORK_ROWS:], residuals[:size]
         demand, places = begin(source, rows[own], work[0])
         steps, sums = 0, 2 if masses[k] else 1
-        if masses[k]:
-            unscale(coef, low, high, masses[k])
-            order = np.argsort(-np.abs(coef), kind="mergesort")
-            top_up(coef, high, masses[k] / 2, order)
-            top_up(coef, low, -masses[k] / 2, order)
         for turn in range(sums * _ROUNDS + 1):
-            _write_residual(demand, places, block, target, coef, residual)
+            mass = _write_residual(demand, places, block, target, coef, residual)
             violation, intercept, epsilon, unit = _assess(coef, residual, low, high, sums)
             # The residual is summed in float64, so only the entries err; all alike, at worst.
-            wanted, rounding = tol * unit, entry_error * np.abs(coef).sum()
+            wanted, rounding = tol * unit, entry_error * mass
             left = wanted - 2 * rounding
             hopeless = left < _LEAST_LEFT * wanted
             if violation <= left or turn == sums * _ROUNDS or (turn and hopeless):
@@ -122,7 +132,8 @@ def _solve(
         if masses[k]:
             margin = max(-epsilon, max(violation, 1e-150))
             objective, intercept = (objective - epsilon * masses[k]) / margin**2, intercept / margin
-            coef /= margin
+            for i in range(size):
+                coef[i] /= margin
         verdicts[0, k], verdicts[1, k], verdicts[2, k] = intercept, steps, objective
         verdicts[3, k], verdicts[4, k], verdicts[5, k] = gap, violation / unit, rounding / unit
     return verdicts
@@ -145,9 +156,11 @@ def solve_small(
     One that is too hard is left unfinished, which its violation shows. One with a mass may have
     any start, and ends scaled to a margin of one.
     """
+    if masses.any():
+        _fill_masses(edges, problems.low, problems.high, coefs, masses)
     sizes = np.diff(edges)
     widths = padded(sizes + -sizes % lanes_of(source))
-    memory = tile.staging((sizes.max() + WORK_ROWS, widths.max())).ravel()
+    memory = tile.staging((sizes.max() + WORK_ROWS, widths.max()))
     arrays = problems.target, problems.low, problems.high
     limits = np.minimum(most_steps, (_BRIEF_WORK if brief else _MOST_WORK) // widths).astype(
         np.int64

@@ -19,7 +19,6 @@ WORKING_SET = 1024  # rows, where SMO takes many steps: its block then stays in 
 _EASY = 2  # steps for each row that moves; with fewer, SMO is cheap and a larger set is better
 _WHOLE = 1.6  # working sets; a problem up to that size is solved as one
 _LEAST_PASS = 64  # columns that cost as much as the other work of a set on each row
-_ROOM_FOR_FREE = 1.3  # times their number, in a set of costly entries
 _FRUITFUL = 0.3  # share of a working set that moves if neighbours are a good choice
 _VIOLATORS = 0.4  # share that goes to the worst violators if they are not
 # Scores: a violator outranks a free row, that any nearness, and nearness any urgency.
@@ -79,12 +78,10 @@ class Effort(NamedTuple):
     steps: int
 
 
-def _size(kernel: LocalOperator, last: Effort, free: int) -> int:
+def _size(kernel: LocalOperator, last: Effort) -> int:
     """A block should cost no more than the rest of its set, and SMO's steps grow costlier with it."""
     balanced = math.sqrt(_LEAST_PASS * len(kernel) + costs.SET_OVERHEAD / kernel.entry_cost)
     wanted = max(balanced, 3 * last.moved)
-    if kernel.entry_cost > costs.COSTLY_ENTRY:
-        wanted = max(wanted, _ROOM_FOR_FREE * free)
     easy = last.steps < _EASY * last.moved
     size = int(min(wanted, max(WORKING_SET, kernel.largest_set * easy)))
     return len(kernel) if len(kernel) <= _WHOLE * size else size
@@ -93,8 +90,7 @@ def _size(kernel: LocalOperator, last: Effort, free: int) -> int:
 def working_set(kernel: LocalOperator, state: Survey, last: Effort | None) -> np.ndarray:
     """Increasing positions."""
     last = last or Effort(min(len(kernel) // 16, WORKING_SET), 0)  # a guess
-    free = int(np.count_nonzero(state.free))
-    if (size := _size(kernel, last, free)) == len(kernel):
+    if (size := _size(kernel, last)) == len(kernel):
         return np.arange(size)
     seeds = np.sort([state.rising[0], state.falling[0]])
     # Where the seeds have too few neighbours, violators fill the set.
@@ -102,7 +98,7 @@ def working_set(kernel: LocalOperator, state: Survey, last: Effort | None) -> np
     scores = kernel.nearness(seeds).astype(np.float32) + _URGENCY * urgency
     scores = np.where(urgency > 0, scores, urgency)
     # With costly entries, each row that moves in vain costs a whole row of the kernel.
-    thrifty = kernel.entry_cost > costs.COSTLY_ENTRY and free < 2 * WORKING_SET
+    thrifty = kernel.entry_cost > costs.COSTLY_ENTRY and state.free.sum() < 2 * WORKING_SET
     if thrifty or last.moved < _FRUITFUL * size:
         # In many dimensions a few central rows are everyone's neighbours, and they stay put.
         scores[state.free] += _FREE
