@@ -7,7 +7,7 @@ BIN = $(VENV)/bin
 BENCH = env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m
 BENCH_OPTIONS = $(if $(DATA),--data $(DATA)) $(ONLY)
 
-.PHONY: demo test lint docs bench gpu clean
+.PHONY: demo test lint docs bench figures gpu clean
 .PRECIOUS: $(VENV)/has-%
 
 demo: $(VENV)/has-package
@@ -27,6 +27,9 @@ docs: $(VENV)/has-docs
 
 bench: $(VENV)/has-bench
 	$(BENCH) benchmarks.svm $(BENCH_OPTIONS)
+
+figures: $(VENV)/has-bench
+	$(BENCH) benchmarks.report $(BENCH_OPTIONS)
 
 # make gpu CUDA=cuda13
 gpu: $(VENV)/has-test $(VENV)/has-$(CUDA)

@@ -14,16 +14,17 @@ def table(corner):
 
 
 def speed(ax):
-    ratios = sorted((float(row[3].strip("> x")), row[0], row[3]) for row in table("workload"))
+    rows = table("workload") + table("shape")
+    ratios = sorted((float(row[4].strip("> x")), row[0], row[4]) for row in rows)
     values, names, labels = zip(*ratios, strict=True)
     ax.bar_label(ax.barh(names, values, color="#2a6f97"), labels, padding=3)
-    ax.axvline(1, color="black", linewidth=0.8)
     ax.set(xlabel="times faster than the fastest peer, fitting on two cores", ymargin=0.01)
-    ax.set(xmargin=0.1)
+    ax.set(xscale="log", xlim=(1, 2 * max(values)))
+    ax.xaxis.set_major_formatter("{x:g}")
 
 
 def scaling(ax):
-    for name, seconds, *gains in table("long fit"):
+    for name, seconds, *gains, _ in table("long fit"):
         known = [(k, float(gain[:-1])) for k, gain in zip(WORKERS, gains, strict=True) if gain]
         ax.plot(*zip((1, 1), *known, strict=True), "o-", label=f"{name} ({seconds} s)")
     ax.plot((1, 8), (1, 8), ":", color="grey", label="ideal")
@@ -32,9 +33,13 @@ def scaling(ax):
     ax.legend(frameon=False, loc="lower right")
 
 
-if __name__ == "__main__":
+def main():
     for draw, name, height in (speed, "fit-speed", 5.5), (scaling, "scaling", 4):
         figure, ax = plt.subplots(figsize=(7, height), layout="constrained")
         draw(ax)
         ax.spines[["top", "right"]].set_visible(False)
         figure.savefig(DOCS / f"{name}.png", dpi=100)
+
+
+if __name__ == "__main__":
+    main()

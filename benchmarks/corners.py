@@ -85,7 +85,7 @@ def main():
     arguments = options(__doc__, patience=(6.0, "stop a peer after this many times our time"))
     folder, names = arguments.data, arguments.names or list(corners(arguments.data))
     header(
-        *("workload", "fit s", "predict s", "peak MB", "stopped", "duality gap", "score"),
+        *("corner", "fit s", "predict s", "peak MB", "stopped", "duality gap", "score"),
         "scikit-learn, fit and predict s",
     )
     for name in names:

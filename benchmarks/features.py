@@ -46,13 +46,13 @@ def _probabilities(name, load, changes):
 
 
 def probabilities(folder):
-    header("workload", "cost in plain fits", "log loss", "CalibratedClassifierCV's", "ratio")
+    header("probabilities", "cost in plain fits", "log loss", "CalibratedClassifierCV's", "ratio")
     for name in "a9a", "cod-rna", "ijcnn1", "letter", "shuttle":
         isolated(_probabilities, name, partial(_load, name, folder), {})
     isolated(_probabilities, "w8a, C=0.1", partial(_load, "w8a", folder), {"C": 0.1})
     balanced = {"C": 1, "gamma": "scale", "class_weight": "balanced"}
     isolated(_probabilities, "w8a, balanced", partial(_load, "w8a", folder), balanced)
-    for classes, rate, weight in product((2, 5), (0.01, 0.05, 0.3), (None, "balanced")):
+    for classes, rate, weight in product((2, 5), (0.01,), (None, "balanced")):
         name = f"{classes} classes, {rate:.0%}, {weight or 'unweighted'}"
         load = partial(_imbalanced, rate, classes)
         isolated(_probabilities, name, load, {"class_weight": weight})
@@ -67,17 +67,16 @@ def _search(name, folder, ours):
     kind = dk.KernelSearchCV if ours else GridSearchCV
     gamma = 1.0 if name == "reuters" else 1 / (X.shape[1] * X.var())
     grid = {"C": [0.3, 1, 3, 10, 30], "gamma": [gamma / 2, gamma * 2]}
-    kind(dk.SVC(), {"C": [1, 30]}, cv=2).fit(X[:5000], y[:5000])
+    model = dk.SVR() if name == "diamonds" else dk.SVC()
+    kind(model, {"C": [1, 30]}, cv=2).fit(X[:5000], y[:5000])
     yield {}
-    seconds, search = timed(kind(dk.SVC(), grid, cv=3).fit, X, y)
+    seconds, search = timed(kind(model, grid, cv=3).fit, X, y)
     yield {"time": seconds, "score": search.best_score_}
 
 
 def search(folder):
-    header(
-        "workload", "KernelSearchCV s", "GridSearchCV s", "share", "best score", "GridSearchCV's"
-    )
-    for name in "a9a", "electricity", "covertype", "reuters", "letter", "fashion":
+    header("search", "KernelSearchCV s", "GridSearchCV s", "share", "best score", "GridSearchCV's")
+    for name in "a9a", "electricity", "covertype", "reuters", "letter", "fashion", "diamonds":
         ours, theirs = (isolated(_search, name, folder, side) for side in (True, False))
         row(
             name,
@@ -144,7 +143,7 @@ def _small(folder):
 
 
 def small(folder):
-    header("workload", "rows", "fit ms", "scikit-learn's", "one row ms", "scikit-learn's")
+    header("small job", "rows", "fit ms", "scikit-learn's", "one row ms", "scikit-learn's")
     isolated(_small, folder)
     script = "import numpy, daskkernel as dk; X = numpy.random.rand(500, 5); dk.SVC().fit(X, X[:, 0] > .5)"
     with tempfile.TemporaryDirectory() as cache:

@@ -8,8 +8,7 @@ import statistics
 import sys
 import time
 from contextlib import contextmanager
-
-from benchmarks.workloads import workloads
+from unittest.mock import patch
 
 COMMAND = [sys.executable, "-m", "daskkernel"]
 
@@ -21,13 +20,6 @@ def options(description, **extra):
     for name, (default, text) in extra.items():
         parser.add_argument(f"--{name}", type=type(default), default=default, help=text)
     return parser.parse_args()
-
-
-def chosen_workloads(arguments):
-    known = workloads(arguments.data)
-    if unknown := set(arguments.names) - set(known):
-        raise SystemExit(f"Unknown workloads {sorted(unknown)}; there are {list(known)}.")
-    return arguments.names or list(known)
 
 
 def timed(function, *arguments):
@@ -57,18 +49,19 @@ def _relay(pipe, measurement, arguments):
         pipe.send(result)
 
 
-def isolated(measurement, *arguments, patience=None):
+def isolated(measurement, *arguments, patience=None, settings=None):
     """Run a generator of dicts in a new process, and merge them.
 
     Its first yield says that set-up is over. If the second takes over ``patience`` seconds, the
-    process is stopped and the result is None.
+    process is stopped and the result is None. ``settings`` are added to its environment.
     """
     for name in "OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE":
         os.environ.pop(name, None)
     context = multiprocessing.get_context("spawn")
     ours, theirs = context.Pipe(duplex=False)
     process = context.Process(target=_relay, args=(theirs, measurement, arguments))
-    process.start()
+    with patch.dict(os.environ, settings or {}):
+        process.start()
     theirs.close()
     merged = {}
     try:

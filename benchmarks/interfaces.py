@@ -1,47 +1,41 @@
-"""Each kind of job through each interface, on a small and a large input of 8 features."""
+"""Every estimator through every interface, on a small and a large input of 8 features.
+
+A cell is the milliseconds of a fit, and of predicting or transforming as many rows.
+"""
 
 import subprocess
 import tempfile
 from contextlib import nullcontext
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 
-from benchmarks.harness import COMMAND, header, isolated, local_cluster, options, row, typical
+from benchmarks.harness import COMMAND, header, isolated, local_cluster, options, row, timed
 from benchmarks.workloads import wave
 
-# The rows of each job's input, and of the two models that are applied and loaded.
-SIZES = {
-    "small": {"fit": 200, "search": 200, "queries": 200, "svc": 200, "kda": 200},
-    "large": {
-        "fit": 330_000,
-        "search": 30_000,
-        "queries": 1_000_000,
-        "svc": 200_000,
-        "kda": 60_000,
-    },
+RBF = {"kernel": "rbf", "gamma": "scale"}
+# name: (the command's --model, the rows of a large job, parameters)
+ESTIMATORS = {
+    "SVC": ("svc", 80_000, {}),
+    "NuSVC": ("nu-svc", 50_000, {}),
+    "SVR": ("svr", 40_000, {"C": "scale", "epsilon": "scale"}),
+    "NuSVR": ("nu-svr", 30_000, {}),
+    "OneClassSVM": ("one-class", 80_000, {}),
+    "LinearSVC": ("linear-svc", 1_000_000, {}),
+    "LinearSVR": ("linear-svr", 500_000, {}),
+    "KernelDiscriminantAnalysis": ("kda", 20_000, {}),
+    "KernelRidge": ("ridge", 15_000, RBF | {"alpha": "auto", "fit_intercept": True}),
+    "KernelPCA": ("pca", 25_000, RBF | {"n_components": 2}),
 }
-JOBS = "fit", "predict", "probabilities", "transform", "search", "load"
 FORMS = "NumPy", "sparse", "pandas", "Dask on threads", "two worker processes"
-GRID = {"C": [0.3, 1.0, 3.0, 10.0, 30.0, 100.0], "gamma": [1 / 32, 1 / 8, 1 / 2]}  # as --search has
 COLUMNS = [f"x{k}" for k in range(8)]
 
 
-def _prepare(sizes, folder):
-    """Parquet files, and models that were fitted without and with column names."""
-    import daskkernel as dk
-
-    yield {}
-    for name, rows in sizes.items():
-        X, y, _, _ = wave(rows, 8)
-        pd.DataFrame(X, columns=COLUMNS).assign(y=y).to_parquet(folder / f"{name}.parquet")
-        if name in ("svc", "kda"):
-            model = dk.SVC(probability=True) if name == "svc" else dk.KernelDiscriminantAnalysis()
-            model.set_params(verbose=False).fit(X, y).save(folder / name)
-            model.fit(pd.DataFrame(X, columns=COLUMNS), y).save(folder / f"{name}-named")
+def _rows(name, size):
+    X, y, _, _ = wave(200 if size == "small" else ESTIMATORS[name][1], 8)
+    return X, X[:, 1] - np.sin(2 * X[:, 0]) + y if name.endswith(("SVR", "Ridge")) else y
 
 
 def _converted(form, X):
@@ -51,65 +45,59 @@ def _converted(form, X):
         return pd.DataFrame(X, columns=COLUMNS)
     if form in ("NumPy", "sparse"):
         return X if form == "NumPy" else sp.csr_matrix(X)
-    return da.from_array(X, (20_000, -1))
+    return da.from_array(X, (max(20_000, len(X) // 8), -1))
 
 
-def _in_python(form, sizes, folder):
-    from sklearn.model_selection import StratifiedKFold
+def _fit_and_apply(model, X, y):
+    fit = timed(model.fit, X, y)[0]
+    apply = model.predict if hasattr(model, "predict") else model.transform
+    return fit, timed(lambda: np.asarray(apply(X)))[0]
 
+
+def _in_python(form, size):
+    """The least times of several runs, of which the first loads the compiled loops."""
     import daskkernel as dk
 
-    suffix = "-named" * (form == "pandas")
-    svc, kda = (dk.load(folder / f"{name}{suffix}") for name in ("svc", "kda"))
-    folds = StratifiedKFold(3, shuffle=True, random_state=0)
-    search = dk.KernelSearchCV(dk.SVC(verbose=False), GRID, cv=folds)
-
-    def jobs(share):
-        def given(name):
-            X, y, _, _ = wave(max(200, int(share * sizes[name])), 8)
-            return _converted(form, X), y
-
-        queries = given("queries")[0]
-        return {
-            "fit": partial(dk.SVC(verbose=False).fit, *given("fit")),
-            "predict": lambda: np.asarray(svc.predict(queries)),
-            "probabilities": lambda: np.asarray(svc.predict_proba(queries)),
-            "transform": lambda: np.asarray(kda.transform(queries)),
-            "search": partial(search.fit, *given("search")),
-            "load": partial(dk.load, folder / f"svc{suffix}"),
-        }
-
     with local_cluster() if form == FORMS[-1] else nullcontext():
-        for warm_up in jobs(0.2).values():
-            warm_up()
         yield {}
-        yield {name: typical(job) for name, job in jobs(1).items()}
+        for name, (_, _, parameters) in ESTIMATORS.items():
+            model, (X, y) = getattr(dk, name)(verbose=False, **parameters), _rows(name, size)
+            run = partial(_fit_and_apply, model, _converted(form, X), y)
+            yield {name: np.min([run() for _ in range(5 if size == "small" else 2)], axis=0)}
 
 
-def _on_the_command_line(folder):
-    fitting = "new", "--target", "y", "--no-scale"
-    applying = "queries.parquet", "-o", "out.parquet"
-    words = {
-        "fit": ("fit", "fit.parquet", *fitting),
-        "predict": ("predict", "svc-named", *applying),
-        "probabilities": ("predict", "svc-named", *applying, "--probabilities"),
-        "transform": ("transform", "kda-named", *applying),
-        "search": ("fit", "search.parquet", *fitting[:-1], "--search"),
-        "load": ("info", "svc-named"),
-    }
-    run = partial(subprocess.run, cwd=folder, check=True, capture_output=True)
-    return {job: typical(partial(run, [*COMMAND, *words[job]])) for job in JOBS}
+def _on_the_command_line(name, size):
+    X, y = _rows(name, size)
+    frame, target = pd.DataFrame(X, columns=COLUMNS), []
+    if name not in ("OneClassSVM", "KernelPCA"):
+        frame, target = frame.assign(y=y), ["--target", "y"]
+    commands = (
+        ["fit", "rows.parquet", "model", "--model", ESTIMATORS[name][0], "--no-scale", *target],
+        [
+            "transform" if name == "KernelPCA" else "predict",
+            "model",
+            "rows.parquet",
+            "-o",
+            "out.parquet",
+        ],
+    )
+    with tempfile.TemporaryDirectory() as folder:
+        frame.to_parquet(f"{folder}/rows.parquet")
+        run = partial(subprocess.run, cwd=folder, check=True, capture_output=True)
+        return [timed(run, [*COMMAND, *words])[0] for words in commands]
+
+
+def _cell(times):
+    return " / ".join(f"{1e3 * t:,.0f}" if t >= 0.01 else f"{1e3 * t:.2g}" for t in times)
 
 
 def main():
-    for size in options(__doc__).names or SIZES:
-        with tempfile.TemporaryDirectory() as name:
-            isolated(_prepare, SIZES[size], folder := Path(name))
-            found = {form: isolated(_in_python, form, SIZES[size], folder) for form in FORMS}
-            found["command line"] = _on_the_command_line(folder)
-        header(f"{size}, seconds", *JOBS)
-        for form, times in found.items():
-            row(form, *(times[job] for job in JOBS))
+    for size in options(__doc__).names or ("small", "large"):
+        found = [isolated(_in_python, form, size) for form in FORMS]
+        header(f"{size} jobs, ms", "rows", *FORMS, "command line")
+        for name in ESTIMATORS:
+            times = *(one[name] for one in found), _on_the_command_line(name, size)
+            row(f"`{name}`", f"{len(_rows(name, size)[1]):,}", *map(_cell, times))
         print()
 
 

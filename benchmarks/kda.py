@@ -1,7 +1,6 @@
 """Discriminant analysis and eigenpairs beside dense solvers, on 15,000 rows of each set."""
 
 import importlib.util
-from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +9,7 @@ import scipy.sparse.linalg
 from sklearn.metrics import log_loss
 from sklearn.metrics.pairwise import rbf_kernel
 
-from benchmarks.harness import header, isolated, local_cluster, options, peak_bytes, row, timed
+from benchmarks.harness import header, isolated, options, row, timed
 from benchmarks.workloads import fashion, from_file
 
 ROWS, TEST_ROWS, KFDA_ROWS = 15_000, 4000, 4000
@@ -227,47 +226,9 @@ def spectrum(folder):
         )
 
 
-def whole_fashion(cluster):
-    X, y, X_test, y_test = fashion()
-    model = discriminant(X, y, memory_limit="4GB")
-    with local_cluster() if cluster else nullcontext():
-        yield {}
-        seconds = timed(model.fit, X, y)[0]
-    yield {
-        "fit": seconds,
-        "peak": peak_bytes() - X.nbytes - X_test.nbytes,
-        "products": model.n_iter_,
-    }
-    yield {"score": model.score(X_test, y_test), "predictions": model.predict(X_test)}
-
-
-def large(folder):
-    header(
-        "60,000 rows under 4 GB",
-        "fit s",
-        "iterations",
-        "client's peak GB",
-        "accuracy",
-        "predictions as on threads",
-    )
-    first = None
-    for cluster in False, True:
-        found = isolated(whole_fashion, cluster)
-        first = first or found
-        same = np.mean(found["predictions"] == first["predictions"])
-        row(
-            "cluster" if cluster else "threads",
-            found["fit"],
-            found["products"],
-            found["peak"] / 1e9,
-            f"{found['score']:.2%}",
-            f"{same:.2%}" if cluster else "",
-        )
-
-
 SUITES = {
     f.__name__: f
-    for f in (against_dense, against_kfda, calibration, randomized, appending, spectrum, large)
+    for f in (against_dense, against_kfda, calibration, randomized, appending, spectrum)
 }
 
 if __name__ == "__main__":

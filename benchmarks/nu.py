@@ -10,7 +10,7 @@ import scipy.sparse as sp
 from benchmarks.harness import header, isolated, options, row, timed, typical
 from benchmarks.workloads import workloads
 
-ONE_CLASS = "cod-rna", "covertype", "w8a", "shuttle"
+ONE_CLASS = "cod-rna", "covertype", "shuttle"
 NU = "cod-rna", "ijcnn1", "a9a", "diamonds"
 
 
@@ -49,7 +49,7 @@ def one_class(folder):
 
 
 def nu_machines(folder):
-    header("workload", "nu", "with C s", "with nu s", "intelex s", "ratio")
+    header("the same solution", "nu", "with C s", "with nu s", "intelex s", "ratio")
     ratios = []
     for name in NU:
         workload = workloads(folder)[name]

@@ -82,8 +82,27 @@ def model_table(names, arguments):
             )
 
 
+def gains_table(names, arguments):
+    """The model in brief, and for the first fit, its projection from the two largest clusters."""
+    counts = [int(count) for count in arguments.workers.split()]
+    alone = {name: isolated(on_threads, name, arguments.data, 1)["cpu"] for name in names}
+    paths = [isolated(critical_paths, names, arguments.data, count) for count in counts]
+    header("long fit", "one thread s", *(f"{count} workers" for count in counts), "MB a round")
+    for name in names:
+        own = [found[name][0] for found in paths]
+        sizes = ", ".join(f"{path.exchanged / max(1, path.exchanges) / 1e6:.1f}" for path in own)
+        row(name, alone[name], *(f"{alone[name] / path.seconds:.1f}x" for path in own), sizes)
+    (few, many), (slow, fast) = counts[-2:], (found[names[0]][0].seconds for found in paths[-2:])
+    shared = (slow - fast) / (1 / few - 1 / many)
+    serial = fast - shared / many
+    print(
+        f"\nA projection: {names[0]} fits a serial part of {serial:.0f} s and a shared one of "
+        f"{shared:.0f} s, so 64 machines of one thread would take {serial + shared / 64:.0f} s."
+    )
+
+
 def wall_table(names, arguments):
-    header("workload", "one thread s", "two threads s", "gain", "two worker processes s", "gain")
+    header("fit", "one thread s", "two threads s", "gain", "two worker processes s", "gain")
     for name in names:
         one, two = (isolated(on_threads, name, arguments.data, k)["wall"] for k in (1, 2))
         cluster = isolated(on_workers, name, arguments.data, 2)["wall"]
@@ -91,13 +110,13 @@ def wall_table(names, arguments):
 
 
 def check_table(names, arguments):
-    header("workload", "two threads s", "peak GB", "sampled KKT violation", "accuracy")
+    header("fit", "two threads s", "peak GB", "sampled KKT violation", "accuracy")
     for name in names:
         found = isolated(on_threads, name, arguments.data, 2, True)
         row(name, found["wall"], found["peak"] / 1e9, found["kkt"], f"{found['score']:.2%}")
 
 
-TABLES = {"model": model_table, "wall": wall_table, "check": check_table}
+TABLES = {"model": model_table, "gains": gains_table, "wall": wall_table, "check": check_table}
 
 if __name__ == "__main__":
     given = options(

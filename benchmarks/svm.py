@@ -3,13 +3,11 @@
 import importlib
 import importlib.util
 import statistics
-from itertools import combinations
 
 import numpy as np
 import scipy.sparse as sp
 
 from benchmarks.harness import (
-    chosen_workloads,
     header,
     isolated,
     options,
@@ -18,10 +16,15 @@ from benchmarks.harness import (
     timed,
     typical,
 )
-from benchmarks.workloads import workloads
+from benchmarks.workloads import shapes, workloads
 
 OURS = "daskkernel"
 PEERS = {"intelex": "sklearnex.svm", "scikit-learn": "sklearn.svm"}
+AVX2 = {
+    "NUMBA_CPU_NAME": "haswell",
+    "NUMBA_CPU_FEATURES": "+avx2,+fma",
+    "OPENBLAS_CORETYPE": "Haswell",
+}
 
 
 def dual_objective(model, parameters, X, y):
@@ -55,41 +58,16 @@ def measure(contender, name, folder):
     yield {"predict": typical(model.predict, queries), "score": model.score(queries, y_test)}
     if len(getattr(model, "classes_", ())) == 2 and model.kernel == "rbf":
         yield {"objective": dual_objective(model, workload.parameters, X, y)}
-    if contender == OURS:
-        yield least_times(model, X, y, X_test)
+    if contender == OURS and not sp.issparse(X):
+        yield {"operations": 2 * X_test.size * len(model.support_)}
+    yield {"shape": "{:,} x {:,}".format(*X.shape)}
 
 
-def least_times(model, X, y, X_test):
-    """Of the entries that no fit or prediction can avoid, at the tile's rate on these rows.
-
-    Checking an optimum takes each problem's rows times its support vectors.
-    """
-    from daskkernel.io.job import Job
-    from daskkernel.matrix.plan import Plan
-    from daskkernel.native.threads import parallel_map, shares
-
-    with Job.start().running() as job:
-        operator = Plan.of(job.ingest(X)[0], model._kernel).operator(job.budget, 1e-4)
-        tile, points = operator.tile, operator.points.fetch()
-        rows, columns = min(len(y), 8192), points.take(slice(0, 2048))
-        product = tile._tiled_product  # every entry, with no grid or linear shortcut
-        parts = shares(rows, 1e9)
-
-        def multiply():
-            parallel_map(
-                lambda part: product(points.take(part), columns, np.ones((2048, 1))), parts
-            )
-
-        rate = rows * 2048 / min(timed(multiply)[0] for _ in range(10))
-    sizes, supports = len(y), np.diff(model._coef.indptr).astype(float)
-    if len(supports) > 1:
-        counts = np.unique_counts(y).counts
-        sizes = np.array([first + second for first, second in combinations(counts, 2)])
-    return {
-        "rate": rate,
-        "least fit": np.sum(sizes * supports) / rate,
-        "least predict": X_test.shape[0] * len(model.support_) / rate,
-    }
+def gemm_peak():
+    """Of float32 operations in a second."""
+    A = np.random.default_rng(0).standard_normal((4000, 4000), np.float32)
+    yield {}
+    yield {"peak": 2 * 4000**3 / min(timed(np.matmul, A, A + 1)[0] for _ in range(5))}
 
 
 def _against_peers(name, ours, arguments):
@@ -102,47 +80,48 @@ def _against_peers(name, ours, arguments):
     return {peer: result for peer, result in results.items() if result}, fastest
 
 
-def _cells(ours, peers, fastest):
-    limit = (
-        ours["rate"] / 1e9,
-        *(f"{ours[f'least {job}'] / ours[job]:.0%}" for job in ("fit", "predict")),
-    )
-    peak, score = round(ours["peak"] / 1e6), f"{ours['score']:.4f}"
+def _cells(ours, peers, fastest, gemm):
+    memory, score = round(ours["peak"] / 1e6), f"{ours['score']:.4f}"
     if not peers:
-        ratio = f"> {fastest / ours['fit']:.0f}x"
-        return ours["fit"], f"> {fastest:.3g}", ratio, "", peak, score, "", *limit
+        return f"> {fastest:.3g}", f"> {fastest / ours['fit']:.0f}x", "", memory, score, ""
     name, peer = min(peers.items(), key=lambda item: item[1]["fit"])
-    predict = min(result["predict"] for result in peers.values())
+    predict = min(result["predict"] for result in peers.values()) / ours["predict"]
+    share = ours.get("operations", 0) / ours["predict"] / gemm
     return (
-        ours["fit"],
         f"{peer['fit']:.3g}" + " (s)" * (name == "scikit-learn"),
         f"{peer['fit'] / ours['fit']:.1f}x",
-        f"{predict / ours['predict']:.1f}x",
-        f"{peak} / {round(peer['peak'] / 1e6)}",
+        f"{predict:.1f}x" + f" ({share:.0%})" * bool(predict < 3 and share),
+        f"{memory} / {round(peer['peak'] / 1e6)}",
         f"{score} / {peer['score']:.4f}",
         f"{abs(ours['objective'] / peer['objective'] - 1):.0e}" if "objective" in ours else "",
-        *limit,
     )
 
 
 def main():
     arguments = options(
-        __doc__, patience=(40.0, "stop a peer that has taken this many times our time")
+        __doc__,
+        patience=(100.0, "stop a peer that has taken this many times our time"),
+        group=("usual", "or 'shapes', which are also fitted with our AVX2 code"),
     )
-    header(
-        *("workload", "ours s", "peer s", "fit", "predict", "peak MB, ours / peer"),
-        *("score, ours / peer", "objectives differ by", "tile rate", "fit share", "predict share"),
-    )
-    ratios = []
-    for name in chosen_workloads(arguments):
-        ours = isolated(measure, OURS, name, arguments.data)
+    folder, narrow = arguments.data, arguments.group == "shapes"
+    names = [name for name in workloads(folder) if (name in shapes(folder)) == narrow]
+    gemm, ratios = isolated(gemm_peak)["peak"], []
+    titles = "ours s", "peer s", "fit", "predict", "peak MB", "score", "objectives differ by"
+    header("shape" if narrow else "workload", "size", *titles, *["fit, AVX2"] * narrow)
+    for name in arguments.names or names:
+        ours = isolated(measure, OURS, name, folder)
+        others = [isolated(measure, OURS, name, folder, settings=AVX2)] if narrow else []
         peers, fastest = _against_peers(name, ours, arguments)
-        row(name, *_cells(ours, peers, fastest))
-        ratios.append(fastest / ours["fit"])
-    least, mean = min(ratios), statistics.geometric_mean(ratios)
-    print(
-        f"\nAgainst the faster peer: at least {least:.1f}x on each, {mean:.1f}x in geometric mean."
-    )
+        ratios.append([fastest / one["fit"] for one in (ours, *others)])
+        cells = *_cells(ours, peers, fastest, gemm), *(f"{r:.1f}x" for r in ratios[-1][1:])
+        row(name, ours["shape"], ours["fit"], *cells)
+    print()
+    for code, column in zip(
+        ("Fits", "With our AVX2 code"), zip(*ratios, strict=True), strict=False
+    ):
+        mean = statistics.geometric_mean(column)
+        print(f"{code}: at least {min(column):.1f}x on each, and {mean:.1f}x in geometric mean.")
+    print(f"Float32 matrix multiplication reached {gemm / 1e9:.0f} GFLOP/s.")
 
 
 if __name__ == "__main__":

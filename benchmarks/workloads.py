@@ -106,7 +106,9 @@ def workloads(folder=None):
             found[name] = Workload(
                 partial(from_file, files[stem], **reading), parameters, estimator
             )
-    for stem in sorted(files.keys() - {"covtype", *(known[0] for known in _KNOWN.values())}):
+    for stem in sorted(
+        files.keys() - {"covtype", "kdd_http", *(known[0] for known in _KNOWN.values())}
+    ):
         found[stem] = Workload(partial(from_file, files[stem]))
     if folder and FASHION.exists():
         found["fashion"] = Workload(fashion, {"C": 10})
@@ -139,6 +141,7 @@ def long_fits(folder=None):
     found = {
         "faint-100k": Workload(partial(faint, 100_000)),
         "wave8-400k": Workload(partial(wave, 400_000, 8)),
+        "wave8-600k": Workload(partial(wave, 600_000, 8)),
         "wave8-1m": Workload(partial(wave, 1_000_000, 8)),
     }
     if folder and (path := Path(folder) / "covtype.npz").exists():

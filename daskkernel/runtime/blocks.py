@@ -142,7 +142,8 @@ class RowBlocks(Generic[Rows]):
         for wave in threads.slices(len(taken.blocks), self.executor.slots):
             blocks = self.executor.map("fetch-rows", join_rows, [(b,) for b in taken.blocks[wave]])
             if any(sp.issparse(b) or (out is not None and b.dtype != out.dtype) for b in blocks):
-                return take_rows(taken.fetch(), np.argsort(order))
+                whole = join_rows(*blocks) if len(blocks) == len(taken.blocks) else taken.fetch()
+                return take_rows(whole, np.argsort(order))
             if out is None:
                 out = np.empty((len(rows), blocks[0].shape[1]), np.result_type(*blocks))
             for part, block in zip(taken.slices[wave], blocks, strict=True):
