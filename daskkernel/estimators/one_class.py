@@ -9,7 +9,7 @@ from sklearn.base import OutlierMixin
 from daskkernel.estimators.context import FitContext, Output, VectorLike
 from daskkernel.estimators.docstrings import documented
 from daskkernel.estimators.incremental import Incremental
-from daskkernel.estimators.svm import SupportVectorMachine
+from daskkernel.estimators.svm import SingleMachine
 from daskkernel.io.rows import RowsLike
 from daskkernel.models.decisions import Decisions, Estimates
 from daskkernel.native.types import Floats
@@ -20,7 +20,7 @@ _LABELS = np.array([-1, 1])
 
 @documented
 @dataclass(eq=False, repr=False, kw_only=True)
-class OneClassSVM(OutlierMixin, SupportVectorMachine, Incremental):
+class OneClassSVM(OutlierMixin, SingleMachine, Incremental):
     """The region that holds all but a share ``nu`` of the rows, solved to the exact optimum.
 
     It minimises ``|f|^2 / 2 + sum(max(0, offset - f(x)) - nu offset)`` over both. Work runs on the

@@ -156,8 +156,7 @@ class SupportVectorMachine(CompressionParameters, KernelEstimator):
         self, trainer: Trainer, problems: Formulation, weights: np.ndarray, model: Model
     ) -> str:
         """Set how values become outputs, and say how that work stopped."""
-        self._decisions = Estimates(float(model.intercepts[0]))
-        return CONVERGED
+        raise NotImplementedError
 
     @property
     def _accuracy(self) -> float:
@@ -251,3 +250,13 @@ class SupportVectorMachine(CompressionParameters, KernelEstimator):
         if not self._kernel.linear or self._kernel.mean is None:
             return intercepts.copy()
         return intercepts - self._kernel.mean @ self._column_weights()  # rows were centred
+
+
+class SingleMachine(SupportVectorMachine):
+    """One function, whose value is the output."""
+
+    def _conclude(
+        self, trainer: Trainer, problems: Formulation, weights: Floats, model: Model
+    ) -> str:
+        self._decisions = Estimates(float(model.intercepts[0]))
+        return CONVERGED

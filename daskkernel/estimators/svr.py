@@ -11,7 +11,7 @@ from daskkernel.estimators.context import FitContext, VectorLike
 from daskkernel.estimators.docstrings import documented
 from daskkernel.estimators.incremental import Incremental
 from daskkernel.estimators.parameters import INFINITE, POSITIVE, Rule, one_of
-from daskkernel.estimators.svm import SupportVectorMachine, scaled_by
+from daskkernel.estimators.svm import SingleMachine, scaled_by
 from daskkernel.estimators.targets import regression_targets
 from daskkernel.io.rows import RowsLike
 from daskkernel.training.settings import Settings
@@ -28,7 +28,7 @@ def spread_of(targets: np.ndarray, weights: np.ndarray) -> float:
     return float(reach * np.sqrt(np.cov(offsets / reach, aweights=weights, ddof=0)))
 
 
-class SupportVectorRegressor(Regressor, SupportVectorMachine, Incremental):
+class SupportVectorRegressor(Regressor, SingleMachine, Incremental):
     @documented
     def partial_fit(self, X: RowsLike, y: VectorLike, sample_weight: VectorLike = None) -> Self:  # type: ignore[override]
         """Add rows, and reach the optimum over all the rows seen, as ``SVC.partial_fit`` does.

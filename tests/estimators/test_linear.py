@@ -14,9 +14,8 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import daskkernel as dk
-from daskkernel.solvers.linear import coordinate_descent
 from benchmarks.hunt import draw
-from daskkernel.solvers.linear import screening
+from daskkernel.solvers.linear import coordinate_descent, screening
 from daskkernel.training.route import forcing
 from tests.support import blobs, wave
 

@@ -12,7 +12,7 @@ from sklearn.exceptions import ConvergenceWarning
 import daskkernel as dk
 from daskkernel.kernels.builtin import SparseTile
 from daskkernel.kernels.merging import MergingTile
-from tests.support import blobs, dense_kernel, kkt_violation, operator_over
+from tests.support import blobs, dense_kernel, kkt_violation, operator_over, wave
 
 LINE = np.arange(4.0)[:, None]
 
@@ -155,3 +155,16 @@ def test_sparse_rows_with_a_column_of_prices(kernel):
     tile = operator_over(rows, kernel=kernel, gamma=0.1).exact_tile
     assert isinstance(tile, MergingTile if kernel == "rbf" else SparseTile)
     np.testing.assert_allclose(matrix @ np.eye(300), true, atol=1e-6)
+
+
+def test_labels_follow_the_decisions_where_rounding_is_measured():
+    """The bound on rounding spans the whole margin, and many queries lie on the boundary."""
+    X, y = wave(12_000, features=6, noise=2.0)
+    model = dk.SVC(C=50, gamma=0.05).fit(X, y)
+    assert model._function.rough.error > 1
+    low, high = (X[model.decision_function(X) * sign > 0][:1000] for sign in (-1, 1))
+    for _ in range(25):
+        above = model.decision_function(middle := (low + high) / 2)[:, None] > 0
+        low, high = np.where(above, low, middle), np.where(above, middle, high)
+    queries = np.vstack([X, low, high])
+    np.testing.assert_array_equal(model.predict(queries), model.decision_function(queries) > 0)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 
-from daskkernel.matrix.cache import RowCache
+from daskkernel.matrix.cache import CachedKernel, RowCache
 from daskkernel.matrix.local import LocalKernel
 from tests.support import dense_kernel, operator_over
 
@@ -58,3 +58,36 @@ def test_it_adds_a_combination_of_rows(known):
     cache.add(np.array([1, 2, 3]), weights, out)
     cache.add(np.array([3, 8, 9]), weights, out)
     np.testing.assert_allclose(out, 1 + weights @ (K[[1, 2, 3]] + K[[3, 8, 9]]), atol=1e-10)
+
+
+@pytest.fixture
+def costly():
+    """A callable kernel that counts its entries, and their true values."""
+    X, entries = np.random.default_rng(0).standard_normal((900, 5)), []
+
+    def rbf(A, B):
+        entries.append(len(A) * len(B))
+        return dense_kernel(A, B, gamma=0.1)
+
+    operator = operator_over(X, kernel=rbf)
+    entries.clear()
+    kernel = LocalKernel(operator.tile, operator.points.fetch(), 1e8)
+    return kernel, dense_kernel(X, X, gamma=0.1), entries
+
+
+def test_a_costly_block_is_mirrored(costly):
+    kernel, K, entries = costly
+    block = kernel.block(np.arange(900), 928)
+    np.testing.assert_allclose(block, np.pad(K, [(0, 0), (0, 28)]), atol=1e-12)
+    assert sum(entries) < 0.65 * 900**2
+
+
+@pytest.mark.parametrize("outsider", [False, True])
+def test_a_working_sets_entries_are_not_computed_again_for_its_rows(costly, outsider):
+    kernel, K, entries = costly
+    cached, members = CachedKernel(RowCache(kernel, 900), np.arange(900)), np.arange(0, 900, 2)
+    cached.block(members, 450)
+    entries.clear()
+    moved = members[::3] + outsider
+    np.testing.assert_allclose(cached.times(moved, 1.0 * moved), K[:, moved] @ moved, rtol=1e-12)
+    assert sum(entries) == len(moved) * (900 if outsider else 450)

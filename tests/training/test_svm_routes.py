@@ -62,6 +62,7 @@ def test_a_forced_approximation(matrix):
         (blobs(900, 3), {}, {"schedule": "side-by-side"}),
         (blobs(900, 6), {}, {"schedule": "batched", "entries": "recomputed"}),
         (blobs(900, 6, features=400), {}, {"schedule": "batched", "entries": "held"}),
+        (blobs(12_000, 10, features=200), {}, {"schedule": "batched", "entries": "held"}),
         (wave(3000), {"polish": False}, {"matrix": "nystrom", "start": "admm"}),
         (wave(4000), {"polish": False, "gamma": 300.0}, {"matrix": "hss"}),
     ],

@@ -174,7 +174,7 @@ class _Descent:
             stiffness = self.primal.stiffness
             self.intercept += spring * (self.total - stiffness * self.intercept)
             self.weights[-1] = self.intercept + spring * (self.total - stiffness * self.intercept)
-        return (springs * change) @ change / expected if expected else 1.0
+        return float((springs * change) @ change / expected) if expected else 1.0
 
     def advance(self, active: Indices, rng: np.random.Generator) -> tuple[Floats, float]:
         """One pass over those rows. Returns their violations, and the gap as it was met."""
@@ -202,14 +202,15 @@ class _Descent:
         """The present point, made feasible; with its objective, and its largest violation."""
         primal, bounds = self.primal, self.bounds
         coef = self.coef if primal.stiffness else bounds.feasible(self.coef)
-        weights, sums = self.weights.copy(), self.sums
+        weights = self.weights.copy()
         if not primal.stiffness:
-            weights = np.append(sums := self.factor.transposed(coef)[:-1], 0)
+            weights[:-1], weights[-1] = self.factor.transposed(coef)[:-1], 0
         errors, violation = bounds.target - self.factor.times(weights), 0.0
         if not primal.stiffness:
             state = survey(bounds, coef, errors)
             weights[-1], errors, violation = state.intercept, errors - state.intercept, state.gap
         objective = primal.objective(weights, errors)
+        sums = self.sums if primal.stiffness else weights[:-1]
         dual = coef @ (bounds.target - self.softness * coef / 2) - sums @ sums / 2
         dual -= bounds.epsilon * np.abs(coef).sum()
         dual -= coef.sum() ** 2 / primal.stiffness / 2 if primal.stiffness else 0
