@@ -88,10 +88,14 @@ def ten_million():
     print(f"Its KKT violation on sampled rows: {sampled_violation(model, X, y, 60):.1e}")
 
 
-def large():
+def large(jobs=(stored_kernel, streamed_rows)):
     header("job", "seconds", "worker's peak MB", "workers lost", "result")
-    for job in stored_kernel, streamed_rows, ten_million:
+    for job in jobs:
         isolated(job)
+
+
+def huge():
+    large([ten_million])
 
 
 def _peak(kind, limit):
@@ -163,7 +167,7 @@ def speedup():
         row(f"{rows:,} x {features}", *times, times[0] / times[1])
 
 
-SUITES = {f.__name__: f for f in (large, budgets, kills, long_kill, speedup)}
+SUITES = {f.__name__: f for f in (large, huge, budgets, kills, long_kill, speedup)}
 
 if __name__ == "__main__":
     for suite in options(__doc__).names or SUITES:

@@ -67,8 +67,10 @@ class RowFunction:
         values = rough(block)
         margins = self.margins(values)
         close = np.flatnonzero(~(margins > rough.error))
-        if len(close) > 2 * _PROBES:  # that bound is for errors that all line up
-            probes = close[np.argpartition(margins[close], _PROBES)[:_PROBES]]
+        if len(close) > 4 * _PROBES:  # that bound is for errors that all line up
+            # The nearest alone may be just those that happen to err least.
+            nearest = close[np.argpartition(margins[close], _PROBES)[:_PROBES]]
+            probes = np.append(nearest, close[:: len(close) // _PROBES])
             measured = _PROBE_MARGIN * np.abs(function(block[probes]) - values[probes]).max()
             close = close[~(margins[close] > max(measured, rough.tile.worst_error * rough.norm))]
         if len(close):

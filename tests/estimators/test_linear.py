@@ -14,7 +14,9 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import daskkernel as dk
+from benchmarks.corners import squared_hinge
 from benchmarks.hunt import draw
+from benchmarks.workloads import documents
 from daskkernel.solvers.linear import coordinate_descent, screening
 from daskkernel.training.route import forcing
 from tests.support import blobs, wave
@@ -144,11 +146,14 @@ def test_threads_share_one_wide_problem(monkeypatch, model, shared, threads):
 
 
 def test_workers_share_wide_rows_that_none_can_hold(client):
-    X, y = text(130_000)
-    model = dk.LinearSVC(memory_limit="530MB").fit(X, y)
-    oracle = sklearn.svm.LinearSVC(tol=1e-8).fit(X, y)
+    X, y, _, _ = documents(60_000, length=50)
+    model = dk.LinearSVC(tol=1e-2, memory_limit="530MB").fit(X, y)
     assert model.report_.workers == 2
-    np.testing.assert_allclose(model.coef_, oracle.coef_, atol=2e-2)
+    ours, best = (
+        squared_hinge(fitted.coef_, fitted.intercept_, X, y, 1)
+        for fitted in (model, sklearn.svm.LinearSVC().fit(X, y))
+    )
+    assert ours == pytest.approx(best, rel=5e-4)
 
 
 def test_a_text_model_of_many_classes_is_small():

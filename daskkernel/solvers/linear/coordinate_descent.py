@@ -29,6 +29,7 @@ _LEAST_PASS = 0.02  # of all rows, that a pass is counted as
 _SPRING = 0.04  # of a row's squared norm: how far a coefficient's step moves the intercept
 _VISIT, _VISIT_PER_COLUMN = 500_000, 8  # entries that repay a thread, and its copy of the weights
 _LEAST_RUNS, _LONGEST_RUN = 1000, 16
+_PASSES_PER_CUT, _MOST_PIECES = 50, 16
 _OVERSHOOT = 1.15  # of a wave's curvature over what its visits expected; from 4/3, they diverge
 
 
@@ -141,18 +142,27 @@ class _Descent:
         self.shares = squares / size / typical  # of a row's step, that goes into each column
         self.sums, self.multipliers = np.zeros(len(squares)), np.zeros(len(squares))
         self.visit_rows = max(_VISIT, _VISIT_PER_COLUMN * factor.width) * size / max(entries, 1)
-        self.abreast = 1
+        self.abreast, self.passes = 1, 0
         self.intercept = self.total = 0.0  # the multiplier, and the coefficients' sum
 
     def _waves(self, active: Indices, rng: np.random.Generator) -> list[list[tuple[int, Indices]]]:
-        """For each visit, its block and its places in ``active``. Only a sole block is cut up."""
+        """For each visit, its block and its places in ``active``.
+
+        Fixed blocks trade weight slowly, so in a long solve they take ever shorter turns.
+        """
         parts, slots = self.factor.slices, self.factor.slots
         ends = (active.searchsorted((part.start, part.stop)) for part in parts)
         visits = [(k, first + _shuffled(last - first, rng)) for k, (first, last) in enumerate(ends)]
         if len(parts) == 1 and slots > 1:
             count = int(np.clip(len(active) / self.visit_rows, 1, slots))
             visits = [(0, visits[0][1][part]) for part in even_slices(len(active), count)]
-        waves = [visits[wave] for wave in slices(len(visits), slots)]
+        pieces = min(2 ** (self.passes // _PASSES_PER_CUT), _MOST_PIECES) if len(parts) > 1 else 1
+        waves = [
+            [(k, places[piece::pieces]) for k, places in visits[wave]]
+            for wave in slices(len(visits), slots)
+            for piece in range(pieces)
+        ]
+        self.passes += 1
         return [waves[k] for k in rng.permutation(len(waves))]
 
     def _springs(self, wave: list[tuple[int, Indices]]) -> Floats:

@@ -37,7 +37,7 @@ _ADMM_ROWS, _LEAST_BOUND_SHARE, _USEFUL_ERROR = 60_000, 0.1, 1e-3
 _POOR_ERROR, _HSS_FEATURES = 0.05, 3
 # A fit evaluates about this many rows of its kernel: all of a small one, and a share of a large one.
 _DENSE_ROWS, _USED_SHARE = 300, 0.15
-_TABLE_SHARE = 0.42  # of the kernel: half of it is computed, but in larger blocks than rows are
+_TABLE_SHARE = 0.42  # of the kernel, for pairs: half of it is computed, but in larger blocks
 # From these sizes, a solver on the factor beats SMO even where the columns are well scaled.
 _FACTOR_ROWS, _ROWS_PER_COLUMN, _DESCENT_ROWS = 2000, 20, 4000
 _LEAST_BATCH = 6  # problems; fewer do not repay compiling their own solver
@@ -162,7 +162,10 @@ def _entries(operator: KernelOperator, problems: Formulation, uses: int) -> tupl
     if is_tabulated(operator) or tile.kernel.precomputed:
         return operator.residence, "the matrix is there already"
     largest = int(sizes.max())
-    if uses * expected_entries(sizes) > _TABLE_SHARE * len(operator) ** 2:
+    if (
+        uses * expected_entries(sizes)
+        > (_TABLE_SHARE if problems.paired else 0.5) * len(operator) ** 2
+    ):
         tiny = np.sum(sizes <= _TINY_ROWS) >= _LEAST_BATCH and not isinstance(tile, DifferenceTile)
         reason = "tiny problems are many" if tiny else "entries are costly, and most are shared"
         if tiny or tile.cost > costs.WORTH_CACHING:

@@ -85,6 +85,7 @@ class Trainer:
             if unfinished:
                 start = machine.as_start(machine.iterations)
                 problems = problems.starting_from(problems.previous, {0: start})
+                route = machine.route
             else:
                 journal.add(Batch.of(0, machine))
         elif route.schedule != "together":
