@@ -56,9 +56,8 @@ def plan_paths(
     def alike(a: int, b: int) -> bool:
         numeric = all(isinstance(getattr(models[k], name), Real) for k in (a, b))
         others = (candidates[a].keys() | candidates[b].keys()) - {name}
-        return numeric and all(
-            np.array_equal(getattr(models[a], key), getattr(models[b], key)) for key in others
-        )
+        pairs = ([np.asarray(getattr(models[k], key), object) for k in (a, b)] for key in others)
+        return numeric and all(np.array_equal(*pair) for pair in pairs)
 
     for k in range(len(models)):
         if (group := next((group for group in groups if alike(group[0], k)), None)) is None:
