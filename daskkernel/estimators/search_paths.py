@@ -57,7 +57,7 @@ def plan_paths(
         numeric = all(isinstance(getattr(models[k], name), Real) for k in (a, b))
         others = (candidates[a].keys() | candidates[b].keys()) - {name}
         pairs = ([np.asarray(getattr(models[k], key), object) for k in (a, b)] for key in others)
-        return numeric and all(np.array_equal(*pair) for pair in pairs)
+        return numeric and all(np.array_equal(one, other) for one, other in pairs)
 
     for k in range(len(models)):
         if (group := next((group for group in groups if alike(group[0], k)), None)) is None:
