@@ -23,6 +23,11 @@ _LOCAL_ROWS, _LOCAL_COLUMNS = 500, 1000
 _COLUMN_VECTORS = 6  # for dense rows: ranges, moments, a centre and factors
 
 
+def local_rows() -> int:
+    """The most rows of a fit that stays in the client. With none, all work is the workers'."""
+    return dask.config.get("daskkernel.local-rows", _LOCAL_ROWS)
+
+
 @dataclass(frozen=True, eq=False)
 class Job:
     executor: Executor
@@ -53,7 +58,7 @@ class Job:
         self, memory_limit: MemoryLimit, X: Rows, *vectors: RowsLike | None
     ) -> tuple["Job", list[Any]]:
         """In this process, if so few rows take less time than a trip to a worker; and the input."""
-        most = dask.config.get("daskkernel.local-rows", _LOCAL_ROWS)
+        most = local_rows()
         few = isinstance(X.shape[0], int) and X.shape[0] <= most and X.size <= most * _LOCAL_COLUMNS
         if not (few and self.executor.remote and self.budget.device is None):
             return self, [X, *vectors]

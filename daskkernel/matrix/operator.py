@@ -189,6 +189,15 @@ class KernelOperator:
             points=replace(self.points, executor=executor, blocks=points),
         )
 
+    def fetched(self) -> "KernelOperator":
+        """The same matrix in the client, on its own threads."""
+        executor = Executor(self.executor.local_cores)
+        rows = RowBlocks(executor, [self.rows.fetch()], [len(self)], self.rows.row_bytes)
+        rows = rows.cut(-(-len(rows) // executor.slots))
+        points = rows.each(self.tile.pack, self.tile.row_bytes).hold("pack-rows")
+        budget = self.budget.inside_client(executor.slots)
+        return replace(self, rows=rows, points=points, budget=budget)
+
     def points_at(self, rows: np.ndarray | slice | None) -> RowBlocks:
         if rows is None:
             return self.points

@@ -46,6 +46,7 @@ GATHERED = 0.1  # for one whose weights may be sparse
 COPY = 0.2  # for a byte that is copied to new memory, whose pages must be touched
 MEMORY_RATE = 20  # bytes that a core reads in a nanosecond
 THREAD = 75_000  # to wake a thread and set its share up, one after another
+TRIP, SENT = 2e7, 10  # for a round of tasks on a cluster, and for a byte between it and the client
 MESSAGE = 4e5  # for a leader to send a call to a helper, and to take its reply
 
 # The working-set solver.

@@ -12,6 +12,7 @@ from daskkernel.native.simd import Vector
 from daskkernel.native.types import Floats
 
 _MOST_REGISTERS = 3  # filled by the vectors; with more, BLAS has repaid its copy
+_SIDE_BY_SIDE = 0.5  # of a register, that the vectors must fill; fewer are taken one at a time
 _ROWS = 6  # at once: their sums and their vectors fill the sixteen registers of AVX2
 
 
@@ -20,14 +21,41 @@ def _both(entry: float, across: Vector, total: Vector, own: Vector, mirrored: Ve
     return total + across * entry, mirrored + own * entry
 
 
-@compiled
-def _multiply(block: Floats, right: Floats, left: Floats, direct: Floats, mirrored: Floats) -> None:
-    """The vectors of a row lie side by side in one register. Rows past the last repeat it."""
-    zero = simd.zeros(block, 1)
-    lanes, last = simd.width(zero), len(block) - 1
+@inlined
+def _six_rows(block: Floats, i: int) -> tuple:
+    """Rows past the last repeat it. Only a borrowing loop may take these uncounted views."""
+    last = len(block) - 1
+    a, b, c = block[i], block[min(i + 1, last)], block[min(i + 2, last)]
+    return a, b, c, block[min(i + 3, last)], block[min(i + 4, last)], block[min(i + 5, last)]
+
+
+@compiled(reordering=True, borrowing=True)
+def _multiply_each(
+    block: Floats, right: Floats, left: Floats, direct: Floats, mirrored: Floats
+) -> None:
+    """A register holds a run of columns of one vector."""
     for i in range(0, len(block), _ROWS):
-        a, b, c = block[i], block[min(i + 1, last)], block[min(i + 2, last)]
-        d, e, f = block[min(i + 3, last)], block[min(i + 4, last)], block[min(i + 5, last)]
+        a, b, c, d, e, f = _six_rows(block, i)
+        for k in range(len(right)):
+            across, column, own = right[k], mirrored[k], left[k, i:]
+            va, vb, vc, vd, ve, vf = own[0], own[1], own[2], own[3], own[4], own[5]
+            sa = sb = sc = sd = se = sf = block.dtype.type(0)
+            for j in range(block.shape[1]):
+                x = across[j]
+                sa, sb, sc = sa + a[j] * x, sb + b[j] * x, sc + c[j] * x
+                sd, se, sf = sd + d[j] * x, se + e[j] * x, sf + f[j] * x
+                column[j] += a[j] * va + b[j] * vb + c[j] * vc + d[j] * vd + e[j] * ve + f[j] * vf
+            for row, total in enumerate((sa, sb, sc, sd, se, sf)):
+                direct[k, i + row] = total
+
+
+@compiled(borrowing=True)
+def _multiply(block: Floats, right: Floats, left: Floats, direct: Floats, mirrored: Floats) -> None:
+    """The vectors of a row lie side by side in one register."""
+    zero = simd.zeros(block, 1)
+    lanes = simd.width(zero)
+    for i in range(0, len(block), _ROWS):
+        a, b, c, d, e, f = _six_rows(block, i)
         for group in range(len(right)):
             at, first = (group * left.shape[1] + i) * lanes, group * right.shape[1] * lanes
             va, vb = simd.load(left, at, zero), simd.load(left, at + lanes, zero)
@@ -78,7 +106,11 @@ def _add_products(
     scratch.fill(0)
     _group(vectors[columns], right)
     _group(vectors[rows], left)
-    _multiply(block, right, left, direct, mirrored)
+    if scratch.shape[3] == 1:
+        flat = scratch.reshape(scratch.shape[:3])
+        _multiply_each(block, flat[0], flat[1], flat[2], flat[3])
+    else:
+        _multiply(block, right, left, direct, mirrored)
     _add_ungrouped(direct, out[rows])
     _add_ungrouped(mirrored, out[columns])
 
@@ -87,10 +119,12 @@ def add_two_sided(block: Floats, vectors: Floats, out: Floats, rows: slice, colu
     """Add ``block @ vectors[columns]`` to ``out[rows]``, and its mirror image to ``out[columns]``."""
     lanes, width = simd.lanes(block.dtype, 1), vectors.size // len(vectors)
     plain = isinstance(block, np.ndarray) and block.flags.c_contiguous
-    if not (plain and 1 < width <= _MOST_REGISTERS * lanes):
+    if not (plain and width <= _MOST_REGISTERS * lanes):
         out[rows] += block @ vectors[columns]
         out[columns] += block.T @ vectors[rows]
         return
+    lanes = lanes if width > _SIDE_BY_SIDE * lanes else 1
     shape = 4, -(-width // lanes), max(block.shape) + _ROWS, lanes
     scratch = buffer("two-sided", shape, block.dtype)
+    vectors, out = vectors.reshape(-1, width), out.reshape(-1, width)
     _add_products(block, vectors, out, rows.start, columns.start, scratch)

@@ -132,6 +132,10 @@ class Budget:
         device = self.device and self.device / self.threads
         return Budget(self.limit, room, room, 1, 1, True, device)
 
+    def inside_client(self, threads: int) -> "Budget":
+        """For a part of a cluster's job that the client's own threads do."""
+        return Budget(self.limit, self.client_room, self.client_room, 1, threads, True)
+
     def _less(self, in_client: float, in_tasks: float) -> "Budget":
         return replace(self, client_room=self.client_room - in_client, room=self.room - in_tasks)
 

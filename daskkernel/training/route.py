@@ -27,7 +27,8 @@ class Route:
         What ADMM or the preconditioner runs on: "none", "nystrom", "fourier" or "hss".
     schedule : str
         "together" (all workers on one problem), "alone" (one worker on a short one),
-        "side-by-side" (a task for each problem) or "batched" (many tiny ones in one compiled call).
+        "side-by-side" (a task for each problem), "batched" (many tiny ones in one compiled call)
+        or "client" (products on the workers, and a small preconditioner in the calling process).
     entries : str
         Where kernel entries come from: "recomputed", "cached", "held", "stored" or "tiled" (once,
         a few classes at a time).

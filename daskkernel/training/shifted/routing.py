@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 from daskkernel.compression.identity import IdentityMap
+from daskkernel.io.job import local_rows
 from daskkernel.io.store import Store
 from daskkernel.matrix.tiled import fits_in, product_operator, worth_holding
 from daskkernel.native.types import Floats
@@ -65,6 +66,17 @@ def _entries(route: Route, system: System, room: float, store: Store | None) -> 
     return route, room
 
 
+def _schedule(route: Route, system: System) -> Route:
+    """A callable kernel may be slow, and a GPU is the workers'."""
+    tile = system.operator.tile
+    movable = tile.device == "cpu" and not callable(tile.kernel.function)
+    if not (system.job.executor.remote and movable and route.compression != "hss"):
+        return route
+    if local_rows() and setup.suits_client(system):
+        return route.choosing("schedule", "client", "the preconditioner costs less than its trips")
+    return route.choosing("schedule", "together", "the preconditioner is for the workers")
+
+
 def _direct(route: Route, system: System) -> Solved:
     job, operator, settings = system.job, system.operator, system.settings
     if route.logged().matrix == "exact":
@@ -99,7 +111,8 @@ def _lanczos(route: Route, system: System, start: Floats | None, last: Reusable)
     if exact:
         room = 0.0 if route.compression == "hss" else setup.tile_room(system)
         route, room = _entries(route, system, room, system.job.workspace.store)
-    prepared = setup.prepare(system, route.logged().entries, room, last)
+        route = _schedule(route, system)
+    prepared = setup.prepare(system, route.logged(), room, last)
     system.monitor.save = journal.offer
     with system.watch("solve"):
         regression = on_true_kernel(system, prepared, start if route.start == "previous" else None)

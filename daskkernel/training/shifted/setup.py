@@ -16,12 +16,14 @@ from daskkernel.matrix.stored import StoredMatrix, matrix_fingerprint
 from daskkernel.matrix.tiled import TiledMatrix, fits_in, product_operator, residence
 from daskkernel.native import costs
 from daskkernel.training.low_rank import LowRank
+from daskkernel.training.route import Route
 from daskkernel.training.shifted.hierarchical import hss_preconditioner
 from daskkernel.training.shifted.regression import Preconditioner, System
 
 # With a landmark for every 15 rows a solve takes about 15 products, and fewer by that power of more.
 _ROWS_PER_LANDMARK, _PRODUCTS, _POWER = 15, 15, 0.7
 _HELD_ENTRY, _BUILD = 0.3, 2.5 * costs.GEMM  # for a held entry; for a row and a square of the rank
+_TRIPS = 2 * _PRODUCTS + 20  # to the workers, to apply a factor that they hold, and to build it
 _ONE_LEAF, _LEAST_LEAF, _LEAST_RANK = 1024, 512, 64
 _ENOUGH = 0.02  # of the shift, for each landmark, that they may leave of the trace
 _TIME_SHARE = 0.3  # of what is left of max_time, for building
@@ -92,28 +94,41 @@ def tile_room(system: System) -> float:
     return operator.budget.blocks - len(operator) * columns * operator.tile.dtype.itemsize
 
 
-def prepare(system: System, entries: str, room: float, last: Reusable) -> Setup:
-    """With the settings' compression, and tiles that are held in ``room`` bytes, stored or neither."""
+def suits_client(system: System) -> bool:
+    """Whether one of the client's cores builds and applies the factor sooner than trips would."""
+    operator, (leaf, rank) = system.operator, _sizes(system)
+    size, tile, given = len(operator), operator.tile, operator.rows.nbytes
+    factor, room = size * (leaf + rank) * tile.dtype.itemsize, operator.budget.inside_client(1)
+    building = size * (leaf + rank) * (rank * _BUILD + tile.cost) + given * costs.SENT
+    applying = _PRODUCTS * 2 * factor / costs.MEMORY_RATE
+    fits = factor <= room.blocks and 2 * given + size * tile.row_bytes <= room.rows
+    return fits and building + applying < _TRIPS * costs.TRIP
+
+
+def prepare(system: System, route: Route, room: float, last: Reusable) -> Setup:
+    """With the route's compression, and tiles that are held in ``room`` bytes, stored or neither."""
     job, settings, shift = system.job, system.settings, abs(system.ridge.shift)
     factor, built_for, final = None, 0, None
     with system.watch("compress"):
         if settings.compression == "hss":
             preconditioner, final = hss_preconditioner(system)
         else:
-            factor, built_for = _leaf_factor(system, shift, last)
+            factor, built_for = _leaf_factor(system, route.schedule == "client", shift, last)
             inverse = factor.inverse, factor.inverse_diagonal
             preconditioner = Preconditioner(*inverse, factor.leaves == 1, factor.feature_map.rank)
     with system.watch("kernel"):
-        products, stored = (final, None) if final else _products(system, entries, room, last)
+        products, stored = (final, None) if final else _products(system, route.entries, room, last)
     held = products if isinstance(products, TiledMatrix) and residence(products) == "held" else None
     kept = Reusable(built_for, factor, held, stored)
     return Setup(products, preconditioner, Reusable(stored=stored) if job.executor.remote else kept)
 
 
-def _leaf_factor(system: System, shift: float, last: Reusable) -> tuple[LeafFactor, int]:
+def _leaf_factor(
+    system: System, in_client: bool, shift: float, last: Reusable
+) -> tuple[LeafFactor, int]:
     """The factor, and the number of rows that its landmarks were chosen for."""
-    job, operator, settings = system.job, system.operator, system.settings
-    leaf, rank = _sizes(system)
+    job, settings, (leaf, rank) = system.job, system.settings, _sizes(system)
+    operator = system.operator.fetched() if in_client else system.operator
     factor, built_for, size = last.factor, last.rows, len(operator)
     if (
         factor is None

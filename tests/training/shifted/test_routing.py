@@ -1,7 +1,11 @@
 import logging
 
+import dask
+import dask.array as da
 import numpy as np
 import pytest
+from dask.utils import key_split
+from distributed import get_task_stream
 
 from daskkernel import KernelDiscriminantAnalysis as KDA
 from daskkernel.training.route import forcing
@@ -69,3 +73,22 @@ def test_the_route_that_ran_is_logged(caplog):
     with caplog.at_level(logging.INFO, "daskkernel"):
         route = KDA().fit(X, y).report_.route
     assert caplog.messages[-1] == str(route)
+
+
+@pytest.mark.parametrize("compression", ["nystrom", "fourier"])
+@pytest.mark.parametrize(("local_rows", "schedule"), [(100, "client"), (0, "together")])
+def test_a_small_preconditioner_stays_in_the_client(client, local_rows, schedule, compression):
+    with dask.config.set({"daskkernel.local-rows": local_rows}), get_task_stream() as stream:
+        model = KDA(**OPTIONS, compression=compression).fit(da.from_array(X, 150), y)
+    names = {key_split(task["key"]) for task in stream.data}
+    assert model.report_.route.schedule == schedule
+    assert any("product" in name for name in names)
+    assert any("precondition" in name for name in names) == (schedule == "together")
+    np.testing.assert_allclose(model.eigenvalues_, VALUES, rtol=1e-4)
+
+
+def test_a_costly_preconditioner_goes_to_the_workers(client):
+    rows, labels = blobs(6000, 3)
+    with dask.config.set({"daskkernel.local-rows": 100}):
+        model = KDA(rank=3000).fit(rows, labels)
+    assert model.report_.route.schedule == "together"
