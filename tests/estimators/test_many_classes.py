@@ -9,7 +9,7 @@ import sklearn.svm
 from sklearn.exceptions import ConvergenceWarning
 
 import daskkernel as dk
-from daskkernel.kernels.builtin import GemmTile
+from daskkernel.kernels.builtin import FusedTile, GemmTile
 from daskkernel.training.route import forcing
 from daskkernel.training.svm import side_by_side, trainer
 from tests.support import dense_kernel
@@ -65,8 +65,11 @@ def test_tiled_pairs_are_optimal_and_decide_as_libsvm(anywhere):
 
 @pytest.mark.parametrize("limit", [None, "520MB"])
 def test_each_entry_is_computed_about_once(monkeypatch, no_pair_alone, limit):
-    entries, fill = [], GemmTile.fill
-    monkeypatch.setattr(GemmTile, "fill", lambda *a: entries.append(a[3].size) or fill(*a))
+    entries = []
+    for tile in GemmTile, FusedTile:  # the processor decides which is faster
+        monkeypatch.setattr(
+            tile, "fill", lambda *a, f=tile.fill: entries.append(a[3].size) or f(*a)
+        )
     dk.SVC(memory_limit=limit).fit(X, y)
     assert len(y) ** 2 / 2 < sum(entries) < len(y) ** 2
 

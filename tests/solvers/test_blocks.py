@@ -43,17 +43,21 @@ def test_the_objective_falls_in_every_round(kind, monkeypatch):
     known, combine, seen = case(kind, 2000), blocks._combine, []
 
     def watched(now, *rest):
-        before = now.problem.assess(now.coef, now.residual, 0.0)[0]
+        coef, residual = now.coef.copy(), now.residual.copy()
         moved = combine(now, *rest)
-        seen.append((before, now.problem.assess(now.coef, now.residual, 0.0)[0]))
+        if moved:  # by the mean slope, which also holds where only some rows are left
+            gain = (residual + now.residual) @ (now.coef - coef) / 2
+            seen.append(gain - now.problem.epsilon * np.sum(np.abs(now.coef) - np.abs(coef)))
         assert (now.problem.low <= now.coef).all()
         assert (now.coef <= now.problem.high).all()
         return moved
 
     monkeypatch.setattr(blocks, "_combine", watched)
-    run(known, np.zeros(2000), 8, iterations=10**7)
-    assert len(seen) > 1
-    assert all(after < before for before, after in seen)
+    monkeypatch.setattr(blocks, "_blocks_pay", lambda *_: True)  # on any processor
+    monkeypatch.setattr(blocks, "_MOST_COUPLINGS", 0)  # one could solve so small a problem at once
+    run(known, np.zeros(2000), 8, iterations=50_000)
+    assert len(seen) > 3
+    assert min(seen) > 0
 
 
 @pytest.mark.usefixtures("small_blocks")
