@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import scipy.linalg
 import scipy.sparse as sp
+import sklearn.decomposition
 import sklearn.svm
 
 import daskkernel as dk
@@ -84,6 +85,11 @@ def test_the_svm_is_exact(anywhere, features, compression):
         dk.SVC(polish=False, compression="fourier"),
         dk.SVR(kernel="poly", C=0.1),
         dk.SVC(kernel="linear"),
+        dk.SVC(kernel="matern"),
+        dk.NuSVC(nu=0.3),
+        dk.NuSVR(tol=1e-4),
+        dk.OneClassSVM(),
+        dk.KernelRidge(),
         dk.KernelDiscriminantAnalysis(polish=False),
         dk.KernelDiscriminantAnalysis(kernel="linear"),
         dk.KernelDiscriminantAnalysis(solver="randomized", rank=300),
@@ -113,6 +119,30 @@ def test_the_discriminant_is_exact(anywhere, penalty):
     ).fit(X, y)
     np.testing.assert_allclose(model.eigenvalues_, values, rtol=1e-4)
     assert scipy.linalg.subspace_angles(model.transform(X), projections).max() < 1e-3
+
+
+@gpu
+@pytest.mark.parametrize("features", [4, 100])
+def test_components_are_those_of_the_dense_matrix(anywhere, features):
+    X, options = blobs(3000, 4, features)[0], {"kernel": "rbf", "gamma": 0.5 / features}
+    expected = sklearn.decomposition.KernelPCA(3, eigen_solver="dense", **options).fit(X)
+    model = dk.KernelPCA(3, device="cuda", **options).fit(X)
+    assert model.report_.device == "cuda"
+    np.testing.assert_allclose(model.eigenvalues_, expected.eigenvalues_, rtol=1e-4)
+    assert scipy.linalg.subspace_angles(model.transform(X), expected.transform(X)).max() < 1e-2
+
+
+@gpu
+@pytest.mark.parametrize(("classes", "features"), [(2, 4), (2, 100), (12, 4), (12, 100)])
+def test_a_search_scores_as_on_the_cpu(anywhere, classes, features):
+    X, y = blobs(3000, classes, features, spread=features**0.5 / 2)
+    cpu, cuda = (
+        dk.KernelSearchCV(dk.SVC(device=device), {"C": [0.1, 1, 10]}, cv=3).fit(X, y)
+        for device in ("cpu", "cuda")
+    )
+    assert cuda.best_estimator_.report_.device == "cuda"
+    scores = (search.cv_results_["mean_test_score"] for search in (cpu, cuda))
+    np.testing.assert_allclose(*scores, atol=2e-3)
 
 
 @gpu
