@@ -3,42 +3,50 @@
 import numpy as np
 
 from benchmarks.harness import header, isolated, options, row, timed
-from benchmarks.workloads import long_fits, workloads
-
-RBF = {"kernel": "rbf"}
-FITS = [  # a workload, and the estimator and parameters that replace its own
-    ("wave8-1m", None, None),
-    ("covertype-full", None, None),
-    ("flights-late", None, None),
-    ("diamonds", None, None),
-    ("flights-late", "OneClassSVM", {"nu": 0.1}),
-    ("diamonds", "KernelRidge", RBF),
-    ("flights-late", "KernelPCA", RBF | {"n_components": 20}),
-    ("fashion-discriminant", None, {}),
-]
+from benchmarks.workloads import FASHION, fashion, wave, workloads
 
 
-def _fit(workload, estimator, parameters, device):
+def _fit(name, device, folder):
     import daskkernel as dk
 
-    X, y, *_ = workload.load()
-    model = getattr(dk, estimator)(device=device, verbose=False, **parameters)
-    model.fit(X, y)  # loads the code, and fills the device's memory pool
+    if name == "KDA on Fashion-MNIST":
+        X, y, X_test, y_test = fashion()
+        kind = dk.KernelDiscriminantAnalysis
+    else:
+        X, y, X_test, y_test = (
+            workloads(folder)[name].load() if name == "flights-late" else wave(1_000_000, 8)
+        )
+        kind = dk.SVC
+    step = 1 if device == "cuda" else 10  # loads the code, and fills the device's memory pool
+    model = kind(device=device, verbose=False).fit(X[::step], y[::step])
     yield {}
-    yield {"fit": timed(model.fit, X, y)[0], "objective": model.report_.objective}
+    yield {
+        "fit": timed(model.fit, X, y)[0],
+        "score": model.score(X_test, y_test),
+        "phases": model.report_.timings,
+    }
 
 
 def fits(folder):
-    header("fit", "data", "CPU s", "GPU s", "ratio", "objectives differ by")
-    known = workloads(folder) | long_fits(folder)
-    for name, estimator, parameters in FITS:
-        if workload := known.get(name):
-            own = workload.parameters if parameters is None else parameters
-            job = workload, estimator or workload.estimator, own
-            cpu, gpu = (isolated(_fit, *job, device) for device in ("cpu", "cuda"))
-            apart = abs(gpu["objective"] / cpu["objective"] - 1) if cpu["objective"] else np.nan
-            cells = cpu["fit"], gpu["fit"], f"{cpu['fit'] / gpu['fit']:.1f}x"
-            row(f"`{job[1]}`", name, *cells, "" if np.isnan(apart) else f"{apart:.0e}")
+    header("fit", "CPU s", "GPU s", "ratio", "CPU score", "GPU score", "GPU phases")
+    for name in (
+        ["flights-late"] * bool(folder)
+        + ["wave, 1,000,000 x 8"]
+        + ["KDA on Fashion-MNIST"] * FASHION.exists()
+    ):
+        cpu, gpu = (isolated(_fit, name, device, folder) for device in ("cpu", "cuda"))
+        phases = ", ".join(
+            f"{phase} {seconds:.2f}" for phase, seconds in gpu["phases"].items() if seconds > 0.02
+        )
+        row(
+            name,
+            cpu["fit"],
+            gpu["fit"],
+            cpu["fit"] / gpu["fit"],
+            f"{cpu['score']:.4f}",
+            f"{gpu['score']:.4f}",
+            phases,
+        )
 
 
 def _product(rows, features, ours):

@@ -13,11 +13,8 @@ import sklearn.svm
 
 import daskkernel as dk
 from daskkernel.kernels.cuda import tile as cuda
-from daskkernel.solvers import blocks_cuda
-from daskkernel.solvers.smo_cuda import smo_on_each
 from tests.estimators.test_kda import dense_pencil
 from tests.kernels.test_tiles import tiles_for
-from tests.solvers.oracles import KINDS, case
 from tests.support import blobs, dense_kernel, kkt_violation, relative_error, wave
 
 gpu = pytest.mark.skipif(cuda.unavailable() is not None, reason=str(cuda.unavailable()))
@@ -44,34 +41,10 @@ def test_tiles(name, features, vectors):
         some = rng.permutation(700)[:99]
         assert np.abs(tile.block(left.take(some), right) - true[some]).max() <= 4 * tile.worst_error
         assert np.abs(tile.block(left, right) - true).max() <= 4 * tile.worst_error
-        blocks = tile.blocks_of_runs(left.take(slice(0, 600)), right, 3).get()
-        expected = np.einsum("kikj->kij", true[:600].reshape(3, 200, 3, 111))
-        assert np.abs(blocks - expected).max() <= 4 * tile.worst_error
-        images = tile.products_of_runs(left, right, weights[:, 0].reshape(3, 111)).get()
-        expected = (true * weights[:, 0]).reshape(700, 3, 111).sum(axis=2).T
-        assert relative_error(images, expected) <= 50 * np.finfo(tile.dtype).eps
         assert (
             relative_error(tile.product(left, right, weights), true @ weights)
             <= 50 * np.finfo(tile.dtype).eps
         )
-
-
-@gpu
-@pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize(
-    ("size", "dtype"), [(5, np.float64), (300, np.float32), (1100, np.float64)]
-)
-def test_each_block_reaches_libsvms_optimum(kind, size, dtype):
-    import cupy
-
-    known = case(kind, size)
-    problem, orders = known.problem, np.random.default_rng(0).random((3, size)).argsort()
-    rows = np.stack([np.zeros(size), problem.target, problem.low, problem.high], axis=1)[orders]
-    blocks = cupy.asarray(known.K[orders[:, :, None], orders[:, None]], dtype, order="C")
-    found = smo_on_each(blocks, rows, problem.epsilon, 1e-4, 10**6, 1)[0]
-    for coef, order in zip(found, orders, strict=True):
-        known.assert_optimal(coef[order.argsort()], 2e-4)
-    assert smo_on_each(blocks, rows, problem.epsilon, 0, 1, 1)[1] == 3
 
 
 @gpu
@@ -104,36 +77,6 @@ def test_the_svm_is_exact(anywhere, features, compression):
 
 
 @gpu
-@pytest.mark.parametrize("features", [6, 80])
-@pytest.mark.parametrize(
-    ("name", "options"),
-    [
-        ("SVC", {"C": 10}),
-        ("SVR", {"C": 3}),
-        ("NuSVC", {"nu": 0.4}),
-        ("NuSVR", {"C": 3}),
-        ("OneClassSVM", {"nu": 0.1}),
-    ],
-)
-def test_many_blocks_at_once_give_libsvms_model_and_repeat(name, options, features, monkeypatch):
-    counts, steps = [], blocks_cuda.smo_on_each
-    monkeypatch.setattr(blocks_cuda, "LEAST_FREE", 300)
-    monkeypatch.setattr(blocks_cuda, "_SIZE", 200)
-    monkeypatch.setattr(
-        blocks_cuda, "smo_on_each", lambda K, *rest: counts.append(len(K)) or steps(K, *rest)
-    )
-    X, y = wave(5000, features)
-    weights = np.random.default_rng(0).uniform(0.5, 2, len(X))
-    options = options | {"gamma": 1.0 if features == 6 else 0.04, "tol": 1e-4}
-    model, again = (getattr(dk, name)(device="cuda", **options).fit(X, y, weights) for _ in "12")
-    oracle = getattr(sklearn.svm, name)(**options).fit(X, y, weights)
-    method = "predict" if name.endswith("SVR") else "decision_function"
-    assert max(counts) >= 4
-    np.testing.assert_allclose(getattr(model, method)(X), getattr(oracle, method)(X), atol=5e-3)
-    np.testing.assert_array_equal(model.dual_coef_, again.dual_coef_)
-
-
-@gpu
 @pytest.mark.parametrize(
     "model",
     [
@@ -147,7 +90,6 @@ def test_many_blocks_at_once_give_libsvms_model_and_repeat(name, options, featur
         dk.NuSVR(tol=1e-4),
         dk.OneClassSVM(),
         dk.KernelRidge(),
-        dk.KernelRidge(kernel="rbf"),
         dk.KernelDiscriminantAnalysis(polish=False),
         dk.KernelDiscriminantAnalysis(kernel="linear"),
         dk.KernelDiscriminantAnalysis(solver="randomized", rank=300),
@@ -177,23 +119,6 @@ def test_the_discriminant_is_exact(anywhere, penalty):
     ).fit(X, y)
     np.testing.assert_allclose(model.eigenvalues_, values, rtol=1e-4)
     assert scipy.linalg.subspace_angles(model.transform(X), projections).max() < 1e-3
-
-
-@gpu
-def test_ridge_regression_chooses_an_alpha_near_the_best():
-    X = wave(3000, 3)[0]
-    y = np.sin(2 * X[:, 0]) + 0.3 * np.random.default_rng(1).standard_normal(len(X))
-    model = dk.KernelRidge(kernel="rbf", gamma=0.5, alpha="auto", device="cuda").fit(X, y)
-    values, vectors = np.linalg.eigh(dense_kernel(X, X, gamma=0.5))
-
-    def fitted(alpha):
-        return vectors @ (values / (values + alpha) * (y @ vectors))
-
-    def left_out_error(alpha):
-        return np.mean(((y - fitted(alpha)) / (1 - vectors**2 @ (values / (values + alpha)))) ** 2)
-
-    np.testing.assert_allclose(model.predict(X), fitted(model.alpha_), atol=0.01)
-    assert left_out_error(model.alpha_) < 1.01 * min(map(left_out_error, np.logspace(-4, 2, 25)))
 
 
 @gpu

@@ -81,7 +81,7 @@ class LocalKernel:
         return self.tile.product_time(len(self), len(self)) / (len(self) ** 2 * self.tile.cost)
 
     def take(self, rows: np.ndarray) -> "LocalKernel":
-        return type(self)(self.tile, self.points.take(rows), self.room, self.slots)
+        return LocalKernel(self.tile, self.points.take(rows), self.room, self.slots)
 
     def each(
         self, function: Callable[..., Result], calls: Sequence[Sequence[object]]

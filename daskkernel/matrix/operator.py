@@ -14,7 +14,6 @@ from daskkernel.kernels.points import Points
 from daskkernel.kernels.tile import Tile
 from daskkernel.matrix.cache import with_cache
 from daskkernel.matrix.local import SET_BYTES, LocalKernel
-from daskkernel.matrix.on_device import DeviceKernel
 from daskkernel.matrix.replicated import Replica, ReplicatedKernel
 from daskkernel.native import costs
 from daskkernel.native.arrays import beside, to_host
@@ -40,8 +39,7 @@ Result = TypeVar("Result")
 
 
 def _replica(tile: Tile, points: Points, room: float, cached: bool, threads: int) -> Replica:
-    kind: type[LocalKernel] = LocalKernel if tile.device == "cpu" else DeviceKernel
-    kernel = kind(tile, points, _BLOCK_SHARE * room, threads)
+    kernel = LocalKernel(tile, points, _BLOCK_SHARE * room, threads)
     return Replica(with_cache(kernel, (1 - 2 * _BLOCK_SHARE) * room * cached))
 
 

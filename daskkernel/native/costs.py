@@ -39,7 +39,6 @@ BOX, BOX_AXIS = 1.0, 0.04  # for the distance from a box to a column, and for ea
 GPU_LINK, GPU_FUSED = 2e-4, 3.5e-5  # in the fused product: for the formula, and for an instruction
 GPU_PASSES = 6e-3  # for writing and reading a block
 GPU_BLOCK, GPU_GEMM = 3e-4, 4e-5  # for a feature of a block, by differences and by GEMM
-GPU_ROUND = 5e6  # for cutting and solving a round of blocks
 
 # Arithmetic, memory and threads.
 MULTIPLY = 0.015 * _NARROW  # for a float64 multiply-add inside GEMM

@@ -13,7 +13,7 @@ from daskkernel.native.types import Floats, Indices
 WORK_ROWS = 7
 _UP, _DOWN = 3, 4  # rows of the work array; the next two are for the negative coefficients
 _REGISTERS = 2  # two running maxima hide the latency of compare and select
-FLATTEST = 1e-12  # curvature assumed along a direction that has none, or a negative one
+_FLATTEST = 1e-12  # curvature assumed along a direction that has none, or a negative one
 
 
 Size = TypeVar("Size", int, Indices)
@@ -119,7 +119,7 @@ def iterate(
                 + diagonal[i]
                 - simd.load(block, first * stride + k, zero)
             )
-            gain = gap * gap / simd.if_greater(bend, FLATTEST, bend, FLATTEST)
+            gain = gap * gap / simd.if_greater(bend, _FLATTEST, bend, _FLATTEST)
             where = simd.if_greater(gain, best, here, where)
             best = simd.if_greater(gain, best, gain, best)
             here = here + lanes
@@ -134,7 +134,7 @@ def iterate(
         # A step ends at a bound, or at zero, where the slope of |b| changes.
         ceiling = min(high[i], 0.0) if coef[i] < 0 else high[i]
         floor = max(low[j], 0.0) if coef[j] > 0 else low[j]
-        curvature = max(2.0 * (diagonal[i] + diagonal[j] - block[first, j]), FLATTEST)
+        curvature = max(2.0 * (diagonal[i] + diagonal[j] - block[first, j]), _FLATTEST)
         room_i, room_j = ceiling - coef[i], coef[j] - floor
         step = min((top - (residual[j] + down[j])) / curvature, room_i, room_j)
         coef[i] = ceiling if step == room_i else coef[i] + step

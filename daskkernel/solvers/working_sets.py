@@ -6,13 +6,11 @@ where thousands of rows are free, this needs a quarter of the steps that the vio
 """
 
 import math
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
-from daskkernel.kernels.cuda.points import DeviceArray
 from daskkernel.native import costs
 from daskkernel.native.types import Floats, Indices
 from daskkernel.solvers.optimality import NEAR, Survey, best_rows
@@ -71,33 +69,6 @@ class Divisible(LocalOperator, Protocol):
 
     def split(self, rows: Indices, count: int, rng: np.random.Generator) -> list[Indices]:
         """Compact blocks of equal size, or none if blocks would not pay."""
-
-
-class Batched(ABC):
-    """An operator on a GPU, where many small blocks are solved at once. Each is a row of ``rows``."""
-
-    @property
-    @abstractmethod
-    def entry_cost(self) -> float: ...
-
-    @abstractmethod
-    def __len__(self) -> int: ...
-
-    @abstractmethod
-    def most_blocks(self, size: int) -> int:
-        """Of that many rows each, that its memory holds."""
-
-    @abstractmethod
-    def halve(self, rows: Indices, times: int, rng: np.random.Generator) -> Indices:
-        """Compact blocks of equal size, which leave a few rows out."""
-
-    @abstractmethod
-    def blocks(self, rows: Indices) -> DeviceArray:
-        """The kernel within each."""
-
-    @abstractmethod
-    def images(self, rows: Indices, weights: Floats) -> DeviceArray:
-        """For each, its columns of the kernel times its weights."""
 
 
 class Effort(NamedTuple):

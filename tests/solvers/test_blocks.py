@@ -40,19 +40,19 @@ def test_any_number_of_blocks_reaches_libsvms_optimum_and_repeats(kind, slots, f
 @pytest.mark.usefixtures("small_blocks")
 @pytest.mark.parametrize("kind", KINDS)
 def test_the_objective_falls_in_every_round(kind, monkeypatch):
-    known, step, seen = case(kind, 2000), blocks._on_threads, []
+    known, combine, seen = case(kind, 2000), blocks._combine, []
 
-    def watched(kernel, now, *rest):
+    def watched(now, *rest):
         coef, residual = now.coef.copy(), now.residual.copy()
-        count, moved = step(kernel, now, *rest)
+        moved = combine(now, *rest)
         if moved:  # by the mean slope, which also holds where only some rows are left
             gain = (residual + now.residual) @ (now.coef - coef) / 2
             seen.append(gain - now.problem.epsilon * np.sum(np.abs(now.coef) - np.abs(coef)))
         assert (now.problem.low <= now.coef).all()
         assert (now.coef <= now.problem.high).all()
-        return count, moved
+        return moved
 
-    monkeypatch.setattr(blocks, "_on_threads", watched)
+    monkeypatch.setattr(blocks, "_combine", watched)
     monkeypatch.setattr(blocks, "_blocks_pay", lambda *_: True)  # on any processor
     monkeypatch.setattr(blocks, "_MOST_COUPLINGS", 0)  # one could solve so small a problem at once
     run(known, np.zeros(2000), 8, iterations=50_000)

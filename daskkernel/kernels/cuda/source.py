@@ -7,7 +7,6 @@ from daskkernel.kernels.families import FORMULAS, OPERATIONS, Link
 
 THREADS = 128
 BLOCK_EDGE = 16
-_REGISTER_BYTES = 448  # of a thread's, for its rows
 
 _SOURCE = r"""
 __device__ __forceinline__ T step(T total, T a, T b) {
@@ -30,7 +29,7 @@ __device__ __forceinline__ T link(T x) { return FORMULA; }
 extern "C" __global__ void product(const T* left, const T* left_offsets, long long rows,
                                    const T* right, const T* right_offsets, long long columns,
                                    const T* weights, long long share, double* out) {
-    __shared__ __align__(16) T points[STAGED][(FEATURES + 3) / 4 * 4];  // for whole vector loads
+    __shared__ __align__(16) T points[STAGED][FEATURES];
     __shared__ T offsets[STAGED], gains[STAGED][VECTORS];
     const long long first_row = (long long)blockIdx.x * THREADS * ROWS + threadIdx.x;
     T own[ROWS][FEATURES], own_offsets[ROWS];
@@ -45,7 +44,7 @@ extern "C" __global__ void product(const T* left, const T* left_offsets, long lo
         const int count = (int)min((long long)STAGED, end - first);
         __syncthreads();
         for (int i = threadIdx.x; i < count * FEATURES; i += THREADS)
-            points[i / FEATURES][i % FEATURES] = right[first * FEATURES + i];
+            (&points[0][0])[i] = right[first * FEATURES + i];
         for (int i = threadIdx.x; i < count * VECTORS; i += THREADS)
             (&gains[0][0])[i] = weights[first * VECTORS + i];
         for (int i = threadIdx.x; i < count; i += THREADS) offsets[i] = right_offsets[first + i];
@@ -71,14 +70,11 @@ extern "C" __global__ void product(const T* left, const T* left_offsets, long lo
                 out[(blockIdx.y * rows + first_row + r * THREADS) * VECTORS + v] = sums[r][v];
 }
 
-// Entries from differences, for any number of features. Here and below, the grid's second
-// dimension counts pairs of runs of the points, each with a block of its own.
+// Entries from differences, for any number of features.
 extern "C" __global__ void block(const T* left, long long rows, const T* right, long long columns,
                                  long long features, T* out) {
     __shared__ T a[EDGE][EDGE + 1], b[EDGE][EDGE + 1];
     const int x = threadIdx.x, y = threadIdx.y;
-    left += blockIdx.y * rows * features, right += blockIdx.y * columns * features;
-    out += blockIdx.y * rows * columns;
     const long long across = (columns + EDGE - 1) / EDGE;
     const long long top = blockIdx.x / across * EDGE, side = blockIdx.x % across * EDGE;
     T total = 0;
@@ -95,10 +91,9 @@ extern "C" __global__ void block(const T* left, long long rows, const T* right, 
 // Turns inner products into entries.
 extern "C" __global__ void link_in_place(T* inner, const T* left_offsets, const T* right_offsets,
                                          long long columns) {
-    const long long i = (long long)blockIdx.y * gridDim.x + blockIdx.x;
-    T* row = inner + i * columns;
+    T* row = inner + blockIdx.x * columns;
     for (long long j = threadIdx.x; j < columns; j += blockDim.x)
-        row[j] = link(row[j] + left_offsets[i] + right_offsets[blockIdx.y * columns + j]);
+        row[j] = link(row[j] + left_offsets[blockIdx.x] + right_offsets[j]);
 }
 """
 
@@ -144,17 +139,12 @@ def formula(link: Link) -> str:
 
 def rows_per_thread(itemsize: int, features: int, vectors: int) -> int:
     """As many as leave the registers enough room, since each staged column then serves them all."""
-    return max(1, min(4, _REGISTER_BYTES // (itemsize * (features + vectors) + 8 * vectors)))
-
-
-def defining(itemsize: int, **constants: object) -> str:
-    """Those constants, and the type of the entries as ``T``."""
-    constants["T"] = "float" if itemsize == 4 else "double"
-    return "".join(f"#define {name} {value}\n" for name, value in constants.items())
+    return max(1, min(4, 448 // (itemsize * (features + vectors) + 8 * vectors)))
 
 
 def source(itemsize: int, link: Link, differences: bool, features: int, vectors: int) -> str:
     constants = {
+        "T": "float" if itemsize == 4 else "double",
         "FORMULA": formula(link),
         "MANHATTAN": int(link.manhattan),
         "DIFFERENCES": int(differences),
@@ -165,4 +155,4 @@ def source(itemsize: int, link: Link, differences: bool, features: int, vectors:
         "STAGED": 64,
         "EDGE": BLOCK_EDGE,
     }
-    return defining(itemsize, **constants) + _SOURCE
+    return "".join(f"#define {name} {value}\n" for name, value in constants.items()) + _SOURCE

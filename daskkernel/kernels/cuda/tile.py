@@ -107,28 +107,19 @@ class CudaTile(Tile[CudaPoints]):
         return CudaPoints(upload(points.values), upload(points.offsets))
 
     def resident_block(self, left: CudaPoints, right: CudaPoints) -> DeviceArray:
-        return self.blocks_of_runs(left, right, 1)[0]
-
-    def blocks_of_runs(self, left: CudaPoints, right: CudaPoints, runs: int) -> DeviceArray:
-        """Both sides are that many equal runs: the block of each with its like on the other side."""
         import cupy
 
-        rows, columns, edge = count(left) // runs, count(right) // runs, cuda_source.BLOCK_EDGE
-        out = cupy.empty((runs, rows, columns), self.dtype)
-        if out.size and not isinstance(self.host, DifferenceTile):
-            own, others = (
-                side.values.reshape(runs, -1, side.values.shape[1]) for side in (left, right)
-            )
-            if runs == 1:
-                cupy.dot(own[0], others[0].T, out[0])
-            else:
-                cupy.matmul(own, others.transpose(0, 2, 1), out=out)
-            inner = out, left.offsets, right.offsets, columns
-            self._compiled("link_in_place")((rows, runs), (256,), inner)
-        elif out.size:
+        rows, columns, edge = count(left), count(right), cuda_source.BLOCK_EDGE
+        if not isinstance(self.host, DifferenceTile):
+            out = left.values @ right.values.T
+            if out.size:
+                self._compiled("link_in_place")(
+                    (rows,), (256,), (out, left.offsets, right.offsets, columns)
+                )
+        elif (out := cupy.empty((rows, columns), self.dtype)).size:
             blocks = -(-rows // edge) * -(-columns // edge)
             arguments = left.values, rows, right.values, columns, self.features, out
-            self._compiled("block")((blocks, runs), (edge, edge), arguments)
+            self._compiled("block")((blocks,), (edge, edge), arguments)
         return out
 
     def staging(self, shape: tuple[int, int]) -> np.ndarray:
@@ -147,10 +138,7 @@ class CudaTile(Tile[CudaPoints]):
                 *target, block.data.ptr, width, width, len(block), runtime.memcpyDeviceToHost
             )
 
-    def _fused(
-        self, left: CudaPoints, right: CudaPoints, weights: Floats, share: int = 0
-    ) -> DeviceArray:
-        """The product with each ``share`` of the columns; by default, as many as fill the GPU."""
+    def _fused(self, left: CudaPoints, right: CudaPoints, weights: Floats) -> DeviceArray:
         import cupy
 
         rows, columns = (count(left), count(right))
@@ -159,26 +147,13 @@ class CudaTile(Tile[CudaPoints]):
             self.dtype.itemsize, self.features, vectors
         )
         blocks = -(-rows // per_block)
-        share = share or max(_LEAST_SHARE, -(-columns // max(1, _THREAD_BLOCKS // blocks)))
+        share = max(_LEAST_SHARE, -(-columns // max(1, _THREAD_BLOCKS // blocks)))
         out = cupy.empty((-(-columns // share), rows, vectors))
         arguments = *left, rows, *right, columns, upload(weights, self.dtype), share, out
         self._compiled("product", self.features, vectors)(
             (blocks, len(out)), (cuda_source.THREADS,), arguments
         )
-        return out
-
-    def products_of_runs(self, left: CudaPoints, right: CudaPoints, weights: Floats) -> DeviceArray:
-        """(runs, rows): the product with each run of ``right``, for weights of (runs, size)."""
-        import cupy
-
-        size = weights.shape[1]
-        if self.features <= _FUSED_FEATURES:
-            return self._fused(left, right, weights.reshape(-1, 1), size)[..., 0]
-        out, given = cupy.empty((len(weights), count(left))), upload(weights, self.dtype)
-        for k, run in enumerate(slices(count(right), size)):
-            for rows in slices(count(left), _EDGE * _EDGE // size):
-                out[k, rows] = self.resident_block(left.take(rows), right.take(run)) @ given[k]
-        return out
+        return out[0] if len(out) == 1 else out.sum(axis=0)
 
     def product(self, left: CudaPoints, right: CudaPoints, weights: np.ndarray) -> np.ndarray:
         out = np.zeros((count(left), weights.shape[1]))
@@ -190,8 +165,7 @@ class CudaTile(Tile[CudaPoints]):
         if self.features <= _FUSED_FEATURES:
             for rows in interruptible(slices(len(out), int(_UNINTERRUPTED / count(right)))):
                 for some in slices(weights.shape[1], _FUSED_VECTORS):
-                    shares = self._fused(left.take(rows), right, weights[:, some])
-                    out[rows, some] = (shares[0] if len(shares) == 1 else shares.sum(axis=0)).get()
+                    out[rows, some] = self._fused(left.take(rows), right, weights[:, some]).get()
             return out
         given = upload(weights, self.dtype)
         for rows in interruptible(slices(len(out), _EDGE * _EDGE // min(count(right), _EDGE))):
