@@ -90,6 +90,10 @@ def test_the_svm_is_exact(anywhere, features, compression):
         dk.NuSVR(tol=1e-4),
         dk.OneClassSVM(),
         dk.KernelRidge(),
+        pytest.param(
+            dk.KernelRidge(kernel="rbf", alpha="auto"),
+            marks=pytest.mark.xfail(raises=AssertionError, reason="a fifth of the rows differ"),
+        ),
         dk.KernelDiscriminantAnalysis(polish=False),
         dk.KernelDiscriminantAnalysis(kernel="linear"),
         dk.KernelDiscriminantAnalysis(solver="randomized", rank=300),

@@ -45,9 +45,9 @@ def test_the_objective_falls_in_every_round(kind, monkeypatch):
     def watched(now, *rest):
         coef, residual = now.coef.copy(), now.residual.copy()
         moved = combine(now, *rest)
-        if moved:  # by the mean slope, which also holds where only some rows are left
-            gain = (residual + now.residual) @ (now.coef - coef) / 2
-            seen.append(gain - now.problem.epsilon * np.sum(np.abs(now.coef) - np.abs(coef)))
+        # By the mean slope, which also holds where only some rows are left.
+        gain = (residual + now.residual) @ (now.coef - coef) / 2
+        seen.append(gain - now.problem.epsilon * np.sum(np.abs(now.coef) - np.abs(coef)))
         assert (now.problem.low <= now.coef).all()
         assert (now.coef <= now.problem.high).all()
         return moved
